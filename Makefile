@@ -1,0 +1,38 @@
+PYTHON ?= python3
+USER_ENV := .venv-demo
+DEV_ENV := .venv
+
+.PHONY: demo test lint bench gallery
+
+demo: $(USER_ENV)/installed
+	$(USER_ENV)/bin/thalweg compare "(1 - x)^2 + 100(y - x^2)^2" --start x=-1.2,y=1 --plot race.png
+	@echo "The picture is in race.png."
+
+test: $(DEV_ENV)/installed
+	$(DEV_ENV)/bin/pytest -q -n 2
+
+lint: $(DEV_ENV)/installed
+	$(DEV_ENV)/bin/ruff check .
+	$(DEV_ENV)/bin/ruff format --check .
+	$(DEV_ENV)/bin/mypy
+	$(DEV_ENV)/bin/lint-imports
+
+bench: $(DEV_ENV)/peers
+	$(DEV_ENV)/bin/python benchmarks/everything.py
+
+gallery: $(DEV_ENV)/installed
+	$(DEV_ENV)/bin/python examples/gallery.py docs/images
+
+$(USER_ENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(USER_ENV)
+	$(USER_ENV)/bin/pip install -q -e .
+	touch $@
+
+$(DEV_ENV)/installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(DEV_ENV)
+	$(DEV_ENV)/bin/pip install -q -r requirements-dev.txt -e .
+	touch $@
+
+$(DEV_ENV)/peers: $(DEV_ENV)/installed
+	$(DEV_ENV)/bin/pip install -q -c requirements-dev.txt jax optax glum
+	touch $@

@@ -1,0 +1,36 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of problems with published answers, which is not part of the project."""
+    if not REFERENCE.is_dir():
+        pytest.skip(f"the reference problems are not at {REFERENCE}")
+    return REFERENCE
+
+
+@pytest.fixture(scope="session")
+def mgh(reference):
+    return json.loads((reference / "mgh.json").read_text())
+
+
+@pytest.fixture
+def thalweg_command():
+    """Runs the command in this process, and returns its exit status and both outputs."""
+    from typer.testing import CliRunner
+
+    from thalweg.cli import app
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+        return result.exit_code, result.stdout, result.stderr
+
+    return run
