@@ -1,0 +1,1 @@
+"""From Python to machine code: the compilers, their disk cache, and threads."""

@@ -1,0 +1,205 @@
+"""Teaches Numba about structs and primitives, and has it turn a kernel into LLVM text.
+
+Numba is imported here alone, and only when the disk cache does not hold the kernel.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils, imputils
+from numba.core.registry import CPUDispatcher
+from numba.core.typing import templates
+from numba.np.arrayobj import populate_array
+
+from thalweg.native import primitives
+from thalweg.native.machine import function_attributes, processor, whole_program
+from thalweg.native.structs import DATA, SHAPE, is_struct
+
+# Without Numba's runtime a kernel cannot allocate, so its code stands alone and can be cached.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "nopython": True}
+_OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_WORD, _REAL = ir.IntType(64), ir.DoubleType()
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+_calls: dict[Any, set[Any]] = {}  # for each compiled function, those that it calls
+_open: list[set[Any]] = []  # the same for the functions being compiled now
+
+
+def register(function: Callable[..., Any], reorder: bool) -> None:
+    """Let kernels call this function, with or without the freedom to reorder its sums.
+
+    Each function is compiled once and called by name. Numba's own way, linking and optimising
+    every callee again in every caller, takes three times as long on the solver.
+    """
+    dispatcher = _dispatcher(function, reorder)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee = dispatcher.overloads[signature.args]
+        _open[-1].add(callee.library)
+        return context.call_internal(builder, callee.fndesc, signature, values)
+
+    _declare(function, lambda *kinds: _compile(dispatcher, kinds).signature, lower)
+
+
+def _dispatcher(function: Callable[..., Any], reorder: bool) -> Any:
+    freedom = {"reassoc", "contract", "nsz"} if reorder else False
+    return CPUDispatcher(function, locals={}, targetoptions=_OPTIONS | {"fastmath": freedom})
+
+
+def _compile(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
+    if kinds not in dispatcher.overloads:
+        callees: set[Any] = set()
+        _open.append(callees)
+        try:
+            dispatcher.compile(kinds)
+        finally:
+            _open.pop()
+        _calls[dispatcher.overloads[kinds].library] = callees.union(*[_calls[c] for c in callees])
+    return dispatcher.overloads[kinds]
+
+
+def _declare(function: Any, typer: Callable[..., Any], lower: Callable[..., Any]) -> None:
+    body = {"key": function, "generic": lambda _, kinds, __: typer(*map(types.unliteral, kinds))}
+    templates.infer_global(function)(type(function.__name__, (templates.AbstractTemplate,), body))
+    extending.lower_builtin(function, types.VarArg(types.Any))(lower)
+
+
+def translate(function: Callable[..., None], record: type) -> str:
+    """LLVM text for `double entry(struct*, i64)`, which returns 0 unless the kernel raised."""
+    indexed = function.__code__.co_argcount == 2
+    kernel = _compile(_dispatcher(function, False), (StructType(record), *[types.int64] * indexed))
+    inner = kernel.fndesc.mangled_name
+    entry = f"""
+        define double @entry(ptr %record, i64 %index) {function_attributes()} {{
+          %result = alloca ptr
+          %error = alloca ptr
+          %status = call i32 @"{inner}"(ptr %result, ptr %error, ptr %record
+                                        {", i64 %index" * indexed})
+          %raised = icmp sgt i32 %status, 0
+          %answer = uitofp i1 %raised to double
+          ret double %answer
+        }}"""
+    callees = sorted(library.get_llvm_str() for library in _calls[kernel.library])
+    text = whole_program([kernel.library.get_llvm_str() + entry, *callees], "entry")
+    if needed := re.findall(r"^declare .*@((?:numba_|NRT_|_?Py)\w+)", text, re.MULTILINE):
+        raise TypeError(f"{function.__name__} needs Numba's runtime for {needed}")
+    return text
+
+
+class StructType(types.Type):  # type: ignore[misc]
+    def __init__(self, record: Any) -> None:
+        self.record = record
+        super().__init__(name=f"{record.__module__}.{record.__name__}")
+
+    def field_type(self, name: str) -> Any:
+        kind = self.record.kinds[name]
+        if is_struct(kind):
+            return StructType(kind)
+        if kind in _SCALARS:
+            return _SCALARS[kind]
+        (holds,) = kind.__metadata__
+        return types.Array(getattr(types, holds.dtype), holds.ndim, "C")
+
+    def field_address(self, builder: Any, record: Any, name: str) -> Any:
+        return builder.gep(record, [_WORD(getattr(self.record, name).offset)])
+
+
+extending.register_model(StructType)(extending.models.OpaqueModel)
+
+
+@templates.infer_getattr
+class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
+    key = StructType
+
+    def generic_resolve(self, owner: StructType, name: str) -> Any:
+        return owner.field_type(name) if name in owner.record.kinds else None
+
+
+def _load(builder: Any, address: Any, kind: Any, offset: int = 0) -> Any:
+    return builder.load(builder.bitcast(builder.gep(address, [_WORD(offset)]), kind.as_pointer()))
+
+
+def _read_field(context: Any, builder: Any, owner: StructType, record: Any, name: str) -> Any:
+    kind, address = owner.field_type(name), owner.field_address(builder, record, name)
+    if isinstance(kind, StructType):
+        return address
+    if not isinstance(kind, types.Array):
+        pointer = builder.bitcast(address, context.get_data_type(kind).as_pointer())
+        return context.unpack_value(builder, kind, pointer)
+    source = _load(builder, address, cgutils.voidptr_t)
+    lengths = _load(builder, source, cgutils.voidptr_t, SHAPE)
+    shape = [_load(builder, lengths, _WORD, 8 * axis) for axis in range(kind.ndim)]
+    itemsize = _WORD(kind.dtype.bitwidth // 8)
+    strides = [itemsize] if kind.ndim == 1 else [builder.mul(shape[1], itemsize), itemsize]
+    array = context.make_array(kind)(context, builder)
+    data = _load(builder, source, array.data.type, DATA)
+    populate_array(array, data, shape, strides, itemsize, meminfo=None)
+    return array._getvalue()
+
+
+def _write_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    owner, given = signature.args
+    kind = owner.field_type(name)
+    if kind not in _SCALARS.values():
+        raise TypeError(f"compiled code can assign only numbers, and {name} is not one")
+    address = owner.field_address(builder, values[0], name)
+    pointer = builder.bitcast(address, context.get_data_type(kind).as_pointer())
+    context.pack_value(builder, kind, context.cast(builder, values[1], given, kind), pointer)
+
+
+imputils.lower_getattr_generic(StructType)(_read_field)
+imputils.lower_setattr_generic(StructType)(_write_field)
+
+
+def _primitive(stub: Callable[..., Any], result: Any, emit: Callable[..., Any]) -> None:
+    """Compile calls of `stub` by `emit(builder, *arguments)`, with arrays as their pointers."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return emit(builder, *arguments)
+
+    _declare(stub, lambda *kinds: templates.signature(result, *kinds), lower)
+
+
+def _call(builder: Any, address: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(_REAL, [argument.type for argument in arguments])
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
+
+
+def _peek(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, _WORD.as_pointer()))
+
+
+def _atomic_add(builder: Any, counters: Any, index: Any, amount: Any) -> Any:
+    return builder.atomic_rmw("add", builder.gep(counters, [index]), amount, "seq_cst")
+
+
+def _atomic_read(builder: Any, counters: Any, index: Any) -> Any:
+    return builder.load_atomic(builder.gep(counters, [index]), "seq_cst", align=8)
+
+
+def _relax(builder: Any) -> None:
+    if "x86" in processor().triple:
+        kind = ir.FunctionType(ir.VoidType(), [])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
+        )
+
+
+_primitive(primitives.call, types.float64, _call)
+_primitive(primitives.peek, types.int64, _peek)
+_primitive(primitives.atomic_add, types.int64, _atomic_add)
+_primitive(primitives.atomic_read, types.int64, _atomic_read)
+_primitive(primitives.relax, types.none, _relax)
+_primitive(primitives.fused, types.float64, lambda builder, a, b, c: builder.fma(a, b, c))
+_primitive(primitives.rank, types.int64, lambda builder, size: builder.bitcast(size, _WORD))
+_primitive(primitives.unrank, types.float64, lambda builder, bits: builder.bitcast(bits, _REAL))

@@ -1,0 +1,144 @@
+"""Threads that share jobs of a few microseconds, too short to wake a sleeping thread for.
+
+Helpers spin for a moment after each job and then sleep. Every thread has its own run of tasks,
+which keeps their data in its cache, and then takes what is left of the others' runs. So the
+caller never waits for a helper that is asleep, and no result depends on who ran what.
+"""
+
+import atexit
+import os
+import threading
+from typing import Any
+
+import numpy as np
+
+from thalweg.native.kernels import Kernel, compiled
+from thalweg.native.primitives import atomic_add, atomic_read, call, relax
+from thalweg.native.structs import Integers, address_of, struct
+from thalweg.native.threads import thread_count
+
+_LINE = 16  # counters lie this far apart, so that no two share a cache line
+_JOB, _INSIDE, _TAKEN = 0, _LINE, 2 * _LINE  # the job's number is odd while open
+_PATIENCE = 10_000  # turns of the waiting loop: about 0.2 ms
+
+
+@struct
+class Board:
+    counters: Integers
+    threads: int
+    task: int = 0
+    record: int = 0
+    count: int = 0
+
+
+@compiled
+def _work(board: Board, thread: int) -> None:
+    for turn in range(board.threads):
+        owner = (thread + turn) % board.threads
+        start = board.count * owner // board.threads
+        stop = board.count * (owner + 1) // board.threads
+        while True:
+            index = start + atomic_add(board.counters, _TAKEN + _LINE * owner, 1)
+            if index >= stop:
+                break
+            call(board.task, board.record, index)
+
+
+@Kernel
+def _attend(board: Board, thread: int) -> None:
+    """Thread 0 opens a job and sees it done. The others help with jobs until none comes."""
+    counters = board.counters
+    if thread == 0:
+        counters[_TAKEN::_LINE] = 0
+        atomic_add(counters, _JOB, 1)
+        _work(board, 0)
+        atomic_add(counters, _JOB, 1)
+        while atomic_read(counters, _INSIDE):
+            relax()
+        return
+    waited, done = 0, 0
+    while waited < _PATIENCE:
+        job = atomic_read(counters, _JOB)
+        if job % 2 and job != done:
+            atomic_add(counters, _INSIDE, 1)
+            if atomic_read(counters, _JOB) == job:
+                _work(board, thread)
+            atomic_add(counters, _INSIDE, -1)
+            waited, done = 0, job
+        waited += 1
+        relax()
+
+
+class _Team:
+    def __init__(self) -> None:
+        self.busy = threading.Lock()
+        self.helpers: list[threading.Thread] = []
+        self.asleep: list[threading.Lock] = []
+        self.dismissed = False
+
+    def hire(self) -> None:
+        threads = thread_count()
+        self.board = Board(counters=np.zeros(_TAKEN + _LINE * threads, np.int64), threads=threads)
+        _attend.address(self.board)
+        for thread in range(1, threads):
+            helper = threading.Thread(target=self.help, args=[thread], name="thalweg", daemon=True)
+            helper.start()
+            self.helpers.append(helper)
+
+    def help(self, thread: int) -> None:
+        bell = threading.Lock()
+        bell.acquire()
+        while True:
+            self.asleep.append(bell)
+            if self.dismissed:
+                return
+            bell.acquire()
+            _attend(self.board, thread)
+
+    def wake(self) -> None:
+        for _ in range(len(self.asleep)):
+            self.asleep.pop().release()
+
+    def dismiss(self) -> None:
+        self.dismissed = True
+        self.wake()
+        for helper in self.helpers:
+            helper.join(timeout=1)
+
+
+_team = _Team()
+atexit.register(lambda: _team.dismiss())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_team.__init__)  # type: ignore[misc]
+
+
+@struct
+class Solo:
+    task: int
+    record: int
+
+
+@Kernel
+def _alone(job: Solo, count: int) -> None:
+    for index in range(count):
+        call(job.task, job.record, index)
+
+
+def run_alone(task: Kernel, record: Any, count: int) -> None:
+    """Run `task(record, i)` for each i below `count`, on this thread."""
+    _alone(Solo(task=task.address(record), record=address_of(record)), count)
+
+
+def run_together(task: Kernel, record: Any, count: int) -> None:
+    """Like `run_alone`, but on all threads, unless another caller has them."""
+    if count < 2 or thread_count() == 1 or _team.busy.locked():
+        return run_alone(task, record, count)
+    with _team.busy:
+        if not _team.helpers:
+            _team.hire()
+        board = _team.board
+        board.task, board.record, board.count = task.address(record), address_of(record), count
+        if _team.asleep:
+            _team.wake()
+        _attend(board, 0)
+    return None

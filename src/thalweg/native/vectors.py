@@ -1,0 +1,77 @@
+"""Vector arithmetic for kernels, as loops: NumPy's expressions would allocate."""
+
+import math
+
+from thalweg.native.kernels import vectorised
+from thalweg.native.primitives import rank, unrank
+from thalweg.native.structs import Vector
+
+
+@vectorised
+def dot(a: Vector, b: Vector) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@vectorised
+def assign(target: Vector, factor: float, source: Vector) -> None:
+    for j in range(len(target)):
+        target[j] = factor * source[j]
+
+
+@vectorised
+def add(target: Vector, factor: float, source: Vector) -> None:
+    for j in range(len(target)):
+        target[j] += factor * source[j]
+
+
+@vectorised
+def subtract(target: Vector, a: Vector, b: Vector) -> None:
+    for j in range(len(target)):
+        target[j] = a[j] - b[j]
+
+
+@vectorised
+def fill(target: Vector, value: float) -> None:
+    for j in range(len(target)):
+        target[j] = value
+
+
+@vectorised
+def add_then_dot(target: Vector, factor: float, source: Vector, other: Vector) -> float:
+    total = 0.0
+    for j in range(len(target)):
+        target[j] = value = target[j] + factor * source[j]
+        total += value * other[j]
+    return total
+
+
+@vectorised
+def largest(a: Vector) -> float:
+    most = 0
+    for j in range(len(a)):
+        most = max(most, rank(abs(a[j])))
+    return unrank(most)
+
+
+@vectorised
+def length(a: Vector) -> float:
+    """The Euclidean norm, also where its square does not fit a float. NaN if any entry is."""
+    square = dot(a, a)
+    if 1e-280 < square < 1e280 or math.isnan(square):
+        return math.sqrt(square)
+    peak, square = largest(a), 0.0
+    for j in range(len(a)):
+        square += (a[j] / peak) ** 2
+    return peak * math.sqrt(square) if 0 < peak < math.inf else peak
+
+
+@vectorised
+def in_units(a: Vector, unit: Vector) -> float:
+    """The largest entry of `a`, each measured in its own unit. Zero is zero in any."""
+    most = 0
+    for j in range(len(a)):
+        most = max(most, rank(abs(a[j]) / unit[j]) if a[j] else 0)
+    return unrank(most)
