@@ -1,0 +1,1 @@
+"""Typed formulas: reading them, differentiating them and evaluating them."""

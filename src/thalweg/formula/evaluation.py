@@ -1,0 +1,62 @@
+"""Runs a graph on numbers or on arrays that broadcast."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.errors import InputError
+from thalweg.graph.nodes import Node
+from thalweg.graph.programs import BlockProgram, PointProgram
+from thalweg.native.threads import spread
+
+_WORK_PER_CALL = 20_000_000  # operations: a few milliseconds, so that Ctrl-C is heard
+
+
+class Evaluator:
+    """The outputs of a graph as a function of its inputs, compiled when first needed."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        self._blocks: dict[frozenset[int], BlockProgram] = {}
+
+    @functools.cached_property
+    def point(self) -> PointProgram:
+        return PointProgram(self._inputs, self._outputs)
+
+    def block(self, shared: frozenset[int] = frozenset()) -> BlockProgram:
+        if shared not in self._blocks:
+            self._blocks[shared] = BlockProgram(self._inputs, self._outputs, shared)
+        return self._blocks[shared]
+
+    def __call__(self, values: Sequence[Any]) -> tuple[Any, NDArray[np.float64]]:
+        """The first output, and the others stacked along a new first axis."""
+        if all(type(value) is float for value in values):
+            return self.point(values)
+        arrays = [np.asarray(value) for value in values]
+        try:
+            shape = np.broadcast_shapes(*{array.shape for array in arrays})
+        except ValueError:
+            shapes = ", ".join(dict.fromkeys(str(array.shape) for array in arrays))
+            raise InputError(f"the variables' shapes do not broadcast together: {shapes}") from None
+        rows = math.prod(shape)
+        shared = frozenset(i for i, array in enumerate(arrays) if array.size == 1)
+        columns = [
+            array if i in shared else np.ascontiguousarray(np.broadcast_to(array, shape))
+            for i, array in enumerate(arrays)
+        ]
+        results = np.empty((len(self._outputs), *shape))
+        program = self.block(shared)
+        inputs = [column.ctypes.data for column in columns]
+        outputs = [results.ctypes.data + 8 * rows * i for i in range(len(results))]
+        step = max(64, _WORK_PER_CALL // (program.size + 20))
+        if rows <= step:
+            program(0, rows, inputs, outputs)
+        else:
+            program.ready(rows)
+            starts = range(0, rows, step)
+            spread(lambda at: program(at, min(at + step, rows), inputs, outputs), starts)
+        return results[0], results[1:]

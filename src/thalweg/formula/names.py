@@ -1,0 +1,58 @@
+"""What the names in a formula mean, and which of them are slips of the pen."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from thalweg.errors import InputError
+from thalweg.graph.operations import COMPOSITES
+
+MAX_VARIABLES = 20_000
+
+_CIRCULAR = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+_OWN = ["exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max"]
+_OWN += ["atan2", "erf", "erfc", "sigmoid", "logaddexp", *COMPOSITES]
+_OWN += _CIRCULAR + [f"a{name}" for name in _CIRCULAR]
+
+# Each spelling, in lower case, and the operation that it stands for.
+FUNCTIONS = {name: name for name in _OWN} | {"ln": "log", "pow": "power", "arctan2": "atan2"}
+FUNCTIONS |= {f"arc{name}": f"a{name}" for name in _OWN if f"a{name}" in _OWN}
+TWO_ARGUMENTS = ("atan2", "power", "logaddexp")
+ANY_ARGUMENTS = ("min", "max")
+
+_BRACKETLESS = re.compile(r"(sin|cos|tan|log|ln|exp|sqrt)([xyz])")
+_LONGEST_JOINED = 64
+
+
+def natural_order(names: Collection[str]) -> tuple[str, ...]:
+    """Sorted with runs of digits as numbers: x2 before x10."""
+
+    def key(name: str) -> tuple[list[Any], str]:
+        parts: list[Any] = re.split(r"([0-9]+)", name)
+        parts[1::2] = [(len(digits.lstrip("0")), digits.lstrip("0")) for digits in parts[1::2]]
+        return parts, name
+
+    return tuple(sorted(names, key=key))
+
+
+def check_count(count: int) -> None:
+    if count > MAX_VARIABLES:
+        raise InputError(
+            f"the formula has {count:,} variables and the limit is {MAX_VARIABLES:,};"
+            " pass a Python function instead"
+        )
+
+
+def other_reading(name: str, names: Collection[str], lengths: Collection[int]) -> str | None:
+    """What an undeclared name may have been meant as: `x*y` for `xy`, `sin(x)` for `sinx`."""
+    if call := _BRACKETLESS.fullmatch(name):
+        return f"{call[1]}({call[2]})"
+    if len(name) > _LONGEST_JOINED:
+        return None
+    readings: dict[int, list[str]] = {0: []}
+    for start in range(len(name)):
+        for length in lengths if start in readings else ():
+            part = name[start : start + length]
+            if len(part) == length < len(name) and part in names:
+                readings.setdefault(start + length, [*readings[start], part])
+    return "*".join(readings[len(name)]) if len(name) in readings else None

@@ -1,0 +1,221 @@
+"""Reads a formula as a mathematician would, and refuses what two of them would read differently.
+
+sum      = product (("+" | "-") product)*
+product  = factor (("*" | "/" | nothing) factor)*
+factor   = ("+" | "-" | "√") factor | operand raised* ("^" factor)?
+operand  = number | name | function "(" sum ("," sum)* ")" | "(" sum ")" | "|" sum "|"
+"""
+
+import bisect
+import functools
+import math
+import operator
+from collections.abc import Collection
+
+from thalweg import checks
+from thalweg.errors import InputError
+from thalweg.formula import names
+from thalweg.formula.tokens import Token, refuse, tokenize
+from thalweg.graph.nodes import Graph, Node
+
+MAX_DEPTH = 200
+
+_OPERANDS = ("name", "quoted", "number", "(", "√", "|")
+_START = operator.attrgetter("start")
+_PI = ("pi", "Pi", "PI")
+
+
+def parse(text: str, declared: Collection[str] = ()) -> tuple[Node, list[str]]:
+    """The formula's graph and its variables. `declared` names are never taken for anything else."""
+    parser = _Parser(text, declared)
+    if parser.next.kind == "end":
+        raise InputError("the formula is empty; type one such as 'x^2 + 2y^2'")
+    root = parser.sum()
+    if parser.next.kind != "end":
+        hint = "it has no '(' to close" if parser.next.kind == ")" else "decimals take a point"
+        raise parser.error(parser.next, f"unexpected {parser.next.text!r}; {hint}")
+    return root, parser.variables()
+
+
+class _Parser:
+    def __init__(self, text: str, declared: Collection[str]) -> None:
+        self.text, self.declared = text, frozenset(declared)
+        tokens = tokenize(text)
+        words = {token.text for token in tokens if token.kind in ("name", "quoted")}
+        names.check_count(len(words - {*names.FUNCTIONS, *_PI, "e"}))
+        self.tokens = iter(tokens)
+        self.last = self.next = next(self.tokens)
+        self.graph = Graph()
+        self.uses: dict[str, list[Token]] = {}
+        self.euler: Token | None = None
+        self.depth = -1
+        self.in_bars = False
+
+    def take(self) -> Token:
+        self.last, self.next = self.next, next(self.tokens, self.next)
+        return self.last
+
+    def error(self, token: Token, reason: str) -> InputError:
+        return refuse(self.text, token.start, reason)
+
+    def apply(self, token: Token, op: str, *args: Node) -> Node:
+        node = self.graph.apply(op, *args)
+        if op == "div" and args[1].value == 0:
+            raise self.error(token, "division by zero")
+        if node.value is not None and not math.isfinite(node.value):
+            raise self.error(token, "this part is undefined, or too large for a float")
+        return node
+
+    def sum(self) -> Node:
+        """Products are read here too, so that a level of nesting costs three Python frames."""
+        total, joiner = None, self.next
+        while True:
+            first = self.next
+            product, divisor = self.factor(), None
+            while self.next.kind in ("*", "/") or self.operand_follows():
+                if self.next.kind in ("*", "/"):
+                    sign = self.take()
+                    divisor = sign if sign.kind == "/" else None
+                else:
+                    sign = self.next
+                    self.check_unsigned_product(first, divisor)
+                op = "div" if sign.kind == "/" else "mul"
+                product = self.apply(sign, op, product, self.factor())
+            op = "add" if joiner.kind == "+" else "sub"
+            total = product if total is None else self.apply(joiner, op, total, product)
+            if self.next.kind not in ("+", "-"):
+                return total
+            joiner = self.take()
+
+    def operand_follows(self) -> bool:
+        return self.next.kind in _OPERANDS and not (self.next.kind == "|" and self.in_bars)
+
+    def check_unsigned_product(self, first: Token, divisor: Token | None) -> None:
+        if self.next.kind == "number":
+            raise self.error(self.next, "a sign is missing before this number")
+        if divisor:
+            readings = "{head}/({left}*{right}) or ({head}/{left})*{right}"
+            raise self.two_readings(divisor, readings, first)
+
+    def factor(self) -> Node:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self.error(
+                self.next, f"the formula nests deeper than the limit of {MAX_DEPTH} levels"
+            )
+        first = self.next
+        if first.kind in ("+", "-"):
+            self.take()
+            node = self.factor() if first.kind == "+" else -self.factor()
+        elif first.kind == "√":
+            self.take()
+            node = self.apply(first, "sqrt", self.factor())
+            if self.touches_name():
+                raise self.two_readings(first, "√({left}*{right}) or √({left})*{right}")
+        else:
+            node = self.operand()
+            while self.next.kind == "raised":
+                node = self.apply(self.next, "power", node, self.number(self.take()))
+            if self.next.kind == "^":
+                sign = self.take()
+                node = self.power(first, node, sign, self.factor())
+        self.depth -= 1
+        return node
+
+    def touches_name(self) -> bool:
+        """Whether a name follows with no space or bracket to show where the last operand ends."""
+        unbracketed = self.last.kind not in (")", "|")
+        return self.next.kind == "name" and self.next.start == self.last.stop and unbracketed
+
+    def two_readings(self, sign: Token, readings: str, first: Token | None = None) -> InputError:
+        """`sign` may or may not reach over the next factor: show both ways to say it."""
+        head = self.text[(first or sign).start : sign.start][-30:]
+        left, at = self.text[sign.stop : self.last.stop].strip()[:30], self.next
+        self.factor()
+        right = self.text[at.start : self.last.stop][:30]
+        shown = readings.format(head=head, left=left, right=right)
+        return self.error(at, f"this is ambiguous: write {shown}")
+
+    def power(self, first: Token, base: Node, sign: Token, exponent: Node) -> Node:
+        if self.touches_name():
+            raise self.two_readings(sign, "{head}^({left}*{right}) or {head}^{left}*{right}", first)
+        if base.name == "e" and first.kind != "quoted" and exponent.value is None:
+            self.euler = first
+            self.uses["e"].pop(bisect.bisect_left(self.uses["e"], first.start, key=_START))
+            return self.graph.apply("exp", exponent)
+        return self.apply(sign, "power", base, exponent)
+
+    def number(self, token: Token) -> Node:
+        if not math.isfinite(value := float(token.text)):
+            raise self.error(token, "this number is too large for a float")
+        return self.graph.number(value)
+
+    def operand(self) -> Node:
+        token = self.take()
+        if token.kind == "number":
+            return self.number(token)
+        function = None
+        if token.kind == "name" and (token.text not in self.declared or self.next.kind == "("):
+            function = names.FUNCTIONS.get(token.text.lower())
+        if token.kind in ("name", "quoted") and not function:
+            return self.name(token)
+        opening = self.take() if function else token
+        if function and opening.kind != "(":
+            mend = f"write {token.text}(x), or `{token.text}` in backticks for a variable"
+            raise self.error(token, f"{token.text} is a function: {mend}")
+        if opening.kind not in ("(", "|"):
+            found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
+            raise self.error(token, f"expected a number, a name or '(', but {found}")
+        outer, self.in_bars = self.in_bars, opening.kind == "|"
+        args = [self.sum()]
+        while function and self.next.kind == ",":
+            self.take()
+            args.append(self.sum())
+        if self.take().kind != ("|" if self.in_bars else ")"):
+            if self.last.kind == ",":
+                raise self.error(self.last, "unexpected ','; decimals take a point")
+            raise self.error(opening, f"this {opening.text!r} is never closed")
+        self.in_bars = outer
+        if function:
+            return self.call(token, function, args)
+        return abs(args[0]) if opening.kind == "|" else args[0]
+
+    def call(self, token: Token, op: str, args: list[Node]) -> Node:
+        if op in names.ANY_ARGUMENTS and len(args) > 1:
+            return functools.reduce(lambda a, b: self.apply(token, op, a, b), args)
+        wanted = 2 if op in names.TWO_ARGUMENTS + names.ANY_ARGUMENTS else 1
+        if len(args) != wanted:
+            hint = "; for another base write log(x)/log(b)" if op == "log" else ""
+            takes = "one argument" if wanted == 1 else "two arguments"
+            raise self.error(token, f"{token.text} takes {takes}, not {len(args)}{hint}")
+        return self.apply(token, op, *args)
+
+    def name(self, token: Token) -> Node:
+        word = token.text
+        if token.kind == "name" and word not in self.declared:
+            if word in _PI:
+                return self.graph.pi
+            if self.next.kind == "(" and len(word) > 1:
+                hint = checks.suggestion(word, names.FUNCTIONS) or "."
+                reason = f"unknown function {word[:30]!r}{hint} For a product, write '*' before '('"
+                raise self.error(token, reason)
+        self.uses.setdefault(word, []).append(token)
+        return self.graph.input(word)
+
+    def variables(self) -> list[str]:
+        """The names used as variables, once those that are likely slips have been refused."""
+        used = {word: uses for word, uses in self.uses.items() if uses}
+        if self.euler and ("e" in used or "e" in self.declared):
+            raise self.error(
+                self.euler,
+                "e is a variable here, so this power is ambiguous: write exp(...) for Euler's"
+                " number, or `e` in backticks for the variable",
+            )
+        parts = {*self.uses, "pi"}
+        lengths = sorted({len(part) for part in parts})
+        for word, uses in used.items():
+            typed = word not in self.declared and uses[0].kind == "name" and len(word) > 1
+            if typed and (reading := names.other_reading(word, parts, lengths)):
+                mend = f"write {reading}, or for one variable declare it or write `{word}`"
+                raise self.error(uses[0], f"{word} is ambiguous: {mend}")
+        return list(used)

@@ -1,0 +1,157 @@
+"""The bridge to SymPy: expressions in, expressions and readable text out. It never parses text."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import sympy
+from sympy.printing.str import StrPrinter
+
+from thalweg.errors import InputError
+from thalweg.formula.names import FUNCTIONS
+from thalweg.graph.nodes import Graph, Node, ordered
+
+_MOST_BITS = 4096  # of an exact number that SymPy may be asked to form
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    factor = base.as_coeff_Mul()[0]
+    if exponent.is_Rational and factor.is_Rational:
+        bits = max(abs(factor.p), factor.q).bit_length() - 1
+        if bits * abs(exponent) > _MOST_BITS:
+            exponent = sympy.Float(exponent)
+    return base**exponent
+
+
+def _as_written(function: Any) -> Callable[..., Any]:
+    """Plain symbols are complex to SymPy, which would turn abs(exp(x)) into exp(re(x))."""
+    return lambda *args: function(*args, evaluate=all(arg.is_number for arg in args))
+
+
+_BUILD: dict[str, Callable[..., Any]] = {
+    "neg": lambda a: -a,
+    "mul": lambda a, b: a * b,
+    "chain": lambda a, b: a * b,
+    "div": lambda a, b: a / b,
+    "power": _power,
+    "expm1": lambda a: sympy.exp(a) - 1,
+    "log1p": lambda a: sympy.log(1 + a),
+    "log2": lambda a: sympy.log(a, 2),
+    "log10": lambda a: sympy.log(a, 10),
+    "sigmoid": lambda a: 1 / (1 + sympy.exp(-a)),
+    "logaddexp": lambda a, b: sympy.log(sympy.exp(a) + sympy.exp(b)),
+    "abs": _as_written(sympy.Abs),
+    "sign": _as_written(sympy.sign),
+    "max": _as_written(sympy.Max),
+    "min": _as_written(sympy.Min),
+    "atan2": _as_written(sympy.atan2),
+}
+
+
+def to_sympy(root: Node, symbols: Mapping[str, Any]) -> Any:
+    """`root` in SymPy, with the given symbols for its inputs, or else plain ones."""
+    nodes = ordered([root], constants=True)
+    uses = Counter(arg for node in nodes for arg in node.args)
+    terms: dict[Node, list[Any]] = {}  # sums still growing: adding term by term is quadratic
+    built: dict[Node, Any] = {}
+
+    def whole(node: Node) -> Any:
+        if node not in built:
+            built[node] = sympy.Add(*terms.pop(node))
+        return built[node]
+
+    for node in nodes:
+        if node.op in ("add", "sub"):
+            a, b = node.args
+            terms[node] = terms.pop(a) if a in terms and uses[a] == 1 else [whole(a)]
+            terms[node].append(whole(b) if node.op == "add" else -whole(b))
+        elif node.args:
+            built[node] = (_BUILD.get(node.op) or getattr(sympy, node.op))(*map(whole, node.args))
+        elif node.value is None:
+            built[node] = symbols.get(node.name) or sympy.Symbol(node.name)
+        elif node.op == "pi":
+            built[node] = sympy.pi
+        else:
+            exact = node.value.is_integer() and abs(node.value) < 2**53
+            built[node] = sympy.Integer(int(node.value)) if exact else sympy.Float(node.value)
+    return whole(root)
+
+
+def from_sympy(given: Any) -> tuple[Node, dict[str, Any]]:
+    """The graph of a SymPy expression or polynomial, and its symbols by name."""
+    expression = given.as_expr() if isinstance(given, sympy.Poly) else given
+    if not isinstance(expression, sympy.Expr) or expression.is_Matrix:
+        raise InputError(f"a formula must be one real expression, not a {type(given).__name__}")
+    if expression.has(sympy.Derivative, sympy.Sum, sympy.Product):
+        expression = expression.doit()
+    symbols: dict[str, Any] = {}
+    for symbol in expression.free_symbols | set(getattr(given, "gens", ())):
+        if symbol.is_Symbol and symbols.setdefault(symbol.name, symbol) != symbol:
+            raise InputError(f"two different symbols are named {symbol.name}; use one of them")
+    graph = Graph()
+    built: dict[Any, Node] = {}
+    waiting = [expression]
+    while waiting:
+        part = waiting[-1]
+        inner = part.args if part.is_Add or part.is_Mul or part.is_Pow or part.is_Function else ()
+        inner = inner or (part.args if isinstance(part, sympy.Max | sympy.Min) else ())
+        if missing := [arg for arg in inner if isinstance(arg, sympy.Expr) and arg not in built]:
+            waiting += missing
+            continue
+        node = built[waiting.pop()] = _node(graph, part, [built[a] for a in inner if a in built])
+        if node.value is not None and not math.isfinite(node.value):
+            raise InputError(f"{part} is not a finite real number")
+    return built[expression], symbols
+
+
+def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
+    name = type(part).__name__.lower()
+    if part.is_Symbol:
+        return graph.input(part.name)
+    if part is sympy.pi:
+        return graph.pi
+    if part is sympy.E:
+        return graph.apply("exp", 1)
+    if part.is_Rational and max(abs(part.p), part.q) < 2**53:
+        return graph.number(part.p) / part.q if part.q > 1 else graph.number(part.p)
+    if part.is_Atom:
+        return graph.number(float(part) if part.is_real else math.nan)
+    if name in ("add", "mul", "max", "min"):
+        return functools.reduce(functools.partial(graph.apply, name), args)
+    if name == "heaviside" and args[1].value == 0.5:
+        return (1 + graph.apply("sign", args[0])) / 2
+    if name == "re":
+        return args[0]
+    if name in FUNCTIONS and not isinstance(part, sympy.core.function.AppliedUndef):
+        return graph.apply(FUNCTIONS[name], *args)
+    raise InputError(
+        f"SymPy's {type(part).__name__} cannot be used in a formula;"
+        " rewrite it with elementary functions, or pass a Python function"
+    )
+
+
+class _Printer(StrPrinter):  # type: ignore[misc]
+    """SymPy's own notation, changed only where our parser would read it differently."""
+
+    def _print_Float(self, number: Any) -> str:
+        return repr(float(number)).removesuffix(".0")
+
+    def _print_Exp1(self, _: Any) -> str:
+        return "exp(1)"
+
+    def _print_Symbol(self, symbol: Any) -> str:
+        name: str = symbol.name
+        ordinary = name.isidentifier() and name.lower() not in FUNCTIONS and name.lower() != "pi"
+        return name if ordinary else f"`{name}`"
+
+    def _print_Pow(self, power: Any, rational: bool = False) -> str:
+        text: str = super()._print_Pow(power, rational)
+        mistakable = getattr(power.base, "name", "") == "e" and not power.exp.is_number
+        return f"`e`{text[1:]}" if mistakable else text
+
+
+def readable(expression: Any) -> str:
+    long = expression.is_Add and len(expression.args) > 500  # sorting the terms would take minutes
+    return str(_Printer({"order": "none" if long else None}).doprint(expression))

@@ -1,0 +1,1 @@
+"""Arithmetic as a graph: its operations, derivatives and machine code."""

@@ -1,0 +1,199 @@
+"""Expressions in which equal parts are one shared node."""
+
+import gc
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from thalweg.errors import InputError
+from thalweg.graph.operations import COMPOSITES, OPERATIONS
+
+_EXACT = {"add", "sub", "mul", "neg"}  # on plain numbers these leave nothing worth showing
+
+
+class Node:
+    """An input, a constant, or an operation on earlier nodes.
+
+    `value` is known for every node that depends on no input. Such a node keeps its operation, so
+    that `sqrt(2)` can still be printed.
+    """
+
+    __slots__ = ("args", "graph", "index", "name", "op", "tame", "value")
+    __array_ufunc__ = None  # NumPy scalars defer to the operators below
+
+    def __init__(self, graph: "Graph", op: str, args: tuple["Node", ...] = ()) -> None:
+        self.graph, self.op, self.args = graph, op, args
+        self.index = next(graph.counter)
+        self.name = ""
+        self.value: float | None = None
+        self.tame = True
+
+    def __add__(self, other: "Node | float") -> "Node":
+        return self.graph.apply("add", self, other)
+
+    def __radd__(self, other: float) -> "Node":
+        return self.graph.apply("add", other, self)
+
+    def __sub__(self, other: "Node | float") -> "Node":
+        return self.graph.apply("sub", self, other)
+
+    def __rsub__(self, other: float) -> "Node":
+        return self.graph.apply("sub", other, self)
+
+    def __mul__(self, other: "Node | float") -> "Node":
+        return self.graph.apply("mul", self, other)
+
+    def __rmul__(self, other: float) -> "Node":
+        return self.graph.apply("mul", other, self)
+
+    def __truediv__(self, other: "Node | float") -> "Node":
+        return self.graph.apply("div", self, other)
+
+    def __rtruediv__(self, other: float) -> "Node":
+        return self.graph.apply("div", other, self)
+
+    def __pow__(self, other: "Node | float") -> "Node":
+        return self.graph.apply("power", self, other)
+
+    def __rpow__(self, other: float) -> "Node":
+        return self.graph.apply("power", other, self)
+
+    def __neg__(self) -> "Node":
+        return self.graph.apply("neg", self)
+
+    def __abs__(self) -> "Node":
+        return self.graph.apply("abs", self)
+
+    def __bool__(self, *_: object) -> bool:
+        raise InputError(
+            "this value is not known until the code runs, so Python cannot branch on it or pass"
+            " it to math: use + - * / ** and the functions of thalweg.rules"
+        )
+
+    __float__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__
+
+    def chain(self, other: "Node") -> "Node":
+        """The product that the chain rule needs: zero if either factor is, whatever the other."""
+        if self.value == 0 or other.value == 0:
+            return self.graph.number(0)
+        plain = (self.tame and other.tame) or any(n.tame and n.value for n in (self, other))
+        return self.graph.apply("mul" if plain else "chain", self, other)
+
+
+class Graph:
+    """Makes nodes, and returns the existing one when asked for the same thing twice."""
+
+    def __init__(self) -> None:
+        self.counter = iter(range(2**62))
+        self._nodes: dict[Any, Node] = {}
+        self.pi = Node(self, "pi")
+        self.pi.value = math.pi
+
+    def input(self, name: str) -> Node:
+        if (node := self._nodes.get(name)) is None:
+            node = self._nodes[name] = Node(self, "input")
+            node.name = name
+        return node
+
+    def number(self, value: float) -> Node:
+        if (node := self._nodes.get(value)) is None:
+            node = self._nodes[value] = Node(self, "number")
+            node.value, node.tame = float(value) + 0.0, math.isfinite(value)
+        return node
+
+    def apply(self, op: str, *given: Node | float) -> Node:
+        args = tuple([a if isinstance(a, Node) else self.number(a) for a in given])
+        if (node := self._nodes.get(key := (op, args))) is None:
+            node = self._nodes[key] = self._make(op, args)
+        return node
+
+    def _make(self, op: str, args: tuple[Node, ...]) -> Node:
+        if op in COMPOSITES:
+            return COMPOSITES[op](*args)
+        a, b = args[0], args[-1]
+        if a.value is None or b.value is None:
+            if (simpler := _simplified(op, a, b)) is not None:
+                return simpler
+            node = Node(self, op, args)
+            polynomial = b.value is not None and (op == "div" or (op == "power" and b.value >= 0))
+            node.tame = (OPERATIONS[op].tame or polynomial) and a.tame and b.tame
+            return node
+        try:
+            value = OPERATIONS[op].value(*[arg.value for arg in args])
+        except (ValueError, ArithmeticError):
+            value = math.nan
+        if op in _EXACT and a.op == b.op == "number":
+            return self.number(value)
+        node = Node(self, op, args)
+        node.value, node.tame = value, math.isfinite(value)
+        return node
+
+
+def _simplified(op: str, a: Node, b: Node) -> Node | None:
+    """Only what keeps both the rounding and the domain: `0*log(x)` is not 0."""
+    if op == "neg":
+        return a.args[0] if a.op == "neg" else None
+    if op in ("add", "sub") and b.value == 0:
+        return a
+    if op in ("add", "sub") and a.value == 0:
+        return b if op == "add" else -b
+    if op in ("add", "sub") and b.op == "neg":
+        return a - b.args[0] if op == "add" else a + b.args[0]
+    if op in ("mul", "div") and b.value in (1, -1):
+        return a if b.value == 1 else -a
+    if op == "mul" and a.value in (1, -1):
+        return b if a.value == 1 else -b
+    if op == "power" and b.value in (0, 1):
+        return a if b.value == 1 else a.graph.number(1)
+    return None
+
+
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Pause the cycle collector, whose passes over a growing graph make building it quadratic."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def ordered(roots: Iterable[Node], *, constants: bool = False) -> list[Node]:
+    """The nodes under `roots`, each after its arguments; inside constants only on request."""
+    seen = set(roots)
+    waiting = list(seen)
+    while waiting:
+        node = waiting.pop()
+        if constants or node.value is None:
+            for arg in node.args:
+                if arg not in seen:
+                    seen.add(arg)
+                    waiting.append(arg)
+    return sorted(seen, key=lambda node: node.index)
+
+
+def rewrite(roots: Sequence[Node], replace: Callable[[Node], Node]) -> list[Node]:
+    """Rebuild from the leaves up, passing each node, on its new arguments, through `replace`."""
+    new: dict[Node, Node] = {}
+    for node in ordered(roots):
+        if node.value is not None:
+            new[node] = node
+            continue
+        args = tuple([new[arg] for arg in node.args])
+
+        rebuilt = node if args == node.args else node.graph.apply(node.op, *args)
+        new[node] = rebuilt if rebuilt.value is not None else replace(rebuilt)
+    return [new[root] for root in roots]
+
+
+def expanded(roots: Sequence[Node]) -> list[Node]:
+    """The same values, by operations that a machine has."""
+
+    def expand(node: Node) -> Node:
+        rule = OPERATIONS[node.op].expand if node.args else None
+        return rule(*node.args) if rule else node
+
+    return rewrite(roots, expand)

@@ -1,0 +1,190 @@
+"""Every operation of a graph: its value, its derivatives and its machine instructions."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from thalweg.graph.nodes import Node
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One row of the table.
+
+    `slopes(y, *arguments)` gives the partial derivatives of the result y. An operation runs as
+    `llvm` text ({r} result, {t} type, {b} and {i} its mask and integer types, {s} its
+    intrinsic suffix, {c[2.5]} and {n[3]} constants), or is rewritten
+    by `expand` into others, or else is the C library's function of the same name.
+    """
+
+    value: Callable[..., float]
+    slopes: Callable[..., tuple[Node | float, ...]]
+    llvm: str | None = None
+    expand: Callable[..., Node] | None = None
+    tame: bool = False  # finite for finite arguments of any reasonable size
+
+
+def _(name: str, first: Node, *rest: Node | float) -> Node:
+    return first.graph.apply(name, first, *rest)
+
+
+def _instruction(name: str) -> str:
+    return f"{{r}} = {name} {{t}} {{0}}, {{1}}"
+
+
+def _intrinsic(name: str, arity: int = 1) -> str:
+    arguments = ", ".join(f"{{t}} {{{i}}}" for i in range(arity))
+    return f"{{r}} = call {{t}} @llvm.{name}.{{s}}({arguments})"
+
+
+_SIGN = """{r}.n = fcmp ueq {t} {0}, zeroinitializer
+{r}.s = call {t} @llvm.copysign.{s}({t} {c[1]}, {t} {0})
+{r} = select {b} {r}.n, {t} {0}, {t} {r}.s"""
+
+_CHAIN = """{r}.p = fmul {t} {0}, {1}
+{r}.a = fcmp oeq {t} {0}, zeroinitializer
+{r}.b = fcmp oeq {t} {1}, zeroinitializer
+{r}.z = or {b} {r}.a, {r}.b
+{r} = select {b} {r}.z, {t} zeroinitializer, {t} {r}.p"""
+
+_WHERE_DEFINED = """{r}.n = fcmp uno {t} {1}, {1}
+{r} = select {b} {r}.n, {t} {1}, {t} {0}"""
+
+
+def _two_to_the() -> str:
+    """2^z for float64 in [-1000, 0]: the whole part by its bits, the rest by a polynomial."""
+    lines = [
+        "{r}.k = call {t} @llvm.rint.{s}({t} {0})",
+        "{r}.f = fsub {t} {0}, {r}.k",
+        "{r}.i = fptosi {t} {r}.k to {i}",
+        "{r}.e = add {i} {r}.i, {n[1023]}",
+        "{r}.b = shl {i} {r}.e, {n[52]}",
+        "{r}.w = bitcast {i} {r}.b to {t}",
+    ]
+    total = "zeroinitializer"
+    for power in range(12, -1, -1):
+        term = f"{{c[{math.log(2) ** power / math.factorial(power)!r}]}}"
+        operands = f"{{t}} {total}, {{t}} {{r}}.f, {{t}} {term}"
+        lines.append(f"{{r}}.{power} = call {{t}} @llvm.fma.{{s}}({operands})")
+        total = f"{{r}}.{power}"
+    return "\n".join([*lines, "{r} = fmul {t} {r}.0, {r}.w"])
+
+
+def _larger_slopes(y: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    side = _("sign", a - b)
+    return (1 + side) / 2, (1 - side) / 2
+
+
+def _power_slopes(y: Node, a: Node, b: Node) -> tuple[Node, Node | float]:
+    return b.chain(a ** (b - 1)), 0 if b.value is not None else y.chain(_("log", a))
+
+
+def _power(a: Node, b: Node) -> Node:
+    """Products and roots where they serve: the C library's pow is twenty times slower."""
+    n = b.value
+    if n is None or abs(n) > 32 or not (2 * n).is_integer():
+        return _("pow", a, b)
+    result = _("sqrt", a) if n % 1 else a.graph.number(1)
+    for bit in reversed(f"{int(abs(n)):b}"):
+        result, a = result * a if bit == "1" else result, a * a
+    return result if n > 0 else 1 / result
+
+
+def _logaddexp(a: Node, b: Node) -> Node:
+    return _("max", a, b) + _("log1p", _("exp", -abs(a - b)))
+
+
+def _sigmoid(a: float) -> float:
+    return 1 / (1 + math.exp(-a)) if a > -700 else math.exp(a)
+
+
+def _soft_maximum(a: float, b: float) -> float:
+    return max(a, b) + math.log1p(math.exp(-abs(a - b)))
+
+
+OPERATIONS = {
+    "add": Operation(operator.add, lambda y, a, b: (1, 1), _instruction("fadd"), tame=True),
+    "sub": Operation(operator.sub, lambda y, a, b: (1, -1), _instruction("fsub"), tame=True),
+    "mul": Operation(operator.mul, lambda y, a, b: (b, a), _instruction("fmul"), tame=True),
+    "div": Operation(
+        operator.truediv, lambda y, a, b: (1 / b, -y.chain(1 / b)), _instruction("fdiv")
+    ),
+    "neg": Operation(operator.neg, lambda y, a: (-1,), "{r} = fneg {t} {0}", tame=True),
+    "power": Operation(math.pow, _power_slopes, expand=_power),
+    "pow": Operation(math.pow, _power_slopes),
+    "sqrt": Operation(math.sqrt, lambda y, a: (1 / (2 * y),), _intrinsic("sqrt")),
+    "exp": Operation(math.exp, lambda y, a: (y,)),
+    "decay": Operation(math.exp2, lambda y, a: (y * math.log(2),), _two_to_the()),
+    "expm1": Operation(math.expm1, lambda y, a: (_("exp", a),)),
+    "log": Operation(math.log, lambda y, a: (1 / a,)),
+    "log2": Operation(math.log2, lambda y, a: (1 / (a * _("log", a.graph.number(2))),)),
+    "log10": Operation(math.log10, lambda y, a: (1 / (a * _("log", a.graph.number(10))),)),
+    "log1p": Operation(math.log1p, lambda y, a: (1 / (1 + a),)),
+    "abs": Operation(abs, lambda y, a: (_("sign", a),), _intrinsic("fabs"), tame=True),
+    "sign": Operation(lambda a: float((a > 0) - (a < 0)), lambda y, a: (0,), _SIGN, tame=True),
+    "max": Operation(max, _larger_slopes, _intrinsic("maximum", 2), tame=True),
+    "min": Operation(
+        min, lambda y, a, b: _larger_slopes(y, a, b)[::-1], _intrinsic("minimum", 2), tame=True
+    ),
+    "sin": Operation(math.sin, lambda y, a: (_("cos", a),), tame=True),
+    "cos": Operation(math.cos, lambda y, a: (-_("sin", a),), tame=True),
+    "tan": Operation(math.tan, lambda y, a: (1 + y**2,), tame=True),
+    "asin": Operation(math.asin, lambda y, a: (1 / _("sqrt", 1 - a**2),), tame=True),
+    "acos": Operation(math.acos, lambda y, a: (-1 / _("sqrt", 1 - a**2),), tame=True),
+    "atan": Operation(math.atan, lambda y, a: (1 / (1 + a**2),), tame=True),
+    "atan2": Operation(
+        math.atan2,
+        lambda y, a, b: (b.chain(1 / (a**2 + b**2)), -a.chain(1 / (a**2 + b**2))),
+        tame=True,
+    ),
+    "sinh": Operation(math.sinh, lambda y, a: (_("cosh", a),)),
+    "cosh": Operation(math.cosh, lambda y, a: (_("sinh", a),)),
+    "tanh": Operation(math.tanh, lambda y, a: ((1 / _("cosh", a)) ** 2,), tame=True),
+    "asinh": Operation(math.asinh, lambda y, a: (1 / _("sqrt", a**2 + 1),), tame=True),
+    "acosh": Operation(math.acosh, lambda y, a: (1 / _("sqrt", a**2 - 1),), tame=True),
+    "atanh": Operation(math.atanh, lambda y, a: (1 / (1 - a**2),)),
+    "erf": Operation(
+        math.erf, lambda y, a: (2 / _("sqrt", a.graph.pi) * _("exp", -(a**2)),), tame=True
+    ),
+    "erfc": Operation(
+        math.erfc, lambda y, a: (-2 / _("sqrt", a.graph.pi) * _("exp", -(a**2)),), tame=True
+    ),
+    "sigmoid": Operation(
+        _sigmoid,
+        lambda y, a: (y * _("sigmoid", -a),),
+        expand=lambda a: 1 / (1 + _("exp", -a)),
+        tame=True,
+    ),
+    "logaddexp": Operation(
+        _soft_maximum,
+        lambda y, a, b: (_("sigmoid", a - b), _("sigmoid", b - a)),
+        expand=_logaddexp,
+        tame=True,
+    ),
+    # A product in which zero wins over infinity, as the chain rule needs at kinks and overflows.
+    "chain": Operation(lambda a, b: a * b if a and b else 0.0, lambda y, a, b: (b, a), _CHAIN),
+    # The first argument, but NaN wherever the second is.
+    "where_defined": Operation(lambda a, b: a, lambda y, a, b: (1, 0), _WHERE_DEFINED),
+}
+
+# Functions that users may call and that are spelt with the operations above.
+COMPOSITES: dict[str, Callable[[Node], Node]] = {
+    "softplus": lambda a: _("logaddexp", a, 0),
+    "cot": lambda a: 1 / _("tan", a),
+    "sec": lambda a: 1 / _("cos", a),
+    "csc": lambda a: 1 / _("sin", a),
+    "coth": lambda a: 1 / _("tanh", a),
+    "sech": lambda a: 1 / _("cosh", a),
+    "csch": lambda a: 1 / _("sinh", a),
+    "acot": lambda a: _("atan", 1 / a),
+    "asec": lambda a: _("acos", 1 / a),
+    "acsc": lambda a: _("asin", 1 / a),
+    "acoth": lambda a: _("atanh", 1 / a),
+    "asech": lambda a: _("acosh", 1 / a),
+    "acsch": lambda a: _("asinh", 1 / a),
+}

@@ -1,0 +1,193 @@
+"""Graphs as machine code, for one point or for a block of points in SIMD lanes."""
+
+import ctypes
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from thalweg.graph.emitter import Emitter, Lanes
+from thalweg.graph.nodes import Node, expanded, in_bulk, ordered
+from thalweg.native.machine import Library, assemble, processor
+from thalweg.native.structs import Vector
+
+_PART = 600  # LLVM's time grows faster than a function's length, and so does its use of the stack
+_WORTH_OPTIMISING = 30_000  # evaluations that cost as much in quick code as optimising it does
+
+_ADDRESS, _COUNT = ctypes.c_void_p, ctypes.c_int64
+_POINT = ctypes.CFUNCTYPE(ctypes.c_double, _ADDRESS, _ADDRESS, _ADDRESS)
+_BLOCK = ctypes.CFUNCTYPE(ctypes.c_double, _COUNT, _COUNT, _ADDRESS, _ADDRESS, _ADDRESS)
+
+
+class Program:
+    """What both kinds share: long graphs cut into parts, and code that improves with use.
+
+    Values that cross from one part to another pass through a `workspace` that the caller brings.
+    """
+
+    lanes: Lanes
+    _parameters: str
+
+    @in_bulk()
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self._inputs = {node: position for position, node in enumerate(inputs)}
+        self._outputs = expanded(outputs)
+        steps = [n for n in ordered(self._outputs) if n.args and n.value is None]
+        self.size = len(steps)
+        self._parts = [steps[at : at + _PART] for at in range(0, len(steps), _PART)] or [[]]
+        self._home = {node: index for index, part in enumerate(self._parts) for node in part}
+        crossing = (
+            a for n in steps for a in n.args if self._home.get(a, self._home[n]) != self._home[n]
+        )
+        self._slots = {node: slot for slot, node in enumerate(dict.fromkeys(crossing))}
+        self._text = self._write()
+        self._evaluations = 0
+        self._libraries: list[Library] = []  # replaced code may still be running in a thread
+        self._quick = True
+        self.address = 0
+
+    def workspace(self) -> Vector:
+        return np.empty(len(self._slots) * self.lanes.count)
+
+    def ready(self, evaluations: int = 0) -> int:
+        """The code's address, after counting these evaluations towards optimising it."""
+        self._evaluations += evaluations
+        quick = self._evaluations < _WORTH_OPTIMISING
+        if not self.address or (self._quick and not quick):
+            self._libraries.append(library := Library(assemble(self._text, quick=quick)))
+            self.address, self._quick = library.address("program"), quick
+        return self.address
+
+    def _write(self) -> str:
+        raise NotImplementedError
+
+    def _read(self, code: Emitter, position: int) -> str:
+        raise NotImplementedError
+
+    def _deliver(self, code: Emitter, position: int, value: str) -> None:
+        raise NotImplementedError
+
+    def _body(self, code: Emitter) -> Callable[[], None]:
+        """Define the parts, and return what writes one whole evaluation."""
+        results: list[list[tuple[int, Node]]] = [[] for _ in self._parts]
+        for position, node in enumerate(self._outputs):
+            results[self._home.get(node, position % len(results))].append((position, node))
+        if len(self._parts) == 1:
+            return lambda: self._part(code, self._parts[0], results[0])
+        for index, part in enumerate(self._parts):
+            with code.function(f"internal void @local.{index}({self._parameters})"):
+                self._part(code, part, results[index])
+                code.line("ret void")
+        calls = [f"call void @local.{i}({self._parameters})" for i in range(len(self._parts))]
+        return lambda: code.line("\n".join(calls))
+
+    def _part(self, code: Emitter, part: list[Node], results: list[tuple[int, Node]]) -> None:
+        def slot(node: Node) -> str:
+            return code.element("%work", "double", self._slots[node] * self.lanes.count)
+
+        values: dict[Node, str] = {}
+        own = set(part)
+        for node in [arg for step in part for arg in step.args] + [node for _, node in results]:
+            if node in values or node in own:
+                continue
+            if node.value is not None:
+                values[node] = self.lanes.literal(node.value)
+            elif node.args:
+                values[node] = code.load(self.lanes, slot(node))
+            else:
+                values[node] = self._read(code, self._inputs[node])
+        code.compute(self.lanes, part, values)
+        for node in part:
+            if node in self._slots:
+                code.store(self.lanes, values[node], slot(node))
+        for position, node in results:
+            self._deliver(code, position, values[node])
+
+
+class PointProgram(Program):
+    """`double f(inputs*, outputs*, workspace*)`: returns the first output and stores the rest."""
+
+    lanes = Lanes()
+    _parameters = "ptr %in, ptr %out, ptr %work, ptr %first"
+
+    def __call__(self, point: Sequence[float]) -> tuple[float, Vector]:
+        given = (ctypes.c_double * len(point))(*point)
+        rest = (ctypes.c_double * (len(self._outputs) - 1))()
+        work = (ctypes.c_double * len(self._slots))()
+        return _POINT(self.ready(1))(given, rest, work), np.frombuffer(memoryview(rest))
+
+    def _write(self) -> str:
+        code = Emitter()
+        evaluate = self._body(code)
+        with code.function("double @program(ptr noalias %in, ptr noalias %out, ptr %work)"):
+            code.line("%first = alloca double")
+            evaluate()
+            code.line(f"ret double {code.load('double', '%first')}")
+        return code.text()
+
+    def _read(self, code: Emitter, position: int) -> str:
+        return code.load("double", code.element("%in", "double", position))
+
+    def _deliver(self, code: Emitter, position: int, value: str) -> None:
+        place = code.element("%out", "double", position - 1) if position else "%first"
+        code.store("double", value, place)
+
+
+class BlockProgram(Program):
+    """`double f(start, stop, inputs**, outputs**, workspace*)`, on rows `start` to `stop`.
+
+    Each input and output is a column of its own, but a `shared` input is one number for all rows.
+    """
+
+    _parameters = "ptr %in, ptr %out, ptr %work, i64 %row, i64 %stop"
+
+    def __init__(
+        self, inputs: Sequence[Node], outputs: Sequence[Node], shared: Collection[int] = ()
+    ) -> None:
+        self.lanes = Lanes(count=processor().vector_bytes // 8)
+        self._shared = shared
+        super().__init__(inputs, outputs)
+
+    def __call__(
+        self, start: int, stop: int, inputs: Sequence[int], outputs: Sequence[int]
+    ) -> None:
+        """Run on columns at these addresses."""
+        tables = [(_ADDRESS * len(table))(*table) for table in (inputs, outputs)]
+        work = self.workspace()
+        _BLOCK(self.ready((stop - start) // 2))(start, stop, *tables, work.ctypes.data)
+
+    def _write(self) -> str:
+        code = Emitter()
+        evaluate = self._body(code)
+        header = (
+            "double @program(i64 %begin, i64 %stop, ptr noalias %in, ptr noalias %out, ptr %work)"
+        )
+        with code.function(header):
+            with code.loop("%begin", "%stop", self.lanes.count) as row:
+                code.line(f"%row = add i64 {row}, 0")
+                evaluate()
+            code.line("ret double 0.0")
+        return code.text()
+
+    def _part(self, code: Emitter, part: list[Node], results: list[tuple[int, Node]]) -> None:
+        words = Lanes("i64", self.lanes.count)
+        left = code.broadcast(words, code.let("sub i64 %stop, %row"))
+        offsets = ", ".join(f"i64 {lane}" for lane in range(words.count))
+        self._mask = f"{words.of('i1')} " + code.let(f"icmp sgt {words} {left}, <{offsets}>")
+        super()._part(code, part, results)
+
+    def _column(self, code: Emitter, table: str, position: int) -> str:
+        return code.load("ptr", code.element(table, "ptr", position))
+
+    def _read(self, code: Emitter, position: int) -> str:
+        lanes, column = self.lanes, self._column(code, "%in", position)
+        if position in self._shared:
+            return code.broadcast(lanes, code.load("double", column))
+        place = code.element(column, "double", "%row")
+        spare = f"{lanes} {lanes.literal(1)}"  # keeps idle lanes off the C library's slow paths
+        load = f"@llvm.masked.load.{lanes.suffix}.p0"
+        return code.let(f"call {lanes} {load}(ptr {place}, i32 8, {self._mask}, {spare})")
+
+    def _deliver(self, code: Emitter, position: int, value: str) -> None:
+        place = code.element(self._column(code, "%out", position), "double", "%row")
+        store = f"@llvm.masked.store.{self.lanes.suffix}.p0"
+        code.line(f"call void {store}({self.lanes} {value}, ptr {place}, i32 8, {self._mask})")

@@ -1,0 +1,146 @@
+import math
+import random
+
+import numpy as np
+import pytest
+
+import thalweg as tw
+
+X, Y = 0.7, 1.3
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x^2+1", X**2 + 1),
+        ("-x^2", -(X**2)),
+        ("2^3^2 x", 512 * X),
+        ("2x^2", 2 * X**2),
+        ("100(y-x^2)^2", 100 * (Y - X**2) ** 2),
+        ("(x+1)(x-1)", X * X - 1),
+        ("(x+1)^2(x-1)", (X + 1) ** 2 * (X - 1)),
+        ("x(x+1)", X * (X + 1)),
+        ("1/2*x", X / 2),
+        ("x/y/2 - y - 1", X / Y / 2 - Y - 1),
+        ("1e-3x", X / 1000),
+        ("2pi x", 2 * math.pi * X),
+        ("2πx", 2 * math.pi * X),
+        ("pi(x+1)", math.pi * (X + 1)),
+        ("x^2 y", X**2 * Y),
+        ("2^-x*y", 2**-X * Y),
+        ("x**-2", X**-2),
+        ("x−1", X - 1),
+        ("x²y⁻¹", X**2 / Y),
+        ("2×x + 2·y ÷ 4", 2 * X + Y / 2),
+        ("√x + √(x+1)y", math.sqrt(X) + math.sqrt(X + 1) * Y),
+        ("2|x-y||x| + ||x|-1|", 2 * (Y - X) * X + 1 - X),
+        ("x\u00a0+\n1", X + 1),
+        ("ln(x) + log10(x)", math.log(X) + math.log10(X)),
+        ("e^x + 2e^(-y)", math.exp(X) + 2 * math.exp(-Y)),
+        ("Sin(x)cos(y)", math.sin(X) * math.cos(Y)),
+        ("max(x, y, 1) - arctan(x)", Y - math.atan(X)),
+    ],
+)
+def test_reads_as_a_mathematician_does(text, expected):
+    f = tw.Formula(text, variables=["x", "y"])
+    assert f(x=X, y=Y) == pytest.approx(expected, rel=1e-14)
+    assert tw.Formula(text)(*[X, Y][: len(tw.Formula(text).variables)]) == f(X, Y)
+
+
+@pytest.mark.parametrize(
+    "name", ["E", "I", "S", "N", "beta", "gamma", "lambda", "θ", "x1", "rate", "속도", "e", "self"]
+)
+def test_ordinary_variables(name):
+    f = tw.Formula(f"3*{name}^2")
+    assert f.variables == (name,)
+    assert f(**{name: 2}) == 12
+    assert tw.Formula(str(f.diff(name)))(2) == 12
+
+
+def test_order_of_variables():
+    assert tw.Formula("x10 + x2 + a - a + d*x + e").variables == ("a", "d", "e", "x", "x2", "x10")
+    assert tw.Formula("x - y", variables=["y", "z", "x"]).gradient(1, 2, 3).tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("1/2x", r"1/\(2\*x\) or \(1/2\)\*x"),
+        ("a/b (c+1)", "ambiguous"),
+        ("2^2x", r"2\^\(2\*x\) or 2\^2\*x"),
+        ("x^2y", "ambiguous"),
+        ("√2x", "ambiguous"),
+        ("x^2+2xy+y^2", r"x\*y"),
+        ("x1x2 + x1 + x2", r"x1\*x2"),
+        ("sinx", r"sin\(x\)"),
+        ("e^x + e", r"exp\("),
+        ("sinn(x)", r"did you mean 'sin'"),
+        ("rate(x+1)", "unknown function"),
+        ("sin x", "is a function"),
+        ("log(x, 2)", "one argument"),
+        ("x+1/0", "character 4"),
+        ("x/(1-1)", "division by zero"),
+        ("x^2 # y", "character 5"),
+        ("(x+1", "never closed"),
+        ("x+1)", "character 4"),
+        ("x[0]", "round brackets"),
+        ("1,5x", "decimals take a point"),
+        ("x 2", "sign is missing"),
+        ("x +", "ends"),
+        ('__import__("os")', "character"),
+        ("9^9^9", "too large"),
+        ("1e999x", "too large"),
+        (" ", "empty"),
+        pytest.param("x+" * 500_000 + "x", "1,000,000", id="long"),
+        pytest.param("(" * 201 + "x" + ")" * 201, "200", id="deep"),
+        pytest.param("-" * 5000 + "x", "200", id="signs"),
+        pytest.param("x^" * 5000 + "x", "200", id="tower"),
+        pytest.param("+".join(f"v{i}" for i in range(20_001)), "20,000", id="wide"),
+    ],
+)
+def test_refused(text, said):
+    with pytest.raises(tw.InputError, match=said):
+        tw.Formula(text)
+
+
+def test_declaring_settles_a_name():
+    assert tw.Formula("x + xy(y)", variables=["x", "y", "xy"])(1, 2, 3) == 7
+    assert tw.minimize("(xy - x)^2 + (y - 1)^2 + x^2", {"x": 1, "y": 0, "xy": 0}).success
+    assert tw.Formula("`flow rate` * `e`^x").variables == ("e", "flow rate", "x")
+    for declare in (
+        lambda: tw.Formula("e^x", ["x", "e"]),
+        lambda: tw.minimize("e^x", {"x": 0, "e": 1}),
+    ):
+        with pytest.raises(tw.InputError, match=r"exp\("):
+            declare()
+
+
+def test_the_largest_formulas_work():
+    f = tw.Formula(" + ".join(f"(x - {i})^2" for i in range(20_000)))
+    assert f.gradient(0.0)[0] == -19_999 * 20_000
+    deep = tw.Formula("sin(" * 200 + "x" + ")" * 200)
+    assert np.isfinite(deep.diff("x")(0.5))
+
+
+def test_any_text_gives_a_formula_or_an_input_error():
+    pieces = [
+        *"xye12.0+-*/^()|,² √π`",
+        "sin",
+        "max(",
+        "exp(",
+        "1e9",
+        "pi",
+        "**",
+        "⁻",
+        "é",
+        "\0",
+        "\ud800",
+    ]
+    rng, accepted = random.Random(0), 0
+    for _ in range(20_000):
+        try:
+            tw.Formula("".join(rng.choices(pieces, k=rng.randint(1, 9))))
+            accepted += 1
+        except tw.InputError:
+            pass
+    assert 500 < accepted < 19_000
