@@ -1,0 +1,1 @@
+"""What turns a rule into `update(params, grads)`: tracing, kernels, trees and checkpoints."""

@@ -1,0 +1,83 @@
+"""The two passes over all parameters: one measures the gradients and one takes the step."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from thalweg.native.kernels import Kernel
+from thalweg.native.primitives import call
+from thalweg.native.structs import IntegerTable, Vector, struct
+from thalweg.native.team import run_alone, run_together
+from thalweg.optimizers.kernels import FORMATS, squares_kernel, step_kernel
+from thalweg.optimizers.tracing import Arithmetic
+
+# A row of addresses for each parameter. Its state's arrays follow the gradient's.
+_STEP, _SQUARES, SCALARS, PARAMETER, GRADIENT, STATE = range(6)
+
+_PIECE = 16_384  # numbers; fixed, so that sums are the same on any number of threads
+_WORTH_THREADS = 50_000
+
+
+@struct
+class Pieces:
+    rows: IntegerTable
+    pieces: IntegerTable  # row, start, stop
+    squares: Vector
+
+
+@Kernel
+def _measure(job: Pieces, index: int) -> None:
+    row, start, stop = job.pieces[index, 0], job.pieces[index, 1], job.pieces[index, 2]
+    job.squares[index] = call(job.rows[row, _SQUARES], start, stop, job.rows[row, PARAMETER:])
+
+
+@Kernel
+def _step(job: Pieces, index: int) -> None:
+    row, start, stop = job.pieces[index, 0], job.pieces[index, 1], job.pieces[index, 2]
+    call(job.rows[row, _STEP], start, stop, job.rows[row, PARAMETER:], job.rows[row, SCALARS])
+
+
+class Sweep:
+    """Passes over dense arrays, whose addresses the owner keeps current in `rows`.
+
+    Each entry of `arrays` is a rule's arithmetic, the parameter's and gradient's formats, and
+    their length.
+    """
+
+    def __init__(
+        self,
+        arrays: Sequence[tuple[Arithmetic, str, str, int]],
+        together: Callable[[Kernel, Any, int], None] = run_together,
+    ) -> None:
+        slots = max((len(array[0].slots) for array in arrays), default=0)
+        self.rows = np.zeros((len(arrays), STATE + slots), np.int64)
+        self._code = [(step_kernel(*array[:3]), squares_kernel(array[2])) for array in arrays]
+        for row, (step, squares) in zip(self.rows, self._code, strict=True):
+            row[_STEP], row[_SQUARES] = step.address, squares.address
+        pieces = [
+            (row, start, min(start + _PIECE, size))
+            for row, (*_, size) in enumerate(arrays)
+            for start in range(0, size, _PIECE)
+        ]
+        self._count = len(pieces)
+        self._squares = np.zeros(self._count)
+        table = np.array(pieces, np.int64).reshape(-1, 3)
+        self._job = Pieces(rows=self.rows, pieces=table, squares=self._squares)
+        self._run = together if sum(array[3] for array in arrays) >= _WORTH_THREADS else run_alone
+        formats = {FORMATS[array[1]] for array in arrays} | {FORMATS["float64"]}
+        self._safe_gradient = min(kind.safe_gradient for kind in formats)
+        self._safe_step = min(kind.safe_step for kind in formats)
+
+    def norm(self) -> float:
+        """The norm of all gradients together: NaN or infinite if any entry is."""
+        self._run(_measure, self._job, self._count)
+        return math.sqrt(sum(self._squares.tolist()))
+
+    def surely_safe(self, norm: float, rate: float) -> bool:
+        """Whether a step can be taken without first rehearsing it on copies."""
+        return norm <= self._safe_gradient and norm * rate <= self._safe_step
+
+    def step(self) -> None:
+        self._run(_step, self._job, self._count)

@@ -1,0 +1,101 @@
+"""Runs a rule once on symbols, to learn its arithmetic apart from its numbers.
+
+Settings become inputs of the graph, so rules that differ only in them share their machine code.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from thalweg.errors import InputError
+from thalweg.graph.nodes import Graph, Node, expanded, ordered, rewrite
+
+RATE, STEP, SCALE = range(3)  # where these stand among a step's scalars; the constants follow
+_CHANGING = ("lr", "t", "scale")
+
+_Steps = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+class State:
+    """What a rule remembers about a parameter. Any attribute may be used, and starts at zero."""
+
+    __slots__ = ("__dict__", "_graph")
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def __getattr__(self, slot: str) -> Node:
+        node = vars(self)[slot] = self._graph.input(f"state.{slot}")
+        return node
+
+    def __setattr__(self, slot: str, value: Node | Graph) -> None:
+        super().__setattr__(slot, value)  # spelt out so that type checkers allow any name
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic:
+    """One step as a graph. `uniform` nodes depend on the scalars alone, and are had in float64."""
+
+    slots: tuple[str, ...]
+    scalars: list[Node]
+    arrays: list[Node]  # the parameter, its gradient, then each slot
+    outputs: list[Node]  # the parameter, then each slot
+    uniform: list[Node]
+    varying: list[Node]
+
+
+class Trace(NamedTuple):
+    arithmetic: Arithmetic
+    scalars: tuple[float, ...]
+
+
+def trace(advance: Callable[[Node, Node, State, Node, Node], Any], *, rescaled: bool) -> Trace:
+    graph = Graph()
+    x, g, lr, t, scale = map(graph.input, ("x", "g", *_CHANGING))
+    state = State(graph)
+    results = [advance(x, g * scale if rescaled else g, state, lr, t)]
+    slots = tuple(sorted(vars(state)))
+    results += [vars(state)[slot] for slot in slots]
+    if not all(isinstance(result, Node | float | int) for result in results):
+        raise InputError("a rule must return, and store in its state, numbers made from its inputs")
+    results = [r if isinstance(r, Node) else graph.number(r) for r in results]
+    results = expanded(rewrite(results, _cheaper_decay))
+    nodes = ordered(results)
+    constants = [node for node in nodes if node.value is not None]
+    known = [x, g, *(graph.input(f"state.{slot}") for slot in slots), lr, t, scale, *constants]
+    computed = [node for node in nodes if node.args and node.value is None]
+    place = {node: index for index, node in enumerate(known + computed)}
+    steps = tuple((node.op, tuple(place[arg] for arg in node.args)) for node in computed)
+    arithmetic = _arithmetic(slots, len(constants), steps, tuple(place[r] for r in results))
+    return Trace(arithmetic, (0.0, 0.0, 1.0, *(node.value or 0.0 for node in constants)))
+
+
+def _cheaper_decay(node: Node) -> Node:
+    """β**t without a call to pow, which would cost more than the rest of a small step."""
+    if node.op != "power" or node.args[1].name != "t" or not 0 < (node.args[0].value or 0) < 1:
+        return node
+    apply, (base, t) = node.graph.apply, node.args
+    return apply("decay", apply("max", t * apply("log2", base), -700))
+
+
+@functools.lru_cache(maxsize=256)
+def _arithmetic(
+    slots: tuple[str, ...], constants: int, steps: _Steps, results: tuple[int, ...]
+) -> Arithmetic:
+    graph = Graph()
+    arrays = [graph.input(f"array{i}") for i in range(2 + len(slots))]
+    scalars = [graph.input(f"scalar{i}") for i in range(len(_CHANGING) + constants)]
+    nodes = arrays + scalars
+    varying = set(arrays)
+    for op, places in steps:
+        args = [nodes[place] for place in places]
+        if op == "div" and args[0] in varying and args[1] not in varying:
+            op, args[1] = "mul", 1 / args[1]
+        nodes.append(node := graph.apply(op, *args))
+        if not varying.isdisjoint(args):
+            varying.add(node)
+    outputs = [nodes[place] for place in results]
+    needed = ordered(outputs)
+    uniform = [node for node in needed if node not in varying]
+    return Arithmetic(slots, scalars, arrays, outputs, uniform, [n for n in needed if n in varying])
