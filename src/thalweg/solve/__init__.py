@@ -1,0 +1,1 @@
+"""Going downhill, and judging where it ended."""

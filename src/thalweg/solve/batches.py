@@ -1,0 +1,110 @@
+"""Shares many starts among threads."""
+
+import contextlib
+import queue
+
+import numpy as np
+
+from thalweg.native.structs import Matrix, aligned
+from thalweg.native.threads import spread, thread_count
+from thalweg.solve.conclusion import answer, audited
+from thalweg.solve.driver import drive
+from thalweg.solve.lanes import Batch, Ends, run_batch
+from thalweg.solve.methods import Method
+from thalweg.solve.objective import Task
+from thalweg.solve.run import Run
+from thalweg.solve.runner import NEVER, Limits, Runner, make_stepper
+
+_LANE_NUMBERS = 512  # variables times lanes, so that a block and its state stay in the L1 cache
+_FEWEST_LANES = 16
+_ADAPTIVE_STEPS = 1_000  # after these, a lane whose rate may shrink goes to the driver
+_JOB_BLOCKS = 4
+
+
+def run_starts(task: Task, method: Method, limits: Limits, starts: Matrix) -> Ends:
+    count = len(starts)
+    ending, nit, nfev = np.zeros((3, count), np.int64)
+    x, bottom = np.empty((2, *starts.shape))
+    ends = Ends(
+        starts=starts, x=x, bottom=bottom, fun=np.empty(count), ending=ending, nit=nit, nfev=nfev
+    )
+    (_in_threads if task.objective.program else _in_turn)(task, method, limits, ends)
+    return ends
+
+
+def _in_turn(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
+    for row, start in enumerate(ends.starts):
+        with Runner(task.starting_at(start), method, limits) as runner:
+            run = runner.go()
+            if runner.error:
+                raise runner.error
+            ends.ending[row], point = audited(task, run), answer(run)
+        ends.x[row], ends.fun[row], ends.bottom[row], ends.nit[row] = (
+            point.x,
+            point.f,
+            run.bottom.x,
+            run.nit,
+        )
+        ends.nfev[row] = run.problem.nfev
+
+
+def _in_threads(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
+    count, rule = len(ends.starts), method.rule
+    side_by_side = rule is not None and rule.norm_limits() is None and count >= _FEWEST_LANES
+    width = max(_FEWEST_LANES, min(_LANE_NUMBERS // ends.starts.shape[1], count) // 16 * 16)
+    job = width * _JOB_BLOCKS if side_by_side else max(1, min(count // 16, 256))
+    schedule = None
+    if rule and callable(rule.lr) and limits.maxiter:
+        schedule = np.array([rule.rate(step) for step in range(limits.maxiter)])
+    abandoned: list[BaseException] = []
+    idle: queue.SimpleQueue[tuple[Runner, Batch]] = queue.SimpleQueue()
+
+    def poll(_: Run) -> None:
+        if abandoned:
+            raise abandoned[0]
+
+    def work(first: int) -> None:
+        runner, batch = idle.get()
+        batch.first, batch.stop = first, min(first + job, count)
+        run_batch(batch)
+        idle.put((runner, batch))
+        if runner.error and not abandoned:
+            raise runner.error
+
+    firsts = range(0, count, job)
+    with contextlib.ExitStack() as stack:
+        for _ in range(min(thread_count(), len(firsts))):
+            runner = stack.enter_context(Runner(task, method, limits))
+            batch = _batch(runner, ends, width if side_by_side else 0)
+            runner.run, runner.on_poll = batch.run, poll
+            batch.run.next_report = NEVER
+            if schedule is not None:
+                batch.run.stepper.rates = batch.stepper.rates = schedule
+            run_batch.address(batch)
+            idle.put((runner, batch))
+        spread(work, firsts, lambda: abandoned.append(InterruptedError()))
+
+
+def _batch(runner: Runner, ends: Ends, width: int) -> Batch:
+    run, method, formula = runner.run, runner.method, runner.task.objective.formula
+    variables = ends.starts.shape[1]
+    x, g = aligned((2, variables, width))
+    f, squares, alarms = aligned((3, width))
+    block = formula.with_gradient.block() if formula and width else None
+    adaptive = method.finds_rate and run.gtol != 0
+    return Batch(
+        run=run,
+        drive=drive.address(run),
+        ends=ends,
+        stepper=make_stepper(method, x.reshape(-1), g.reshape(-1)),
+        x=x,
+        g=g,
+        f=f,
+        squares=squares,
+        alarms=alarms,
+        inputs=np.array([row.ctypes.data for row in x], np.int64),
+        outputs=np.array([row.ctypes.data for row in (f, *g)], np.int64),
+        work=block.workspace() if block else f,
+        function=block.ready(len(ends.starts) * min(run.maxiter, 1000) // 4) if block else 0,
+        steps=min(run.maxiter, _ADAPTIVE_STEPS) if adaptive else run.maxiter,
+    )

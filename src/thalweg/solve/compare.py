@@ -1,0 +1,96 @@
+"""A fair race of several methods from one start."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from thalweg import checks
+from thalweg.display import Displayed, Sheet, figure, point_text
+from thalweg.errors import InputError
+from thalweg.solve.methods import SEVEN, Method, read_method
+from thalweg.solve.minimize import solve
+from thalweg.solve.objective import read_task
+from thalweg.solve.result import Result
+from thalweg.solve.runner import Limits
+
+
+class Race(Displayed, Mapping[str, Result]):
+    """Each method's `Result`, with its path, by name."""
+
+    def __init__(self, results: Mapping[str, Result]) -> None:
+        self._results = dict(results)
+
+    def __getitem__(self, name: str) -> Result:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def sheet(self) -> Sheet:
+        first = next(iter(self.values()))
+        title = "The race"
+        if first.task:
+            title += f" from {point_text(first.task.start.x, first.task.start.layout.name, 6)}"
+        rows = [
+            (
+                name,
+                "" if r.lr is None else f"{r.lr:g}",
+                f"{r.nit:,}",
+                figure(r.fun, 6),
+                str(r.status),
+            )
+            for name, r in self.items()
+        ]
+        return Sheet(title, ("method", "rate", "steps", "final value", "status"), rows)
+
+
+def compare(
+    objective: Any,
+    x0: Any,
+    methods: Any = None,
+    *,
+    maxiter: int = 1000,
+    gtol: float | None = None,
+    bounds: Any = None,
+    jac: Any = None,
+    args: Any = (),
+    maximize: bool = False,
+    **unknown: Any,
+) -> Race:
+    """Run the seven rules, or `methods`, from the same start, and keep their paths.
+
+    `methods` is a list of anything that `minimize` takes as a method, or a dict of them by label.
+    Every rule given by name gets the same trial for its rate. Losing a race is no cause for a
+    warning, so none is given.
+
+    >>> race = compare("x^2 + 10y^2", [3, 1], ["gd", "adam", "lbfgs"])
+    >>> {name: result.status for name, result in race.items()}
+    {'gd': 'converged', 'adam': 'converged', 'lbfgs': 'converged'}
+    """
+    checks.no_others(unknown, compare)
+    limits, maximize = Limits.read(gtol, maxiter), checks.flag("maximize", maximize)
+    task = read_task(objective, x0, jac=jac, args=args, bounds=bounds, maximize=maximize)
+    entrants = _entrants(SEVEN if methods is None else methods, len(task.start.x))
+    return Race(
+        {label: solve(task, method, limits, record=True) for label, method in entrants.items()}
+    )
+
+
+def _entrants(methods: Any, variables: int) -> dict[str, Method]:
+    if isinstance(methods, Mapping):
+        entrants = {str(label): read_method(method, variables) for label, method in methods.items()}
+    else:
+        listed = methods if isinstance(methods, list | tuple) else [methods]
+        read = [read_method(method, variables) for method in listed]
+        names = [method.name for method in read]
+        entrants = {}
+        for method in read:
+            label = method.name
+            if names.count(label) > 1 and method.rate is not None and not method.finds_rate:
+                label += f" (lr={method.rate:g})"
+            entrants[f"{label} #{len(entrants) + 1}" if label in entrants else label] = method
+    if not entrants:
+        raise InputError("methods is empty; leave it out to race the seven rules")
+    return entrants

@@ -1,0 +1,152 @@
+"""Many starts of one problem: rules step through them side by side, in SIMD lanes.
+
+A lane only marches. As soon as one needs a decision, it is handed to the driver with its state.
+"""
+
+import math
+
+from thalweg.native.kernels import Kernel, compiled, vectorised
+from thalweg.native.primitives import call
+from thalweg.native.structs import Integers, Matrix, Vector, struct
+from thalweg.native.vectors import assign, fill
+from thalweg.solve import endings
+from thalweg.solve.driver import FIRST_LOOK
+from thalweg.solve.problem import POLL, Halt, ask
+from thalweg.solve.run import Run
+from thalweg.solve.stepping import Stepper, take_step
+
+
+@struct
+class Ends:
+    """A row for each start."""
+
+    starts: Matrix
+    x: Matrix
+    bottom: Matrix  # the minimum that x stands for
+    fun: Vector
+    ending: Integers
+    nit: Integers
+    nfev: Integers
+
+
+@struct
+class Batch:
+    """One thread's means. Lane arrays have a row for each variable and a column for each lane."""
+
+    run: Run
+    drive: int
+    ends: Ends
+    stepper: Stepper
+    x: Matrix
+    g: Matrix
+    f: Vector
+    squares: Vector  # of each lane's gradient
+    alarms: Vector  # the square at which a lane is handed over; negative once it has been
+    inputs: Integers
+    outputs: Integers
+    work: Vector
+    function: int = 0  # a `BlockProgram`, or 0 to run one start at a time
+    steps: int = 0  # that lanes may take
+    first: int = 0
+    stop: int = 0
+
+
+@Kernel
+def run_batch(batch: Batch) -> None:
+    """Run the starts from `batch.first` to `batch.stop`."""
+    width = len(batch.f) if batch.function else 1
+    for first in range(batch.first, batch.stop, width):
+        if batch.function:
+            _march(batch, first, min(width, batch.stop - first))
+        else:
+            _finish(batch, first, -1, 0)
+
+
+@compiled
+def _march(batch: Batch, first: int, count: int) -> None:
+    x, run, problem = batch.x, batch.run, batch.run.problem
+    for lane in range(x.shape[1]):
+        batch.alarms[lane] = 0.0 if lane < count else -1.0
+        for j in range(len(x)):
+            x[j, lane] = batch.ends.starts[first + min(lane, count - 1), j]
+    fill(batch.stepper.state, 0.0)
+    marching = count
+    for done in range(batch.steps + 1):
+        if done % 1024 == 1023:
+            ask(problem, POLL)
+        call(batch.function, 0, x.shape[1], batch.inputs, batch.outputs, batch.work)
+        for j in range(len(x) if problem.negated else 0):
+            assign(batch.g[j], -1.0, batch.g[j])
+        crowded = marching * 16 > count and done < batch.steps
+        if _any_alarm(batch, done == 0) or not crowded:
+            for lane in range(count):
+                square, alarm = batch.squares[lane], batch.alarms[lane]
+                if alarm >= 0 and not (
+                    crowded and (alarm < square or run.gtol == 0) and square < math.inf
+                ):
+                    if not square < math.inf or _finish(batch, first + lane, lane, done):
+                        _finish(batch, first + lane, -1, 0)  # again, to keep its best point
+                    batch.alarms[lane] = -1.0
+                    marching -= 1
+        if not marching:
+            return
+        take_step(batch.stepper, done, x.size)
+        for j in range(len(x) if problem.bounded else 0):
+            _confine(x[j], problem.lower[j], problem.upper[j])
+
+
+@vectorised
+def _any_alarm(batch: Batch, at_start: bool) -> bool:
+    """Fill in `squares`, with NaN where a value is not finite, and compare them with `alarms`."""
+    squares, alarms, f, run = batch.squares, batch.alarms, batch.f, batch.run
+    for lane in range(len(f)):
+        squares[lane] = f[lane] - f[lane]
+    for j in range(len(batch.x) if run.gtol else 0):
+        x, g = batch.x[j], batch.g[j]
+        low = run.problem.lower[j] if run.problem.bounded else -math.inf
+        high = run.problem.upper[j] if run.problem.bounded else math.inf
+        for lane in range(len(f)):
+            held = ((x[lane] <= low) & (g[lane] > 0)) | ((x[lane] >= high) & (g[lane] < 0))
+            squares[lane] += 0.0 if held else g[lane] * g[lane]
+    for lane in range(len(f) if at_start else 0):
+        if alarms[lane] == 0:
+            alarms[lane] = run.gtol**2 if run.gtol >= 0 else FIRST_LOOK**2 * squares[lane]
+            alarms[lane] = alarms[lane] if alarms[lane] < math.inf else 0.0
+    calm = math.inf if run.gtol == 0 else 0.0
+    count = 0
+    for lane in range(len(f)):
+        quiet = (squares[lane] + calm > alarms[lane]) & (squares[lane] < math.inf)
+        count += (alarms[lane] >= 0) & (not quiet)
+    return count > 0
+
+
+@vectorised
+def _confine(x: Vector, low: float, high: float) -> None:
+    for lane in range(len(x)):
+        x[lane] = low if x[lane] < low else high if x[lane] > high else x[lane]
+
+
+@compiled
+def _finish(batch: Batch, row: int, lane: int, done: int) -> bool:
+    """Let the driver go on from a lane, or from the very start if `lane` is negative.
+
+    Return whether it went astray.
+    """
+    run, ends, width = batch.run, batch.ends, len(batch.f)
+    state = run.stepper.state
+    assign(run.problem.origin, 1.0, ends.starts[row])
+    for j in range(len(run.here.x)):
+        run.here.x[j] = ends.starts[row, j] if lane < 0 else batch.x[j, lane]
+    for k in range(len(state)):
+        state[k] = 0.0 if lane < 0 else batch.stepper.state[k * width + lane]
+    run.nit, run.alarm = (0, 0.0) if lane < 0 else (done, math.sqrt(batch.alarms[lane]))
+    ends.nfev[row] = run.nit - run.problem.nfev
+    if call(batch.drive, run, 0):
+        raise Halt
+    astray = endings.went_astray(run.ending)
+    point = run.best if astray else run.here
+    assign(ends.x[row], 1.0, point.x)
+    assign(ends.bottom[row], 1.0, run.bottom.x)
+    ends.fun[row], ends.ending[row], ends.nit[row] = point.f, run.ending, run.nit
+    ends.nfev[row] += run.problem.nfev
+    return astray

@@ -1,0 +1,116 @@
+"""How far to go along a direction. Under bounds, the line bends along the walls that it meets."""
+
+import math
+
+from thalweg.native.kernels import compiled
+from thalweg.native.structs import Vector, struct
+from thalweg.native.vectors import dot, in_units, largest
+from thalweg.solve.problem import (
+    RESOLUTION,
+    Point,
+    Problem,
+    blocked,
+    evaluate_along,
+    ran_away,
+    rise,
+    tangent,
+)
+
+FOUND, FAILED, BOTTOMLESS = range(3)
+
+_ARMIJO = 1e-4
+_TRIES = 200
+
+
+@struct
+class Line:
+    """One search serves for all three kinds, by the slopes that it accepts.
+
+    A step must fall enough, and leave a slope between `-steep` and `+overshot` times the first
+    one. Backtracking accepts any, the strong Wolfe conditions a fraction, an exact search none.
+    """
+
+    way: Vector
+    trial: Point
+    steep: float = 0.0
+    overshot: float = 0.0
+    rise: float = 0.0  # of the point found
+    kinked: bool = False  # it failed at once against a rising slope, which `trial` is on
+
+
+@compiled
+def slope_along(problem: Problem, point: Point, way: Vector) -> float:
+    if not problem.bounded:
+        return dot(point.g, way)
+    total = 0.0
+    for j in range(len(way)):
+        if way[j] != 0 and not blocked(problem, point.x, j, way[j]):
+            total += point.g[j] * way[j]
+    return total
+
+
+@compiled
+def search(problem: Problem, line: Line, here: Point, t: float) -> int:
+    """Look along `line.way`, first at the multiple `t`. What is found is left in `line.trial`."""
+    trial, first = line.trial, slope_along(problem, here, line.way)
+    line.kinked = False
+    if not first < 0:
+        return FAILED
+    low, low_rise, low_slope = 0.0, 0.0, first
+    high, high_rise, high_slope = math.inf, math.nan, math.nan
+    best, best_rise, width = 0.0, 0.0, math.inf
+    for tries in range(_TRIES):
+        finite = evaluate_along(problem, trial, here, t, line.way)
+        if trial.f < here.f and ran_away(problem, trial):
+            return BOTTOMLESS
+        line.rise = rise(problem, here, trial) if finite else math.nan
+        slope = slope_along(problem, trial, line.way)
+        enough = line.rise <= _ARMIJO * min(tangent(here, here, trial), 0.0)
+        if enough and line.rise < 0 and line.steep * first <= slope <= -line.overshot * first:
+            return FOUND
+        if enough and line.rise < best_rise:
+            best, best_rise = t, line.rise
+        if enough and slope < 0 and line.rise <= low_rise * (1 - 1e-6):
+            low, low_rise, low_slope = t, line.rise, slope
+        else:
+            high, high_rise, high_slope = t, line.rise, slope
+        if high == math.inf:
+            t *= _extension(first, slope, tries, t * largest(line.way) / (1 + largest(here.x)))
+            continue
+        span = high - low
+        if span <= 1e-13 * high or span * in_units(line.way, problem.size) < RESOLUTION / 1e3:
+            break
+        share = _interpolation(low_slope * span, high_rise - low_rise, high_slope * span)
+        t = low + span * (share if span < 0.7 * width or low == 0 else 0.5)
+        width = span
+    if best == 0:
+        line.kinked = high_slope > 0 and evaluate_along(problem, trial, here, high, line.way)
+        return FAILED
+    evaluate_along(problem, trial, here, best, line.way)
+    line.rise = best_rise
+    return FOUND
+
+
+@compiled
+def _extension(first: float, slope: float, tries: int, share: float) -> float:
+    """The factor to where the slope would vanish. `share` is the step as a fraction of x.
+
+    Steps about as long as x grow slowly, so as not to leap over the nearest valley.
+    """
+    limit = 100.0 if tries >= 4 and not 1e-5 < share < 1e4 else 8.0 if slope > first else 3.0
+    return min(max(first / (first - slope), 1.1), limit) if slope > first else limit
+
+
+@compiled
+def _interpolation(start: float, climb: float, end: float) -> float:
+    """Where on [0, 1] the cubic with these end slopes and this climb has its minimum."""
+    if not math.isfinite(climb + end):
+        return 0.3
+    parabola = start / (2 * (start - climb))
+    if parabola < 1e-3:  # far past: a cubic would be all wall
+        return max(parabola, 0.02) if end > 2.1 * climb else max(parabola, 1e-6)
+    if end > 0 and abs(2 * climb - start - end) < 1e-3 * (end - start):
+        return min(max(start / (start - end), 1e-9), 1 - 1e-9)  # the slopes alone are more exact
+    a, b = (start + end - 2 * climb) / -start, (3 * climb - 2 * start - end) / -start
+    cubic = 1 / (b + math.sqrt(b * b + 3 * a))
+    return min(max(cubic, 0.02), 0.98) if cubic > 0 else 0.5

@@ -1,0 +1,86 @@
+"""The methods that `minimize` can run, and their names."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from thalweg import checks
+from thalweg.errors import InputError
+from thalweg.optimizers.rule import Rule
+from thalweg.rules import RULES
+from thalweg.solve import directions
+
+_LONG_MEMORY = 20_000  # variables, beyond which past steps no longer fit the cache
+_MOST_BFGS = 5_000
+
+_DIRECTIONS = {
+    "steepest": directions.STEEPEST,
+    "cg": directions.CG,
+    "lbfgs": directions.LBFGS,
+    "bfgs": directions.BFGS,
+}
+SEVEN = ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam")
+NAMES = ("auto", *_DIRECTIONS, *SEVEN)
+
+
+@dataclass(frozen=True)
+class LineSearch:
+    """A direction and a way of stepping along it, to pass as `method`.
+
+    `direction` is "steepest", "cg", "lbfgs" or "bfgs". `step` is "wolfe" (the strong Wolfe
+    conditions), "backtracking" or "exact". `memory` is the number of steps that L-BFGS remembers.
+
+    >>> from thalweg import minimize
+    >>> minimize("x^2 + 5y^2", [5, 1], LineSearch("cg", step="exact"), gtol=1e-8).nit
+    2
+    """
+
+    direction: str = "lbfgs"
+    step: str = "wolfe"
+    memory: int = 10
+
+    def __post_init__(self) -> None:
+        checks.choice("direction", self.direction, _DIRECTIONS)
+        checks.choice("step", self.step, ("wolfe", "backtracking", "exact"))
+        if checks.count("memory", self.memory, at_least=1) != 10 and self.direction != "lbfgs":
+            raise InputError(f"memory is a setting of lbfgs, not of {self.direction}")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method as the driver needs it."""
+
+    name: str
+    rule: Rule | None = None
+    finds_rate: bool = False
+    direction: int = directions.LBFGS
+    steep: float = 0.9
+    overshot: float = math.inf
+    memory: int = 10
+    escapes: bool = False
+
+    @property
+    def rate(self) -> float | None:
+        return None if self.rule is None or callable(self.rule.lr) else self.rule.lr
+
+
+def read_method(given: Any, variables: int) -> Method:
+    if isinstance(given, Rule):
+        return Method(type(given).__name__.lower(), given)
+    if isinstance(given, type) and issubclass(given, Rule):
+        raise InputError(f"pass {given.__name__}() with its brackets, or a method's name")
+    if not isinstance(given, LineSearch):
+        name = checks.choice("method", given.lower() if isinstance(given, str) else given, NAMES)
+        if name in SEVEN:
+            return Method(name, RULES[name](), finds_rate=True)
+        if name == "auto":
+            best = directions.BFGS if variables <= directions.FEW else directions.LBFGS
+            memory = 10 if variables <= _LONG_MEMORY else 5
+            return Method(name, direction=best, memory=memory, escapes=True)
+        given = LineSearch(name, "exact" if name == "steepest" else "wolfe")
+    if given.direction == "bfgs" and variables > _MOST_BFGS:
+        raise InputError(f"bfgs takes at most {_MOST_BFGS:,} variables; use lbfgs")
+    wolfe = 0.9 if given.direction.endswith("bfgs") else 0.1
+    slope = {"wolfe": wolfe, "backtracking": math.inf, "exact": 1e-10}[given.step]
+    direction = _DIRECTIONS[given.direction]
+    return Method(given.direction, None, False, direction, slope, slope, int(given.memory))

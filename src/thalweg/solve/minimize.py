@@ -1,0 +1,180 @@
+"""`minimize` and `maximize`."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.display import figure, point_text
+from thalweg.errors import ConvergenceWarning, InputError
+from thalweg.progress import progress_bar
+from thalweg.solve import endings
+from thalweg.solve.conclusion import conclude
+from thalweg.solve.methods import Method, read_method
+from thalweg.solve.objective import Task, read_task
+from thalweg.solve.rate_trial import with_rate
+from thalweg.solve.result import Result
+from thalweg.solve.run import Run
+from thalweg.solve.runner import Limits, Runner
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """What a callback gets if its parameter is named `intermediate_result`."""
+
+    x: Any
+    fun: float
+    jac: Any
+    nit: int
+
+
+def minimize(
+    objective: Any,
+    x0: Any,
+    method: Any = "auto",
+    *,
+    jac: Any = None,
+    args: Any = (),
+    bounds: Any = None,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    record: bool = False,
+    callback: Callable[..., Any] | None = None,
+    progress: bool = False,
+    **unknown: Any,
+) -> Result:
+    """Go downhill from `x0`, and say truthfully where that led.
+
+    objective: text, a `Formula`, a SymPy expression, or a function of an array or a dict of arrays.
+    method: "auto", "lbfgs", "bfgs", "cg", "steepest", a `LineSearch`, a rule's name (its rate is
+        then found by trial), or a rule such as `Adam(lr=0.01)`, which runs exactly as given.
+    jac: a function's gradient, True if it returns `(value, gradient)`, or None for differences.
+    bounds: `{"x": (0, None)}`, or a `(low, high)` pair for each variable.
+    gtol: None needs no scale; a number stops at `norm(gradient) <= gtol`; 0 takes `maxiter` steps.
+    record: keep `path` and `values`.
+    callback: called with x after each step; it ends the run by returning True or by raising
+        `StopIteration`.
+
+    >>> result = minimize("(1 - x)^2 + 100(y - x^2)^2", {"x": -1.2, "y": 1})
+    >>> result.status, round(result.x["x"], 8)
+    ('converged', 1.0)
+    """
+    checks.no_others(unknown, minimize)
+    task = read_task(objective, x0, jac=jac, args=args, bounds=bounds)
+    return _solve_and_warn(task, method, Limits.read(gtol, maxiter), record, callback, progress)
+
+
+def maximize(
+    objective: Any,
+    x0: Any,
+    method: Any = "auto",
+    *,
+    jac: Any = None,
+    args: Any = (),
+    bounds: Any = None,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    record: bool = False,
+    callback: Callable[..., Any] | None = None,
+    progress: bool = False,
+    **unknown: Any,
+) -> Result:
+    """Like `minimize`, but uphill. `fun` is the maximum.
+
+    >>> round(maximize("x*exp(-x)", [3]).fun, 6)
+    0.367879
+    """
+    checks.no_others(unknown, maximize)
+    task = read_task(objective, x0, jac=jac, args=args, bounds=bounds, maximize=True)
+    return _solve_and_warn(task, method, Limits.read(gtol, maxiter), record, callback, progress)
+
+
+def _solve_and_warn(
+    task: Task, method: Any, limits: Limits, record: Any, callback: Any, progress: Any
+) -> Result:
+    result = solve(
+        task,
+        read_method(method, len(task.start.x)),
+        limits,
+        record=checks.flag("record", record),
+        on_step=None if callback is None else _step_hook(task, callback),
+        progress=checks.flag("progress", progress),
+    )
+    if not result.success and limits.gtol != 0:
+        warnings.warn(result.message, ConvergenceWarning, stacklevel=3)
+    return result
+
+
+def solve(
+    task: Task,
+    method: Method,
+    limits: Limits,
+    *,
+    record: bool = False,
+    on_step: Callable[[Run], bool] | None = None,
+    progress: bool = False,
+) -> Result:
+    """One run on checked input. Ctrl-C is raised with the run so far as its `result`."""
+    interrupt: BaseException | None = None
+    spent = 0
+    try:
+        method, spent = with_rate(task, method, limits.maxiter)
+    except KeyboardInterrupt as during_trial:
+        interrupt, limits = during_trial, Limits(0.0, 0)
+    with Runner(task, method, limits, record=record) as runner:
+        runner.on_step = on_step
+        run = _go_with_bar(runner) if progress else runner.go()
+    if run.ending == endings.BAD_START and task.objective.formula:
+        raise InputError(_undefined_start(task, run))
+    if interrupt := interrupt or runner.error:
+        run.ending = endings.INTERRUPTED
+        interrupt.result = conclude(task, method, run, spent)  # type: ignore[attr-defined]
+        raise interrupt
+    return conclude(task, method, run, spent)
+
+
+def _go_with_bar(runner: Runner) -> Run:
+    sign = -1.0 if runner.task.maximize else 1.0
+    with progress_bar(runner.run.maxiter if runner.run.gtol == 0 else None) as advance:
+
+        def show(run: Run) -> None:
+            advance(run.nit, f"step {run.nit:,}, f = {figure(sign * run.here.f)}")
+
+        runner.on_poll = show
+        show(run := runner.go())
+    return run
+
+
+def _undefined_start(task: Task, run: Run) -> str:
+    what = "slope" if np.isfinite(run.here.f) else "value"
+    at = point_text(task.start.x, task.start.layout.name)
+    return f"the formula has no finite {what} at the start ({at}); start inside its domain"
+
+
+def _step_hook(task: Task, callback: Any) -> Callable[[Run], bool]:
+    if not callable(callback):
+        raise InputError(f"callback must be a function, not {type(callback).__name__}")
+    try:
+        wants_all = list(inspect.signature(callback).parameters) == ["intermediate_result"]
+    except ValueError:  # some built-in functions have no signature
+        wants_all = False
+    build, sign = task.start.layout.build, -1.0 if task.maximize else 1.0
+
+    def on_step(run: Run) -> bool:
+        here = run.here
+        x = build(here.x.copy())
+        try:
+            if wants_all:
+                iterate = Iterate(x, sign * here.f, build(sign * here.g), run.nit)
+                answer = callback(intermediate_result=iterate)
+            else:
+                answer = callback(x)
+        except StopIteration:
+            return True
+        return answer is True or answer is np.True_
+
+    return on_step

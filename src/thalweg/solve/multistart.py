@@ -1,0 +1,129 @@
+"""One problem from many starts, for surfaces with several valleys."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.errors import ConvergenceWarning, InputError
+from thalweg.native.structs import Matrix
+from thalweg.solve.batches import run_starts
+from thalweg.solve.methods import read_method
+from thalweg.solve.objective import Task, as_formula, read_task
+from thalweg.solve.rate_trial import with_rate
+from thalweg.solve.runner import Limits
+from thalweg.solve.runs import Runs, collect
+
+MAX_NUMBERS = 200_000_000  # starts times variables
+_TRIAL_STARTS = 5
+
+
+def multistart(
+    objective: Any,
+    starts: Any,
+    method: Any = "auto",
+    *,
+    bounds: Any = None,
+    seed: int = 0,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    jac: Any = None,
+    args: Any = (),
+    maximize: bool = False,
+    **unknown: Any,
+) -> Runs:
+    """Minimise from every row of `starts`, or from that many points drawn inside `bounds`.
+
+    A formula's starts run in threads, and under a rule also in SIMD lanes. One seed gives one
+    result on any number of threads. The other arguments are those of `minimize`.
+
+    >>> runs = multistart("(x^2 - 1)^2 + x/4", 100, bounds={"x": (-2, 2)})
+    >>> [round(float(minimum.x[0]), 2) for minimum in runs.minima]
+    [-1.03, 0.97]
+    """
+    checks.no_others(unknown, multistart)
+    limits, seed = Limits.read(gtol, maxiter), checks.count("seed", seed)
+    formula = as_formula(objective, bounds)
+    drawn = np.ndim(starts) == 0 if not isinstance(starts, list | tuple) else False
+    if drawn:
+        count = checks.count("starts", starts, at_least=1)
+        if bounds is None or (formula is None and isinstance(bounds, Mapping)):
+            raise InputError("to draw starts, give bounds: a (low, high) pair for each variable")
+        x0 = np.zeros(len(formula.variables) if formula else len(getattr(bounds, "lb", bounds)))
+    else:
+        points = _table(starts, one_variable=formula is not None and len(formula.variables) == 1)
+        x0 = points[0]
+    options = {
+        "jac": jac,
+        "args": args,
+        "bounds": bounds,
+        "maximize": checks.flag("maximize", maximize),
+    }
+    task = read_task(formula or objective, x0, **options)
+    if drawn:
+        points = draw(task, count, seed)
+    runs = solve_all(task, points, method, limits)
+    if not runs.best.success and limits.gtol != 0:
+        warnings.warn(f"No start converged. {runs.best.message}", ConvergenceWarning, stacklevel=2)
+    return runs
+
+
+def solve_all(task: Task, points: Matrix, given: Any, limits: Limits) -> Runs:
+    points = np.array(np.clip(points, *task.start.box) if task.start.box else points, order="C")
+    method = read_method(given, points.shape[1])
+    if method.finds_rate:  # one rate for all: the median of a few starts' own
+        sample = points[:: max(1, len(points) // _TRIAL_STARTS)][:_TRIAL_STARTS]
+        tried = [with_rate(task.starting_at(x), method, limits.maxiter)[0] for x in sample]
+        method = sorted(tried, key=lambda m: m.rate or 0)[(len(tried) - 1) // 2]
+    task = task.starting_at(points[0])
+    return collect(task, method, run_starts(task, method, limits, points))
+
+
+def draw(task: Task, count: int, seed: int) -> Matrix:
+    """Starts inside the task's bounds."""
+    lower, upper = task.start.box or (np.full(1, -np.inf), np.full(1, np.inf))
+    if not np.isfinite(width := upper - lower).all():
+        name = task.start.layout.name(int(np.argmin(np.isfinite(width))))
+        raise InputError(f"to draw starts, {name} needs a low and a high bound; or give the starts")
+    points: Matrix = lower + width * _hypercube(count, len(lower), seed)
+    return points
+
+
+def scatter(task: Task, count: int, *, keep_start: bool = False) -> Matrix:
+    """Starts all over the bounds, and where there are none, up to 10 from the task's own start."""
+    x0 = task.start.x
+    lower, upper = task.start.box or (np.full_like(x0, -np.inf), np.full_like(x0, np.inf))
+    shares = _hypercube(count, len(x0), seed=0)
+    points: Matrix = x0 + np.sinh(6 * shares - 3)  # most of them close by
+    points = np.where(
+        points < lower, 2 * lower - points, np.where(points > upper, 2 * upper - points, points)
+    )
+    boxed = np.isfinite(lower) & np.isfinite(upper)
+    points[:, boxed] = lower[boxed] + (upper[boxed] - lower[boxed]) * shares[:, boxed]
+    points[0] = x0 if keep_start else points[0]
+    return points
+
+
+def _hypercube(count: int, variables: int, seed: int) -> Matrix:
+    """Points in the unit cube that cover each variable's range evenly."""
+    if count * variables > MAX_NUMBERS:
+        raise InputError(f"starts times variables must be at most {MAX_NUMBERS:,}")
+    random = np.random.default_rng(seed)
+    strata = random.permuted(np.tile(np.arange(count), (variables, 1)), axis=1).T
+    return np.asarray((strata + random.random(strata.shape)) / count)
+
+
+def _table(starts: Any, *, one_variable: bool) -> Matrix:
+    points = checks.real_array("starts", starts)
+    points = points[:, None] if one_variable and points.ndim == 1 else points
+    if points.ndim != 2 or not points.size:
+        raise InputError(
+            f"starts must be a count, or have a row for each start; its shape is {points.shape}"
+        )
+    if not np.isfinite(points).all():
+        raise InputError(
+            f"starts must be finite, but row {np.argmin(np.isfinite(points).all(1))} is not"
+        )
+    return points

@@ -1,0 +1,130 @@
+"""What `multistart` returns, and how its ends are merged into distinct minima."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.display import Displayed, Sheet, figure, point_text
+from thalweg.native.structs import Integers, Matrix, Vector
+from thalweg.solve import endings
+from thalweg.solve.lanes import Ends
+from thalweg.solve.messages import message_for, status_of
+from thalweg.solve.methods import Method
+from thalweg.solve.objective import Task
+from thalweg.solve.result import Result
+from thalweg.status import Status
+
+_SAME = 1e-4  # of a variable's range: minima closer than this in every variable are one
+_LISTED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    x: Vector
+    fun: float
+    count: int
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Runs(Displayed):
+    """A row for each start. `basin` is the index in `minima` of where it ended, or -1."""
+
+    starts: Matrix
+    x: Matrix
+    fun: Vector
+    status: NDArray[np.object_]
+    success: NDArray[np.bool_]
+    nit: Integers
+    basin: Integers
+    best: Result
+    minima: list[Minimum] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.fun)
+
+    def sheet(self) -> Sheet:
+        task = self.best.task
+        name = task.start.layout.name if task else "x[{}]".format
+        noun = ("maximum", "maxima") if task and task.maximize else ("minimum", "minima")
+        found = len(self.minima)
+        title = f"{len(self):,} starts found {found:,} {noun[found != 1]}."
+        rows = [
+            (figure(m.fun), f"{m.count:,}", point_text(m.x, name)) for m in self.minima[:_LISTED]
+        ]
+        notes = [f"{found - _LISTED:,} more are not listed."] * (found > _LISTED)
+        if others := Counter(self.status[~self.success].tolist()):
+            ended = ", ".join(f"{count:,} {status}" for status, count in others.most_common())
+            notes.append(f"Did not converge: {ended}.")
+        if not found:
+            notes.append(
+                f"The best ended at {point_text(self.best.flat, name)}. {self.best.message}"
+            )
+        return Sheet(title, ("value", "starts", "at") if rows else (), rows, notes)
+
+
+def collect(task: Task, method: Method, ends: Ends) -> Runs:
+    statuses = np.array(
+        [status_of(e) if e else None for e in range(endings.INTERRUPTED + 1)], object
+    )
+    success = (statuses == Status.CONVERGED)[ends.ending]
+    sign = -1.0 if task.maximize else 1.0
+    rows = np.flatnonzero(success)
+    rows = rows[np.argsort(ends.fun[rows], kind="stable")]
+    spread = np.ptp(ends.starts, axis=0)
+    labels = _clusters(ends.bottom[rows], np.where(spread > 0, spread, np.inf))
+    _, lowest, counts = np.unique(labels, return_index=True, return_counts=True)
+    order = np.argsort(lowest)
+    basin = np.full(len(success), -1, np.int64)
+    basin[rows] = np.argsort(order)[labels]
+    fun = sign * ends.fun + 0.0
+    minima = [
+        Minimum(ends.x[row], float(fun[row]), count)
+        for row, count in zip(rows[lowest[order]].tolist(), counts[order].tolist(), strict=True)
+    ]
+    best = int(
+        rows[0] if len(rows) else np.argmin(np.nan_to_num(ends.fun, nan=np.inf, posinf=np.inf))
+    )
+    result = _result(task.starting_at(ends.starts[best]), method, ends, best)
+    return Runs(
+        ends.starts, ends.x, fun, statuses[ends.ending], success, ends.nit, basin, result, minima
+    )
+
+
+def _clusters(points: Matrix, spread: Vector) -> Integers:
+    """Labels from 0 up. Groups are split at gaps, one variable at a time, until none has any."""
+    labels = np.zeros(len(points), np.int64)
+    groups = -1
+    while len(points) and groups != (groups := int(labels.max())):
+        for column, widest in zip(points.T, spread, strict=True):
+            order = np.lexsort((column, labels))
+            values = column[order]
+            allowed = _SAME * np.minimum(widest, np.maximum(np.abs(values[1:]), 1))
+            apart = (np.diff(values) > allowed) | (np.diff(labels[order]) != 0)
+            labels[order] = np.concatenate([[0], np.cumsum(apart)])
+    return labels
+
+
+def _result(task: Task, method: Method, ends: Ends, row: int) -> Result:
+    x, ending = ends.x[row].copy(), int(ends.ending[row])
+    g = np.empty_like(x)
+    fun = task.objective.evaluate(x, g)
+    message = message_for(ending, task, method)
+    beyond = np.count_nonzero(ends.fun < ends.fun[row])
+    if beyond:
+        message += f" Of the starts that did not converge, {beyond:,} passed this value."
+    return Result(
+        x=task.start.layout.build(x),
+        fun=fun,
+        jac=task.start.layout.build(g),
+        success=status_of(ending) is Status.CONVERGED,
+        status=status_of(ending),
+        message=message,
+        nit=int(ends.nit[row]),
+        nfev=int(ends.nfev[row]),
+        method=method.name,
+        lr=method.rate,
+        flat=x,
+        task=task,
+    )
