@@ -1,0 +1,40 @@
+"""The `thalweg` command. Each command's file parses, calls and prints, and imports lazily."""
+
+import sys
+
+import typer
+
+from thalweg import __version__
+from thalweg.cli import compare, gradient, minimize
+from thalweg.cli.output import announce_compiling, guarded
+
+app = typer.Typer(
+    help="Gradient-based optimisation: type a formula or bring a data file, and get the minimum.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (minimize.minimize, minimize.maximize, gradient.gradient, compare.compare):
+    # A formula may begin with a minus sign, and must not then be taken for an option.
+    app.command(context_settings={"ignore_unknown_options": True})(guarded(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"thalweg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Show the version."
+    ),
+) -> None:
+    announce_compiling()
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="thalweg")

@@ -1,0 +1,46 @@
+"""`thalweg compare`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from thalweg.cli import options
+from thalweg.cli.output import finish, result_fields
+
+
+def compare(
+    text: options.FormulaText,
+    start: Annotated[list[str], Option(metavar="x=-1.2,y=1", help="Where all of them start.")],
+    methods: Annotated[
+        str | None,
+        Option(metavar="gd,adam:0.01", help="Which to race, each with its rate if you choose it."),
+    ] = None,
+    bounds: options.Bounds = None,
+    gtol: options.Gtol = None,
+    maxiter: Annotated[int, Option(help="The steps that each may take.")] = 1000,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Race the seven rules on a formula, each with the same trial to find its rate."""
+    plot = options.picture(plot)
+    x0, box = options.point("--start", start), options.limits(bounds)
+    formula = options.formula(text, x0, box)
+    entrants = None
+    if methods is not None:
+        split = [entry.strip().partition(":") for entry in methods.split(",")]
+        entrants = [
+            options.method(n, options.number("--methods", lr) if lr else None) for n, _, lr in split
+        ]
+
+    from thalweg.solve import compare as racing
+
+    race = racing.compare(formula, x0, entrants, bounds=box, gtol=gtol, maxiter=maxiter)
+    if plot:
+        from thalweg.plot.files import save
+
+        save(race, plot)
+    finish(
+        race,
+        lambda: {name: result_fields(r, formula.variables) for name, r in race.items()},
+        as_json=as_json,
+    )

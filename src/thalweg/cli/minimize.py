@@ -1,0 +1,104 @@
+"""`thalweg minimize` and `thalweg maximize`."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from thalweg import checks
+from thalweg.cli import options
+from thalweg.cli.output import finish, result_fields
+
+if TYPE_CHECKING:
+    from thalweg.solve.runs import Runs
+
+_STARTS = 48
+
+
+def _command(name: str) -> Callable[..., None]:
+    def command(
+        text: options.FormulaText,
+        start: options.Start = None,
+        method: options.MethodName = "auto",
+        lr: options.Rate = None,
+        bounds: options.Bounds = None,
+        starts: Annotated[int | None, Option(help="Search from this many points.")] = None,
+        gtol: options.Gtol = None,
+        maxiter: Annotated[int | None, Option(help="The most steps to take.")] = None,
+        plot: options.Plot = None,
+        as_json: options.Json = False,
+    ) -> None:
+        plot = options.picture(plot)
+        x0, box = options.point("--start", start), options.limits(bounds)
+        formula, chosen = options.formula(text, x0, box), options.method(method, lr)
+
+        from thalweg.solve.methods import read_method
+        from thalweg.solve.minimize import solve
+        from thalweg.solve.objective import read_task
+        from thalweg.solve.runner import Limits
+
+        limits, names = Limits.read(gtol, maxiter), formula.variables
+        task = read_task(
+            formula, x0 or dict.fromkeys(names, 0.0), bounds=box, maximize=name == "maximize"
+        )
+        shown: Any
+        extra: dict[str, Any]
+        if x0 and starts is None:
+            slow = sys.stderr.isatty() and limits.maxiter > 1_000_000
+            shown = best = solve(
+                task, read_method(chosen, len(names)), limits, record=bool(plot), progress=slow
+            )
+            report, extra = str(best), {}
+        else:
+            from thalweg.solve.multistart import scatter, solve_all
+
+            count = _STARTS if starts is None else checks.count("--starts", starts, at_least=1)
+            shown = solve_all(task, scatter(task, count, keep_start=bool(x0)), chosen, limits)
+            best, (report, extra) = (
+                shown.best,
+                _search_report(shown, names, told=starts is not None),
+            )
+        if plot:
+            from thalweg.plot.files import save
+
+            if shown is not best and plot.suffix.lower() in (".gif", ".html"):  # these need a path
+                shown = solve(
+                    best.task or task, read_method(chosen, len(names)), limits, record=True
+                )
+            save(shown, plot)
+        finish(
+            report,
+            lambda: result_fields(best, names) | extra,
+            as_json=as_json,
+            success=best.success,
+        )
+
+    command.__name__ = name
+    command.__doc__ = (
+        f"Find a {name[:3]}imum of a formula. Without --start, search from several points."
+    )
+    return command
+
+
+def _search_report(
+    runs: "Runs", names: tuple[str, ...], *, told: bool
+) -> tuple[str, dict[str, Any]]:
+    lead = (
+        ""
+        if told
+        else f"No --start was given, so this searched from {len(runs)} starting points.\n"
+    )
+    minima = [
+        {"x": dict(zip(names, m.x, strict=True)), "fun": m.fun, "count": m.count}
+        for m in runs.minima
+    ]
+    fields = {
+        "message": lead.replace("\n", " ") + runs.best.message,
+        "starts": len(runs),
+        "minima": minima,
+    }
+    return f"{lead}{runs.best}\n{runs}", fields
+
+
+minimize, maximize = _command("minimize"), _command("maximize")

@@ -1,0 +1,108 @@
+"""Options that several commands share, and how their text is read."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from thalweg import checks
+from thalweg.errors import InputError
+
+if TYPE_CHECKING:
+    from thalweg.formula.formula import Formula
+
+FormulaText = Annotated[
+    str, Argument(metavar="FORMULA", help='Such as "(1 - x)^2 + 100(y - x^2)^2".')
+]
+Start = Annotated[list[str] | None, Option(metavar="x=-1.2,y=1", help="Where to start.")]
+Bounds = Annotated[
+    list[str] | None,
+    Option(metavar="x=0:1", help="Limits of variables; leave a side empty for none."),
+]
+MethodName = Annotated[
+    str,
+    Option(
+        help="auto, lbfgs, bfgs, cg, steepest, or a rule: gd, momentum, nesterov, adagrad,"
+        " rmsprop, adadelta, adam."
+    ),
+]
+Rate = Annotated[
+    float | None, Option(help="A rule's learning rate. Without it, one is found by trial.")
+]
+Gtol = Annotated[
+    float | None, Option(help="Stop at this norm of the gradient; 0 takes exactly --maxiter steps.")
+]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw a picture: png, svg, pdf, gif or html.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    """The `name=text` items of an option that may be repeated, or hold several between commas."""
+    found: dict[str, str] = {}
+    for item in ",".join(given).split(",") if given else ():
+        name, sign, text = (part.strip() for part in item.rpartition("="))
+        if not (name and sign):
+            raise InputError(
+                f"{option} takes name=value items, like x=1.5,y=2; {item!r} is not one"
+            )
+        if (name := name.strip("`")) in found:
+            raise InputError(f"{option} gives {name} twice")
+        found[name] = text
+    return found
+
+
+def number(option: str, text: str) -> float:
+    """A number, or a formula without variables such as `pi/2`."""
+    try:
+        return float(text)
+    except ValueError:
+        from thalweg.formula.parser import parse
+
+        value = parse(text)[0].value if text else None
+    if value is None:
+        raise InputError(f"{option} needs a number, not {text!r}")
+    return value
+
+
+def point(option: str, given: list[str] | None) -> dict[str, float]:
+    return {name: number(option, text) for name, text in pairs(option, given).items()}
+
+
+def limits(given: list[str] | None) -> dict[str, tuple[float | None, ...]] | None:
+    found = {}
+    for name, text in pairs("--bounds", given).items():
+        if text.count(":") != 1:
+            raise InputError(f"--bounds takes low:high, like {name}=0:1 or {name}=0:, not {text!r}")
+        found[name] = tuple(
+            number("--bounds", side) if side.strip() else None for side in text.split(":")
+        )
+    return found or None
+
+
+def formula(text: str, *named: Any) -> "Formula":
+    from thalweg.formula.formula import Formula
+
+    if re.fullmatch(r"--[a-z][-\w]+(=.*)?", text):
+        raise InputError(f"there is no option {text}; see --help")
+    return Formula.knowing(text, [name for names in named for name in names or ()])
+
+
+def method(name: str, lr: float | None) -> Any:
+    """A method's name, or the rule itself if the rate is given."""
+    if lr is None:
+        return name
+    from thalweg.rules import RULES
+
+    return RULES[checks.choice("with a rate, the method", name.lower(), RULES)](lr=lr)
+
+
+def picture(path: Path | None, kinds: tuple[str, ...] | None = None) -> Path | None:
+    """Refuse a picture that could not be written, before the work for it is done."""
+    if path is None:
+        return None
+    from thalweg.plot.files import KINDS, checked
+
+    return checked(path, kinds or KINDS)

@@ -1,0 +1,49 @@
+"""What all Matplotlib pictures share: their axes, labels and legend."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from thalweg.display import printable
+from thalweg.plot.style import GROUND
+
+GROUND_MAP = LinearSegmentedColormap.from_list("ground", GROUND)
+
+
+def axes_or_new(ax: Axes | None, **options: Any) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=(8, 6.4), dpi=110, layout="constrained").add_subplot(**options)
+
+
+def literal(text: str) -> str:
+    """Users' text, which Matplotlib must not read as mathematics between dollar signs."""
+    return "\n".join(map(printable, text.split("\n"))).replace("$", r"\$")
+
+
+def label(ax: Axes, title: str, x: str, y: str) -> None:
+    ax.set_title(
+        literal(title), fontsize=11 if max(map(len, title.split("\n"))) < 50 else 9.5, pad=9
+    )
+    ax.set_xlabel(literal(x))
+    ax.set_ylabel(literal(y))
+
+
+def entries(ax: Axes) -> tuple[list[Any], list[str]]:
+    """What an Axes has for a legend. Matplotlib's own search drops labels that begin with `_`."""
+    named = [artist for artist in ax.get_children() if artist.get_gid() == "entry"]
+    return named, [str(artist.get_label()) for artist in named]
+
+
+def legend(ax: Axes) -> None:
+    """Below the axes, where it can cover no path."""
+    handles, labels = entries(ax)
+    if handles:
+        columns = max(1, min(5, 62 // (max(map(len, labels)) + 5)))
+        options = {"frameon": False, "fontsize": 9, "columnspacing": 1.4, "borderaxespad": 4.2}
+        ax.legend(
+            handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, **options
+        )

@@ -1,0 +1,129 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from PIL import Image
+from problems import BEALE, HIMMELBLAU, ROSENBROCK
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "x"), [(ROSENBROCK, "x=-1.2,y=1", (1, 1)), (BEALE, "x=1,y=1", (3, 0.5))]
+)
+@pytest.mark.parametrize("rate", [[], ["--lr", "0.01"]])
+def test_adam_solves_the_classics(thalweg_command, text, start, x, rate):
+    status, out, _ = thalweg_command(
+        "minimize", text, "--start", start, "--method", "adam", *rate, "--json"
+    )
+    result = strict(out)
+    assert (status, result["status"]) == (0, "converged")
+    assert (result["x"]["x"], result["x"]["y"]) == pytest.approx(x, abs=1e-5)
+
+
+def test_a_formula_may_begin_with_a_minus(thalweg_command):
+    status, out, _ = thalweg_command(
+        "maximize", "-x^2 + 2x", "--start", "x=-pi/2", "--bounds", "x=:0.5", "--json"
+    )
+    assert (status, strict(out)["fun"]) == (0, 0.75)
+
+
+def test_without_a_start_it_searches(thalweg_command):
+    status, out, _ = thalweg_command("minimize", HIMMELBLAU)
+    assert status == 0
+    assert "No --start" in out
+    assert "4 minima" in out
+    out = thalweg_command("minimize", "x*log(x)", "--starts", "30", "--json")[1]
+    assert strict(out)["x"]["x"] == pytest.approx(0.36787944)
+
+
+def test_failure_exits_with_1_and_strict_json(thalweg_command):
+    status, out, _ = thalweg_command(
+        "minimize", "sqrt(x)", "--start", "x=1", "--bounds", "x=0:", "--json"
+    )
+    assert (status, strict(out)["jac"]) == (0, {"x": None})
+    assert thalweg_command("minimize", "x", "--start", "x=0")[0] == 1
+    assert thalweg_command("compare", "x", "--start", "x=0", "--methods", "gd,adam:0.1")[0] == 0
+
+
+def test_gradient(thalweg_command):
+    text = "x^2 + 2x*y + 3 + cos(x + 2y)"
+    assert "d/dx = 2*x + 2*y - sin(x + 2*y)" in thalweg_command("gradient", text)[1]
+    assert strict(thalweg_command("gradient", text, "--at", "x=2,y=-1", "--json")[1])[
+        "gradient"
+    ] == {"x": 2, "y": 4}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["minimize", "1/2x"],
+        ["minimize", "3"],
+        ["minimize", "--verbose"],
+        ["minimize", "x^2", "--strat", "x=1"],
+        ["minimize", "x^2", "--start", "y=1"],
+        ["minimize", "x^2", "--start", "x=1,x=2"],
+        ["minimize", "x^2", "--start", "x=one"],
+        ["minimize", "x^2", "--lr", "0.1"],
+        ["minimize", "x^2", "--bounds", "x=1"],
+        ["minimize", "x^2", "--plot", "picture.bmp"],
+        ["minimize", "x^2", "--plot", "no/such/folder.png"],
+        ["gradient", "log(x)", "--at", "x=-1"],
+        ["compare", "x^2", "--start", "x=1", "--methods", "adan"],
+    ],
+)
+def test_bad_input_exits_with_2(thalweg_command, arguments):
+    status, out, err = thalweg_command(*arguments, "--json")
+    assert (status, out) == (2, "")
+    assert err
+
+
+@pytest.mark.parametrize("kind", ["png", "svg", "pdf", "gif", "html"])
+@pytest.mark.parametrize(
+    "command",
+    [["compare", "--start", "x=1,y=1", "--methods", "gd,adam"], ["minimize"], ["gradient"]],
+)
+def test_pictures_by_extension(thalweg_command, tmp_path, command, kind):
+    path = tmp_path / f"picture.{kind}"
+    status = thalweg_command(command[0], BEALE, *command[1:], "--plot", path)[0]
+    if (command[0], kind) == ("gradient", "gif"):
+        assert (status, path.exists()) == (2, False)
+    elif kind in ("png", "gif"):
+        with Image.open(path) as image:
+            assert image.width >= 800
+            assert kind == "png" or image.n_frames >= 20
+    else:
+        assert path.read_bytes().startswith(
+            {"svg": b"<?xml", "pdf": b"%PDF", "html": b"<!DOCTYPE"}[kind]
+        )
+
+
+@pytest.mark.parametrize("where", [["--start", "x=1"], ["--starts", "64"]])
+def test_ctrl_c_exits_with_130(where):
+    command = [
+        sys.executable,
+        "-m",
+        "thalweg",
+        "minimize",
+        "x^2",
+        *where,
+        "--method",
+        "gd",
+        "--lr",
+        "1e-9",
+        "--gtol",
+        "0",
+    ]
+    subprocess.run([*command, "--maxiter", "1"], capture_output=True, check=False)
+    process = subprocess.Popen(
+        [*command, "--maxiter", str(10**13)], stderr=subprocess.PIPE, text=True
+    )
+    time.sleep(2.5)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=20)[1]
+    assert process.returncode == 130
