@@ -88,7 +88,7 @@ def smoothing(n):
 
 
 def functions():
-    """SciPy stops at the first of its tolerances that brings it as close to the minimum as 1e-6."""
+    """SciPy runs until its gradient is as small as ours, or until it can get no farther."""
     table = Table("A NumPy objective with its gradient")
     for n in (100, 1_000_000):
         cases = {"Rosenbrock pairs": (rosenbrock_pairs, np.tile([-1.2, 1], n // 2))}
@@ -97,9 +97,8 @@ def functions():
             result = tw.minimize(function, x0, jac=True)
             assert result.success
             assert np.abs(result.jac).max() < 1e-4
-            for gtol in 10.0 ** np.arange(-5, -11, -1):
-                if np.abs(with_scipy(function, x0, ftol=0, gtol=gtol).x - result.x).max() < 1e-6:
-                    break
+            gtol = np.abs(result.jac).max()
+            assert np.abs(with_scipy(function, x0, ftol=0, gtol=gtol).x - result.x).max() < 1e-5
             rounds = 5 if n < 1000 else 1
             mine = seconds(lambda: tw.minimize(function, x0, jac=True), rounds=rounds)  # noqa: B023
             theirs = seconds(lambda: with_scipy(function, x0, ftol=0, gtol=gtol), rounds=rounds)  # noqa: B023

@@ -70,7 +70,8 @@ class Structure:
 
     def _check_sequence(self, tree: Any, name: str) -> None:
         here, wanted = spelt(name, self._path), len(self._keys)
-        if isinstance(tree, str) or not (isinstance(tree, Sequence) or getattr(tree, "shape", None)):
+        listlike = isinstance(tree, Sequence) or getattr(tree, "shape", None)
+        if isinstance(tree, str) or not listlike:
             raise InputError(f"{here} must be a list of {wanted}, not {type(tree).__name__}")
         if len(tree) != wanted:
             raise InputError(f"{here} must have {wanted} entries, not {len(tree)}")

@@ -24,6 +24,7 @@ class Compass:
     scratch: Vector
     kind: int = 0
     pairs: int = 0
+    settled: bool = False  # the diagonal keeps its shape, which random steps would only blur
 
 
 @compiled
@@ -34,7 +35,7 @@ def reset(compass: Compass, g: Vector, unit: Vector, length: float) -> None:
         steepest = max(steepest, abs(g[j] * unit[j]))
     for j in range(len(g)):
         compass.diagonal[j] = min(length * unit[j] / steepest * unit[j], 1e300)
-    compass.pairs = 0
+    compass.pairs, compass.settled = 0, False
 
 
 @compiled
@@ -75,7 +76,7 @@ def learn(compass: Compass, s: Vector, y: Vector) -> None:
     assign(compass.s[k], 1.0, s)
     assign(compass.y[k], 1.0, y)
     compass.sy[k] = sy
-    if compass.kind == LBFGS:
+    if compass.kind == LBFGS and not compass.settled:
         _learn_diagonal(diagonal, s, y, sy, ratio)
     else:
         assign(diagonal, ratio, diagonal)

@@ -13,7 +13,7 @@ from thalweg.solve.problem import (
     evaluate_along,
     ran_away,
     rise,
-    tangent,
+    tangents,
 )
 
 FOUND, FAILED, BOTTOMLESS = range(3)
@@ -65,7 +65,9 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> int:
             return BOTTOMLESS
         line.rise = rise(problem, here, trial) if finite else math.nan
         slope = slope_along(problem, trial, line.way)
-        enough = line.rise <= _ARMIJO * min(tangent(here, here, trial), 0.0)
+        enough = line.rise <= _ARMIJO * min(
+            (tangents(here, trial)[0] if problem.bounded else first * t), 0.0
+        )
         if enough and line.rise < 0 and line.steep * first <= slope <= -line.overshot * first:
             return FOUND
         if enough and line.rise < best_rise:

@@ -142,12 +142,14 @@ def separation(a: Point, b: Point, unit: Vector) -> float:
 
 
 @vectorised
-def tangent(at: Point, a: Point, b: Point) -> float:
-    """The change from a to b that the gradient at `at` predicts."""
-    total, g, x, y = 0.0, at.g, a.x, b.x
+def tangents(a: Point, b: Point) -> tuple[float, float]:
+    """The change from a to b that the gradient at a predicts, and the one at b."""
+    first = last = 0.0
+    x, y, g, h = a.x, b.x, a.g, b.g
     for j in range(len(x)):
-        total += g[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0
-    return total
+        first += g[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0
+        last += h[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0
+    return first, last
 
 
 @compiled
@@ -157,7 +159,7 @@ def rise(problem: Problem, a: Point, b: Point) -> float:
     Values say nothing when their difference is within rounding, as under a large offset, or is
     far more than the slopes between two close points can explain, as after cancellation.
     """
-    difference, first, last = b.f - a.f, tangent(a, a, b), tangent(b, a, b)
+    difference, (first, last) = b.f - a.f, tangents(a, b)
     if not math.isfinite(first + last):
         return difference
     if abs(difference) <= 8 * problem.rounding * abs(a.f) or (

@@ -18,7 +18,7 @@ from thalweg.solve.problem import (
     evaluate_along,
     rise,
     separation,
-    tangent,
+    tangents,
 )
 
 LOWER, BACK, LEVEL, HIGHER = range(-4, 0)  # what became of a scout
@@ -50,6 +50,7 @@ def roll(problem: Problem, descent: Descent, scouting: Scouting, home: Point, ba
     scout, unit = scouting.scout, scouting.unit
     descent.line.steep, descent.line.overshot = 0.9, math.inf
     lift = rise(problem, home, scout)
+    descent.compass.settled = True
     if not scouting.warm:
         descent.compass.kind = BFGS if len(descent.compass.inverse) else LBFGS
         reset(descent.compass, scout.pull, unit, max(distance(home, scout, unit), 0.1) / 2)
@@ -64,7 +65,7 @@ def roll(problem: Problem, descent: Descent, scouting: Scouting, home: Point, ba
         outcome = descents.step(problem, descent, scout)
         scouting.bottomless = outcome == BOTTOMLESS
         scouting.fall = math.inf if scouting.bottomless else -lift - descent.climbed
-        rests = rests + 1 if descent.length < RESOLUTION / KICK else 0
+        rests = rests + 1 if descent.length < RESOLUTION / KICK / len(unit) ** 0.25 else 0
         if outcome != FOUND or rests > (
             min(len(unit), FEW) + 1 if descent.compass.kind == BFGS else 2
         ):
@@ -99,19 +100,29 @@ def span(problem: Problem, x: Vector, j: int) -> float:
 
 
 @compiled
-def choose_units(problem: Problem, scouting: Scouting, home: Point) -> bool:
+def _size(problem: Problem, j: int) -> float:
+    """Many variables are placed only as finely as the largest of them needs."""
+    coarse = min(problem.reach[j], 1.0) if len(problem.size) > FEW else 0.0
+    return float(max(problem.size[j], coarse))
+
+
+@compiled
+def choose_units(problem: Problem, descent: Descent, scouting: Scouting, home: Point) -> bool:
     """Kick the scout so that every variable's part has a like, and measurable, effect on f.
 
     Return False if there is no room for that inside the domain.
     """
     x, kick, unit, scout = home.x, scouting.kick, scouting.unit, scouting.scout
+    share = KICK * math.sqrt(len(x))
+    if len(x) > FEW and descent.compass.pairs:  # no wider than the last step's error calls for
+        last = 0.0
+        for j in range(len(x)):
+            last += (descent.s[j] / _size(problem, j)) ** 2 if descent.s[j] else 0.0
+        share = min(max(2000 * math.sqrt(last), KICK), share)
     seed = 88172645 + len(x)
     for j in range(len(x)):
         widest = _WIDEST_KICK * span(problem, x, j) * min(problem.coarseness, 10.0)
-        size = (
-            problem.size[j] if len(x) <= FEW else max(problem.size[j], min(problem.reach[j], 1.0))
-        )
-        unit[j] = min(KICK * math.sqrt(len(x)) * size, widest) or 1e-9 * widest
+        unit[j] = min(share * _size(problem, j), widest) or 1e-9 * widest
         seed = seed * 48271 % 2147483647
         draw = seed / 2147483647 - 0.5
         kick[j] = unit[j] * (draw + math.copysign(0.5, draw))
@@ -148,7 +159,8 @@ def _rebalance(problem: Problem, scouting: Scouting, home: Point) -> bool:
         effect = abs(kick[j] * (scout.g[j] - home.g[j])) if kick[j] else 0.0
         strongest = max(strongest, effect)
         modest = max(modest, effect) if unit[j] < 1e-2 * abs(home.x[j]) else modest
-    expected = abs(tangent(scout, home, scout)) + abs(tangent(home, home, scout))
+    at_home, at_scout = tangents(home, scout)
+    expected = abs(at_home) + abs(at_scout)
     measurable = expected / 50 < abs(scout.f - home.f) < 2 * expected
     narrowed = changed = False
     for j in range(len(kick) if measurable else 0):

@@ -21,7 +21,7 @@ from thalweg.solve.problem import (
     copy,
     distance,
     evaluate_along,
-    tangent,
+    tangents,
 )
 from thalweg.solve.scouts import (
     BACK,
@@ -40,23 +40,23 @@ from thalweg.solve.scouts import (
 def examine(problem: Problem, descent: Descent, scouting: Scouting, home: Point) -> int:
     """LOWER, or the ending that describes `home`."""
     scout, kick, way, unit = scouting.scout, scouting.kick, scouting.way, scouting.unit
-    if not choose_units(problem, scouting, home):
+    if not choose_units(problem, descent, scouting, home):
         return EDGE
     if distance(home, scout, unit) == 0:  # bounds hold every variable
         return MINIMUM
     spare = descent.line.trial
-    if tangent(scout, home, scout) < 0 < scout.f - home.f:  # a ridge or a pole lies between
+    if tangents(home, scout)[1] < 0 < scout.f - home.f:  # a ridge or a pole lies between
         assign(kick, -1.0, kick)
         if not evaluate_along(problem, scout, home, 1.0, kick):
             return EDGE
-    wall = tangent(scout, home, scout)
+    lean, wall = tangents(home, scout)
     evaluate_along(problem, spare, home, 1 / 64, kick)
-    if tangent(spare, home, spare) > wall / 2 > 0 and scout.f - spare.f > wall:
+    if tangents(home, spare)[1] > wall / 2 > 0 and scout.f - spare.f > wall:
         return POLE  # f falls as far over the last step as over one 64 times as long
     weakest = _weakest(problem, scouting, home, wall)
     rounding, inside = UNDERFLOW + 8 * problem.rounding * abs(home.f), True
     scouting.noise = rounding
-    cliff = 100 * (scouting.noise + abs(wall) + abs(tangent(home, home, scout)))
+    cliff = 100 * (scouting.noise + abs(wall) + abs(lean))
     for side in range(-1, 2, 2):  # how much f varies within working accuracy
         if not evaluate_along(problem, spare, home, side * 1e-4, kick):
             inside = False
@@ -87,7 +87,7 @@ def examine(problem: Problem, descent: Descent, scouting: Scouting, home: Point)
     assign(way, 1 / in_units(way, unit), way)
     # What returned last is the softest direction. At an inflection, its other side falls.
     mirrored = fate == BACK and evaluate_along(problem, spare, home, -1.0, way)
-    if mirrored and (tangent(spare, home, spare) > 0 or distance(home, spare, unit) == 0):
+    if mirrored and (tangents(home, spare)[1] > 0 or distance(home, spare, unit) == 0):
         return MINIMUM
     assign(scouting.floor, 1.0, way)
     return explore_floor(problem, descent, scouting, home, weakest)
@@ -113,8 +113,9 @@ def _weakest(problem: Problem, scouting: Scouting, home: Point, wall: float) -> 
 def settle(problem: Problem, descent: Descent, scouting: Scouting, start: Point) -> float:
     """Roll a scout from `start` to the bottom. Return the fall that is a hair's breadth there."""
     scout, hair = scouting.scout, 0.0
-    if choose_units(problem, scouting, start):
-        hair = 1e-6 * abs(tangent(scout, start, scout) - tangent(start, start, scout))
+    if choose_units(problem, descent, scouting, start):
+        lean, wall = tangents(start, scout)
+        hair = 1e-6 * abs(wall - lean)
     for j in range(len(start.x)):  # a variable that hardly matters need not be placed so finely
         weak = scouting.unit[j] / (KICK * math.sqrt(len(start.x)))
         problem.size[j] = max(problem.size[j], min(weak, 1e-2 * span(problem, start.x, j)))
