@@ -22,6 +22,7 @@ from thalweg.native.structs import DATA, SHAPE, is_struct
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "nopython": True}
 _OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _WORD, _REAL = ir.IntType(64), ir.DoubleType()
+_VECTOR = types.Array(types.float64, 1, "C")
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
@@ -195,6 +196,26 @@ def _relax(builder: Any) -> None:
         )
 
 
+def _offset(builder: Any, a: Any, b: Any) -> Any:
+    wide = a if a.type == _REAL else builder.fpext(a, _REAL)
+    return builder.fsub(wide, b, flags=["contract"])  # any flag keeps Numba from adding its own
+
+
+def _vector_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(_VECTOR)(context, builder)
+    data = builder.inttoptr(values[0], array.data.type)
+    populate_array(array, data, [values[1]], [_WORD(8)], _WORD(8), meminfo=None)
+    return array._getvalue()
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, soon, as data
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[flag.type for flag in flags]])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), *flags])
+
+
+_primitive(primitives.prefetch, types.none, _prefetch)
 _primitive(primitives.call, types.float64, _call)
 _primitive(primitives.peek, types.int64, _peek)
 _primitive(primitives.atomic_add, types.int64, _atomic_add)
@@ -203,3 +224,6 @@ _primitive(primitives.relax, types.none, _relax)
 _primitive(primitives.fused, types.float64, lambda builder, a, b, c: builder.fma(a, b, c))
 _primitive(primitives.rank, types.int64, lambda builder, size: builder.bitcast(size, _WORD))
 _primitive(primitives.unrank, types.float64, lambda builder, bits: builder.bitcast(bits, _REAL))
+_primitive(primitives.address_in, types.int64, lambda builder, data: builder.ptrtoint(data, _WORD))
+_primitive(primitives.offset, types.float64, _offset)
+_declare(primitives.vector_at, lambda *kinds: templates.signature(_VECTOR, *kinds), _vector_at)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from thalweg.native.structs import Integers
+from thalweg.native.structs import Integers, Vector
 
 
 def call(address: int, *arguments: Any) -> float:
@@ -41,4 +41,23 @@ def rank(size: float) -> int:
 
 
 def unrank(bits: int) -> float:
+    raise NotImplementedError
+
+
+def offset(a: float, b: float) -> float:
+    """a − b in float64, which the compiler may not merge with the sums around it."""
+    raise NotImplementedError
+
+
+def address_in(array: Any) -> int:
+    """The address of an array's first element."""
+    raise NotImplementedError
+
+
+def vector_at(address: int, length: int) -> Vector:
+    raise NotImplementedError
+
+
+def prefetch(address: int) -> None:
+    """Ask for the cache line at an address, which need not be valid."""
     raise NotImplementedError
