@@ -9,7 +9,7 @@ demo: $(USER_ENV)/installed
 	@echo "The picture is in race.png."
 
 test: $(DEV_ENV)/installed
-	$(DEV_ENV)/bin/pytest -q -n 2
+	$(DEV_ENV)/bin/pytest -q -n 2 --dist loadgroup
 
 lint: $(DEV_ENV)/installed
 	$(DEV_ENV)/bin/ruff check .

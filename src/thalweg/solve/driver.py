@@ -47,6 +47,9 @@ def drive(run: Run) -> None:
     fill(run.unit, 1.0)
     far = largest(here.x)
     resume(run, max(min(far / 10, 1.0), far / 1e10) if far else 0.1)
+    if run.whitened:
+        fill(run.descent.compass.diagonal, 1.0)
+        run.descent.compass.settled = True
     run.ending = _loop(run)
 
 

@@ -58,6 +58,7 @@ class Method:
     overshot: float = math.inf
     memory: int = 10
     escapes: bool = False
+    whitened: bool = False  # the caller has made the Hessian about the identity
 
     @property
     def rate(self) -> float | None:

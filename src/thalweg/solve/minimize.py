@@ -117,12 +117,16 @@ def solve(
     record: bool = False,
     on_step: Callable[[Run], bool] | None = None,
     progress: bool = False,
+    trial: Task | None = None,
 ) -> Result:
-    """One run on checked input. Ctrl-C is raised with the run so far as its `result`."""
+    """One run on checked input. Ctrl-C is raised with the run so far as its `result`.
+
+    `trial` is a cheaper likeness of the task, on which to find a rule's rate.
+    """
     interrupt: BaseException | None = None
     spent = 0
     try:
-        method, spent = with_rate(task, method, limits.maxiter)
+        method, spent = with_rate(trial or task, method, limits.maxiter)
     except KeyboardInterrupt as during_trial:
         interrupt, limits = during_trial, Limits(0.0, 0)
     with Runner(task, method, limits, record=record) as runner:

@@ -29,6 +29,7 @@ class Run:
     steep: float  # the line search's limits
     overshot: float
     escapes: bool  # may jump to lower ground that the verdict finds
+    whitened: bool
     gtol: float  # negative for the test that needs no scale
     maxiter: int
     path: Matrix  # a row for each point, its value last; empty if not recorded

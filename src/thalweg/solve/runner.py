@@ -150,6 +150,7 @@ class Runner:
             steep=method.steep,
             overshot=method.overshot,
             escapes=method.escapes,
+            whitened=method.whitened,
             gtol=-1.0 if limits.gtol is None else limits.gtol,
             maxiter=limits.maxiter,
             path=np.empty((min(limits.maxiter, 1 + 100_000 // n) + 2, n + 1))

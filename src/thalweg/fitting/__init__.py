@@ -1,0 +1,1 @@
+"""Fitting data: regression and curves, and what can be said of their parameters."""

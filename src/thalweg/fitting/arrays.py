@@ -1,0 +1,75 @@
+"""From X and y to the blocks of a regression, with no copy of X."""
+
+from typing import Any
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.errors import InputError
+from thalweg.fitting.blocks import Block, Source, is_native
+from thalweg.fitting.design import Design, Prepared, checked_weights, distinct, two_classes
+from thalweg.tables.table import BATCH_CELLS
+
+_IN_PLACE_CELLS = 1 << 28  # in a block: a pass over one is too short to keep Ctrl-C waiting
+
+
+def read_matrix(given: Any) -> Any:
+    """X as a two-dimensional array or a CSR matrix, copied only if it is neither."""
+    if hasattr(given, "tocsr"):
+        x = given.tocsr()
+        if x.ndim != 2 or x.dtype.kind not in "biuf":
+            raise InputError("a sparse X must have two dimensions and real values")
+        return x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+    if np.ma.is_masked(given):
+        raise InputError("X has masked entries; remove those rows, or pass a table")
+    usable = isinstance(given, np.ndarray) and given.dtype.kind in "biuf"
+    x = np.asarray(given) if usable else checks.real_array("X", given)
+    if x.ndim not in (1, 2):
+        raise InputError(f"X must have a row for each observation, but its shape is {x.shape}")
+    return x[:, None] if x.ndim == 1 else x
+
+
+def read_column(name: str, given: Any, rows: int, *, real: bool = True) -> Any:
+    column = checks.real_array(name, given) if real else np.asarray(given)
+    if column.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{name} must have one value for each of X's {rows:,} rows, but its shape is"
+            f" {column.shape}"
+        )
+    if np.ma.is_masked(given) or (column.dtype.kind == "f" and not np.isfinite(column).all()):
+        row = np.argmin(np.isfinite(column.ravel()) & ~np.ma.getmaskarray(given).ravel())
+        raise InputError(f"{name}[{row}] is NaN or infinite; remove that row")
+    return np.ascontiguousarray(column.reshape(-1))
+
+
+def array_block(x: Any, y: Any, weights: Any, classes: Any) -> Block:
+    x = read_matrix(x)
+    y = read_column("y", y, x.shape[0], real=not classes)
+    weights = None if weights is None else checked_weights(read_column("weights", weights, len(y)))
+    return Block(x, (y == classes[1]).astype(float) if classes else y, weights)
+
+
+def array_design(width: int) -> Design:
+    return Design([f"x{j}" for j in range(width)])
+
+
+def from_arrays(x: Any, y: Any, weights: Any, *, logistic: bool) -> Prepared:
+    x, classes = read_matrix(x), None
+    rows, width = x.shape
+    if not rows:
+        raise InputError("X has no rows")
+    if logistic:
+        try:
+            classes = two_classes(distinct(read_column("y", y, rows, real=False)), "y")
+        except TypeError:
+            raise InputError(
+                "y mixes values that cannot be compared, or has missing ones"
+            ) from None
+    whole = array_block(x, y, weights, classes)
+    step = max(
+        1, (_IN_PLACE_CELLS if whole.sparse or is_native(x) else BATCH_CELLS) // max(width, 1)
+    )
+    starts = range(0, rows, rows if whole.sparse else step)
+    blocks = [whole] if len(starts) == 1 else [whole.take(slice(at, at + step)) for at in starts]
+    rounding = 1e-7 if x.dtype == np.float32 else 1e-13
+    return Prepared(Source.of(blocks), array_design(width), classes=classes, rounding=rounding)

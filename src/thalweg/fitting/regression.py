@@ -1,0 +1,277 @@
+"""`regress`: linear and logistic regression."""
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.errors import ConvergenceWarning, InputError
+from thalweg.fitting import arrays, design
+from thalweg.fitting.blocks import Block
+from thalweg.fitting.by_method import mean_loss, solve_by
+from thalweg.fitting.design import Prepared, Request
+from thalweg.fitting.families import FAMILIES
+from thalweg.fitting.loss import Loss
+from thalweg.fitting.regression_fit import RegressionFit
+from thalweg.fitting.setup import losses, not_finite
+from thalweg.fitting.solution import Solution
+from thalweg.fitting.solver import solve
+from thalweg.fitting.stochastic import Batching, descend
+from thalweg.native.structs import Vector
+from thalweg.solve.methods import Method, read_method
+from thalweg.status import Status
+from thalweg.tables.cells import tidy
+from thalweg.tables.columns import is_table
+from thalweg.tables.frames import Frame, is_frame
+
+_MESSAGES = {
+    Status.CONVERGED: "The coefficients are at the minimum.",
+    Status.MAXITER: "Ran out of steps before the coefficients settled. Raise maxiter.",
+    Status.STALLED: "The gradient cannot get as small as gtol. Raise gtol, or leave it out.",
+    Status.UNIDENTIFIABLE: "The data cannot tell apart the coefficients of {culprits}: those"
+    " columns are"
+    " constant, depend on each other, or outnumber the rows. Predictions are still right. Leave"
+    " some"
+    " out, or set l2.",
+    Status.SEPARATED: "The classes are separated by {culprits}, so the coefficients grow without"
+    " limit."
+    " Set l2 to get finite ones.",
+}
+
+
+def regress(
+    data: Any,
+    target: Any,
+    *,
+    features: Sequence[str] | None = None,
+    family: str = "linear",
+    intercept: bool = True,
+    l2: float = 0.0,
+    weights: Any = None,
+    method: Any = "auto",
+    loss: str = "mse",
+    start: Any = None,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    batch_size: int | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    record: bool = False,
+    categorical: Sequence[str] = (),
+    decimal: str | None = None,
+    **unknown: Any,
+) -> RegressionFit:
+    """Fit a linear or logistic model, with no rate to choose and no columns to scale.
+
+    data, target: a table (a path, a glob, a frame or a dict of columns) and a column's name; or X
+        (dense, memory-mapped, sparse or Dask) and y.
+    features: the columns to use; by default every named one. Text columns become categories, and
+        so do those listed in `categorical`.
+    l2: adds `l2/2 * |coef|^2` to half the summed squared error, or to the summed log loss.
+    method: "auto", or any method of `minimize`. Those minimise the mean loss, or with
+        `loss="rmse"` its root. A rule may take steps on `batch_size` shuffled rows for `epochs`.
+    start: coefficients, the intercept last.
+    decimal: "." or ",", for a file whose numbers could be read either way.
+
+    >>> fit = regress({"x": [0, 1, 2, 3], "y": [1, 3, 5, 7]}, "y")
+    >>> fit.params
+    {'x': 2.0, 'intercept': 1.0}
+    """
+    checks.no_others(unknown, regress)
+    logistic = checks.choice("family", family, FAMILIES) == "logistic"
+    root = checks.choice("loss", loss, ("mse", "rmse")) == "rmse"
+    chosen, intercept = read_method(method, 1), checks.flag("intercept", intercept)
+    if root and (logistic or chosen.escapes):
+        raise InputError(
+            'loss="rmse" is for a linear fit by a rule; "auto" has the same answer without it'
+        )
+    solution = Solution(
+        gtol=None if gtol is None else checks.number("gtol", gtol, at_least=0),
+        maxiter=None if maxiter is None else checks.count("maxiter", maxiter),
+        keep_path=checks.flag("record", record),
+    )
+    batching, l2 = (
+        _batching(chosen, batch_size, epochs, seed, maxiter),
+        checks.number("l2", l2, at_least=0),
+    )
+    if is_table(data) or isinstance(data, OnWorkers):
+        request = Request(
+            "",
+            _names("features", features),
+            None,
+            _names("categorical", categorical) or (),
+            logistic,
+            decimal,
+        )
+        prepared = _from_table(data, target, weights, request)
+    elif features is not None or categorical or decimal or isinstance(target, str):
+        raise InputError(
+            "column names need a table, and X is an array; pass y itself, and no features"
+        )
+    elif hasattr(data, "dask"):
+        from thalweg.fitting import cluster
+
+        prepared = cluster.from_arrays(data, target, weights, logistic=logistic)
+    else:
+        prepared = arrays.from_arrays(data, target, weights, logistic=logistic)
+    try:
+        with np.errstate(all="ignore"):
+            whole, sample = losses(prepared, family, intercept, l2)
+            raw = _read_start(start, whole)
+            if chosen.escapes:
+                solve(whole, solution, sample, raw)
+            else:
+                _solve_by(chosen, whole, sample, solution, raw, batching, root)
+    except (FloatingPointError, np.linalg.LinAlgError):
+        raise InputError(not_finite(prepared)) from None
+    fit = _result(prepared, whole, chosen, solution)
+    if not fit.success and gtol != 0 and (epochs is None or fit.status is not Status.MAXITER):
+        warnings.warn(fit.message, ConvergenceWarning, stacklevel=2)
+    return fit
+
+
+@dataclasses.dataclass(frozen=True)
+class OnWorkers:
+    """Files for the workers of the current Dask cluster to read, one partition each."""
+
+    pattern: str
+
+
+def _batching(method: Method, size: Any, epochs: Any, seed: Any, maxiter: Any) -> Batching | None:
+    seed = checks.count("seed", seed)
+    if size is None and epochs is None:
+        return None
+    if method.rule is None:
+        raise InputError('batch_size and epochs are for a rule, such as method="adam"')
+    if maxiter is not None:
+        raise InputError("stochastic descent counts epochs; give epochs in place of maxiter")
+    size = 2**62 - 1 if size is None else checks.count("batch_size", size, at_least=1)
+    return Batching(size, None if epochs is None else checks.count("epochs", epochs), seed)
+
+
+def _names(option: str, names: Any) -> list[str] | None:
+    if isinstance(names, str):
+        return [tidy(names)]
+    if names is not None and not np.iterable(names):
+        raise InputError(f"{option} must be a list of column names, not {names!r}")
+    return None if names is None else [tidy(str(name)) for name in names]
+
+
+def _from_table(data: Any, target: Any, weights: Any, request: Request) -> Prepared:
+    loose = {
+        name: column
+        for name, column in (("(y)", target), ("(weights)", weights))
+        if np.ndim(column) > 0 or hasattr(column, "dask")
+    }
+    request = dataclasses.replace(
+        request,
+        target="(y)" if "(y)" in loose else tidy(str(target)),
+        weights=None
+        if weights is None
+        else "(weights)"
+        if "(weights)" in loose
+        else tidy(str(weights)),
+    )
+    if hasattr(data, "dask") or isinstance(data, OnWorkers):
+        from thalweg.fitting import cluster
+        from thalweg.tables.files import matching
+
+        if isinstance(data, OnWorkers):
+            paths = [str(path.resolve()) for path in matching(data.pattern)]
+            return cluster.from_table(paths, request.open(paths[0]).names, request)
+        data = data.assign(**loose) if loose else data
+        return cluster.from_table(
+            data.to_delayed(), [tidy(str(name)) for name in data.columns], request
+        )
+    if loose and not is_frame(data):
+        raise InputError("with a file, the target and the weights must be names of its columns")
+    return design.from_table(Frame(data).columns() | loose if loose else data, request)
+
+
+def _read_start(start: Any, loss: Loss) -> Vector | None:
+    if start is None:
+        return None
+    raw = checks.real_array("start", start)
+    if raw.shape != (loss.free,) or not np.isfinite(raw).all():
+        last = ", the intercept last" * loss.intercept
+        raise InputError(
+            f"start must be {loss.free} finite numbers{last}, but its shape is {raw.shape}"
+        )
+    return raw.copy() if loss.intercept else np.append(raw, 0.0)
+
+
+def _solve_by(
+    method: Method,
+    loss: Loss,
+    sample: Loss | None,
+    solution: Solution,
+    raw: Vector | None,
+    batching: Batching | None,
+    root: bool,
+) -> None:
+    if batching and loss.source.remote:
+        raise InputError(
+            "batches cannot be drawn across a cluster; leave out batch_size and epochs"
+        )
+    exact = Solution()  # only its verdict on the data is used, never its coefficients
+    solve(loss, exact, sample, None)
+    objective, raw = (
+        mean_loss(loss, method, root=root),
+        np.zeros(loss.width + 1) if raw is None else raw,
+    )
+    if exact.status is Status.SEPARATED and solution.maxiter is None:
+        solution.maxiter = 1000
+    if batching:
+        descend(objective, method, batching, solution, sample, raw)
+    else:
+        solve_by(objective, method, solution, sample, raw)
+    judged = solution.gtol != 0 and solution.status is not Status.DIVERGED
+    if judged and (
+        exact.status is Status.SEPARATED
+        or (
+            exact.status is Status.UNIDENTIFIABLE
+            and solution.status in (Status.CONVERGED, Status.PLATEAU)
+        )
+    ):
+        solution.status, solution.culprits, solution.message = exact.status, exact.culprits, ""
+
+
+def _result(prepared: Prepared, loss: Loss, method: Method, solution: Solution) -> RegressionFit:
+    names, raw = [*prepared.design.names, "intercept"][: loss.free], solution.raw + 0.0
+    culprits = (
+        []
+        if solution.culprits is None
+        else [n for n, c in zip(names, solution.culprits, strict=False) if c]
+    )
+    message = solution.message or _MESSAGES[solution.status].format(
+        culprits=checks.listing(culprits) or "the features"
+    )
+    return RegressionFit(
+        params=dict(zip(names, raw.tolist(), strict=False)),
+        status=solution.status,
+        message=message,
+        nobs=sum(loss.source.map(_counted)),
+        dropped=prepared.dropped,
+        nit=solution.nit,
+        method=method.name,
+        lr=solution.lr,
+        path=np.array(solution.path)[:, : loss.free] if solution.path else None,
+        values=np.array(solution.values) * (loss.averaging if method.escapes else 1)
+        if solution.values
+        else None,
+        coef=raw[:-1],
+        intercept=float(raw[-1]),
+        family=loss.model.family,
+        target=prepared.target,
+        classes=prepared.classes,
+        design=prepared.design,
+        loss=loss,
+        solution=solution,
+    )
+
+
+def _counted(block: Block) -> int:
+    return len(block.y) if block.weights is None else int(np.count_nonzero(block.weights))
