@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from thalweg import plot as plot
     from thalweg import rules as rules
     from thalweg import schedules as schedules
+    from thalweg.curves.fit import fit as fit
+    from thalweg.curves.results import GroupFits as GroupFits
+    from thalweg.fitting.regression import regress as regress
+    from thalweg.fitting.result import Fit as Fit
     from thalweg.formula.formula import Formula as Formula
     from thalweg.optimizers.optimizer import Optimizer as Optimizer
     from thalweg.rules import GD as GD
@@ -40,6 +44,10 @@ __version__ = "0.1.0.dev0"
 
 _HOMES = {
     "errors": ["ConvergenceWarning", "InputError"],
+    "curves.fit": ["fit"],
+    "curves.results": ["GroupFits"],
+    "fitting.result": ["Fit"],
+    "fitting.regression": ["regress"],
     "formula.formula": ["Formula"],
     "optimizers.optimizer": ["Optimizer"],
     "rules": [
@@ -56,7 +64,7 @@ _HOMES = {
     "scipy": ["scipy_method"],
     "status": ["Status"],
 }
-_MODULES = ["plot", "rules", "schedules"]
+_MODULES = ["plot", "rules", "schedules", "sklearn", "torch"]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = [*_HOME_OF, "schedules"]

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from thalweg import __version__
-from thalweg.cli import compare, gradient, minimize
+from thalweg.cli import compare, fit, gradient, minimize, regress
 from thalweg.cli.output import announce_compiling, guarded
 
 app = typer.Typer(
@@ -15,7 +15,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (minimize.minimize, minimize.maximize, gradient.gradient, compare.compare):
+for command in (
+    minimize.minimize,
+    minimize.maximize,
+    gradient.gradient,
+    compare.compare,
+    regress.regress,
+    fit.fit,
+):
     # A formula may begin with a minus sign, and must not then be taken for an option.
     app.command(context_settings={"ignore_unknown_options": True})(guarded(command))
 

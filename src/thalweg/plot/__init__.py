@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from thalweg.plot.animation import animate as animate
     from thalweg.plot.curves import convergence as convergence
+    from thalweg.plot.fits import fit as fit
+    from thalweg.plot.fits import residuals as residuals
     from thalweg.plot.landscape import contour as contour
     from thalweg.plot.landscape import field as field
     from thalweg.plot.page import report as report
@@ -28,6 +30,8 @@ _HOME_OF = {
     "contour": "landscape",
     "convergence": "curves",
     "field": "landscape",
+    "fit": "fits",
+    "residuals": "fits",
     "report": "page",
     "surface": "relief",
 }

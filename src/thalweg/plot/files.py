@@ -51,6 +51,19 @@ def save_field(formula: Any, file: Path, at: Any) -> None:
         write(figure, file)
 
 
+def save_fit(result: Any, file: Path) -> None:
+    from thalweg.fitting.regression_fit import RegressionFit
+    from thalweg.plot import fits
+
+    with_loss = isinstance(result, RegressionFit)
+    panels = (figure := new_figure(15 if with_loss else 11, 5.2)).subplots(1, 2 + with_loss)
+    fits.fit(result, ax=panels[0])
+    fits.residuals(result, ax=panels[1])
+    if with_loss:
+        fits.draw_loss(result, panels[2])
+    write(figure, file)
+
+
 def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure
 

@@ -1,0 +1,82 @@
+"""`thalweg fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from thalweg.cli import fitting, options
+from thalweg.cli.output import finish
+from thalweg.errors import InputError
+from thalweg.files import writable
+
+
+def fit(
+    file: fitting.File,
+    model: Annotated[str, Argument(metavar="MODEL", help='Such as "y ~ a*exp(-k*t) + c".')],
+    start: Annotated[
+        list[str] | None, Option(metavar="k=0.1", help="Starting values; the rest are found.")
+    ] = None,
+    bounds: options.Bounds = None,
+    fixed: Annotated[list[str] | None, Option(metavar="c=0", help="Parameters to hold.")] = None,
+    sigma: Annotated[
+        str | None, Option(help="The column of each row's standard deviation.")
+    ] = None,
+    absolute_sigma: Annotated[
+        bool, Option("--absolute-sigma", help="Take those as they are, not as ratios.")
+    ] = False,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Make a fit for each value of this column.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="With --by: write the table of fits as CSV.")
+    ] = None,
+    decimal: fitting.Decimal = None,
+    method: options.MethodName = "auto",
+    lr: options.Rate = None,
+    maxiter: fitting.Maxiter = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a model to a data file. Names that are columns are data; the rest are parameters."""
+    plot = options.picture(plot, ("png", "svg", "pdf"))
+    if out and by is None:
+        raise InputError("--out writes the table that --by makes; for one fit use --json")
+    if out and writable(out).exists() and Path(file).exists() and out.samefile(file):
+        raise InputError("--out would overwrite the data; choose another name")
+    from thalweg.curves import fit as curves
+
+    result = curves.fit(
+        model,
+        file,
+        start=options.point("--start", start),
+        bounds=options.limits(bounds),
+        fixed=options.point("--fixed", fixed),
+        sigma=sigma,
+        absolute_sigma=absolute_sigma,
+        method=options.method(method, lr),
+        by=by,
+        maxiter=maxiter,
+        decimal=decimal,
+    )
+    if out:
+        result.to_csv(out)
+    if plot:
+        from thalweg.plot.files import save_fit
+
+        save_fit(result, plot)
+
+    def fields() -> dict[str, Any]:
+        names = ("groups", "params", "stderr", "success", "status", "nobs", "rss", "dropped")
+        return (
+            fitting.fit_fields(result)
+            if by is None
+            else {name: getattr(result, name) for name in names}
+        )
+
+    finish(
+        result,
+        fields,
+        as_json=as_json,
+        success=result.success if by is None else result.success.all(),
+    )

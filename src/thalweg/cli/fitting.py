@@ -1,0 +1,30 @@
+"""What the two commands that fit data share."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+File = Annotated[
+    str, Argument(metavar="FILE", help="CSV, TSV, Parquet or xlsx; or a quoted pattern.")
+]
+Decimal = Annotated[
+    str | None, Option(metavar=".|,", help="The decimal mark, if numbers could be read both ways.")
+]
+Maxiter = Annotated[int | None, Option(help="The most steps to take.")]
+
+
+def fit_fields(fit: Any) -> dict[str, Any]:
+    names = (
+        "params",
+        "stderr",
+        "success",
+        "status",
+        "message",
+        "nobs",
+        "dropped",
+        "nit",
+        "method",
+        "r2",
+    )
+    measure = "deviance" if getattr(fit, "family", "") == "logistic" else "rss"
+    return {name: getattr(fit, name) for name in (*names, measure)}

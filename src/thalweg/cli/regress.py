@@ -1,0 +1,78 @@
+"""`thalweg regress`."""
+
+import contextlib
+import csv
+from typing import Annotated, Any
+
+from typer import Option
+
+from thalweg.cli import fitting, options
+from thalweg.cli.output import finish
+from thalweg.extras import require
+
+Names = Annotated[
+    str | None, Option(metavar="a,b", help="Columns; put quotes around a name that has a comma.")
+]
+
+
+def regress(
+    file: fitting.File,
+    target: Annotated[str, Option(help="The column to explain.")],
+    features: Names = None,
+    family: Annotated[str, Option(help="linear or logistic.")] = "linear",
+    intercept: Annotated[bool, Option(help="Fit a constant term.")] = True,
+    l2: Annotated[float, Option("--l2", help="The ridge penalty.")] = 0.0,
+    weights: Annotated[str | None, Option(help="The column of each row's weight.")] = None,
+    categorical: Names = None,
+    decimal: fitting.Decimal = None,
+    method: options.MethodName = "auto",
+    lr: options.Rate = None,
+    batch_size: Annotated[int | None, Option(help="Rows for each step of a rule.")] = None,
+    epochs: Annotated[int | None, Option(help="Times through the rows.")] = None,
+    seed: Annotated[int, Option(help="For shuffling the rows.")] = 0,
+    maxiter: fitting.Maxiter = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Have a Dask cluster read and sum the files.")
+    ] = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+) -> None:
+    """Linear or logistic regression on a data file of any size."""
+    plot = options.picture(plot, ("png", "svg", "pdf"))
+    from thalweg.fitting import regression
+
+    with contextlib.ExitStack() as stack:
+        data: Any = file
+        if scheduler:
+            require("distributed", "dask", "--scheduler")
+            from distributed import Client
+
+            stack.enter_context(Client(scheduler, timeout=10))
+            data = regression.OnWorkers(file)
+        fit = regression.regress(
+            data,
+            target,
+            features=_names(features),
+            family=family,
+            intercept=intercept,
+            l2=l2,
+            weights=weights,
+            categorical=_names(categorical) or (),
+            decimal=decimal,
+            method=options.method(method, lr),
+            batch_size=batch_size,
+            epochs=epochs,
+            seed=seed,
+            maxiter=maxiter,
+            record=bool(plot),
+        )
+        if plot:
+            from thalweg.plot.files import save_fit
+
+            save_fit(fit, plot)
+        extra = {"coef": fit.coef, "intercept": fit.intercept}
+        finish(fit, lambda: fitting.fit_fields(fit) | extra, as_json=as_json, success=fit.success)
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else next(csv.reader([text], skipinitialspace=True), [])

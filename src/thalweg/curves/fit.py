@@ -1,0 +1,195 @@
+"""`fit`: a typed model, fitted to a table."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.curves import fitter, large, marquardt
+from thalweg.curves.data import read_groups, read_rows
+from thalweg.curves.fitter import Setup, fit_ranges
+from thalweg.curves.model import Model, compiled_model, sides
+from thalweg.curves.results import CurveFit, GroupFits, Settings
+from thalweg.errors import ConvergenceWarning, InputError
+from thalweg.fitting.blocks import Source
+from thalweg.formula.tokens import plain
+from thalweg.native.structs import Matrix
+from thalweg.solve.layout import Layout, read_bounds
+from thalweg.solve.methods import read_method
+from thalweg.solve.runner import Limits
+from thalweg.tables.columns import open_table
+from thalweg.tables.frames import Frame, is_frame
+
+_STEPS = 20_000
+
+
+def fit(
+    model: str,
+    table: Any,
+    *,
+    start: Mapping[str, float] | None = None,
+    bounds: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
+    method: Any = "auto",
+    by: str | None = None,
+    maxiter: int | None = None,
+    decimal: str | None = None,
+    **unknown: Any,
+) -> Any:
+    """Fit a model by least squares. Names that are columns are data; the rest are parameters.
+
+    start: any of the parameters' starting values. Those left out are found by a search.
+    bounds, fixed: `{"k": (0, None)}` and `{"c": 0}`.
+    sigma: the column of each row's standard deviation. As in SciPy, only their ratios matter
+        unless `absolute_sigma` is true.
+    method: "auto" for Levenberg-Marquardt, or any method of `minimize`.
+    by: a column. Each of its values gets a fit of its own, and the result is a `GroupFits`.
+
+    >>> t = np.arange(8.0)
+    >>> result = fit("y ~ a*exp(-k*t) + c", {"t": t, "y": 5 * np.exp(-0.3 * t) + 1})
+    >>> {name: round(value, 9) for name, value in result.params.items()}
+    {'a': 5.0, 'c': 1.0, 'k': 0.3}
+    """
+    checks.no_others(unknown, fit)
+    if not isinstance(model, str):
+        raise InputError(
+            f'the model must be text such as "y ~ a*x + b", not {type(model).__name__}'
+        )
+    start, bounds, fixed = (
+        _by_name(n, v) for n, v in (("start", start), ("bounds", bounds), ("fixed", fixed))
+    )
+    if sigma is not None and not isinstance(sigma, str):
+        table, sigma = _with_sigma(table, sigma), "(sigma)"
+    if checks.flag("absolute_sigma", absolute_sigma) and sigma is None:
+        raise InputError("absolute_sigma needs sigma")
+    if by is not None and method != "auto":
+        raise InputError('fits by group use Levenberg-Marquardt; leave method as "auto"')
+    lazy = hasattr(table, "dask")
+    opened = open_table(
+        (table.compute() if by else table.head(0)) if lazy else table, sides(model)[2], decimal
+    )
+    chosen = compiled_model(
+        model, tuple(opened.names), (*start, *bounds, *fixed), sigma is not None
+    )
+    setup = _setup(
+        chosen,
+        start,
+        bounds,
+        fixed,
+        _STEPS if maxiter is None else checks.count("maxiter", maxiter),
+    )
+    started = len({*start, *fixed}) == len(chosen.parameters)
+    settings = Settings(chosen.key, setup.lower, setup.upper, absolute_sigma, decimal, started)
+    names = chosen.columns + [sigma] * (sigma is not None)
+    if by is not None:
+        groups, sizes, columns, dropped = read_groups(opened, names, by)
+        _check_sigma(Source([columns].__getitem__, [1]), sigma)
+        fits = GroupFits(
+            by,
+            groups,
+            sizes,
+            dropped,
+            fit_ranges(setup, columns, np.append(0, sizes.cumsum())),
+            settings,
+            columns,
+        )
+        if not fits.success.all():
+            failed = checks.listing(fits.groups[~fits.success])
+            warnings.warn(
+                f"These groups did not converge: {failed}. See .status.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return fits
+    source, dropped = read_rows(table, opened, names, decimal)
+    _check_sigma(source, sigma)
+    results, extra = (_by_marquardt if method == "auto" else _by_method)(
+        source, setup, method, maxiter
+    )
+    if not np.isfinite(results[0, fitter.TSS]):
+        raise InputError(
+            f"the left side, {chosen.measured}, is not finite on every row; leave those rows out"
+        )
+    result = CurveFit.of(
+        setup, settings, results[0], source.rows, dropped=dropped, source=source, **extra
+    )
+    if not result.success:
+        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _by_name(option: str, given: Any) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{option} must be a dict by parameter name, not {type(given).__name__}")
+    return {plain(str(name)): value for name, value in given.items()} if given else {}
+
+
+def _with_sigma(table: Any, sigma: Any) -> Any:
+    if not is_frame(table) or hasattr(table, "dask"):
+        raise InputError("sigma must be the name of a column")
+    columns = Frame(table).columns()
+    rows = len(next(iter(columns.values()), ()))
+    return columns | {
+        "(sigma)": sigma if np.ndim(sigma) else np.full(rows, checks.number("sigma", sigma))
+    }
+
+
+def _check_sigma(source: Source, sigma: str | None) -> None:
+    if sigma is not None and not (least := min(source.map(lambda columns: columns[-1].min()))) > 0:
+        raise InputError(f"sigma must be positive, but column {sigma!r} holds {least:g}")
+
+
+def _setup(
+    model: Model, start: dict[str, Any], bounds: dict[str, Any], fixed: dict[str, Any], maxiter: int
+) -> Setup:
+    names = model.parameters
+    if twice := fixed.keys() & {*start, *bounds}:
+        raise InputError(f"{checks.listing(twice)} is fixed, so it takes no start or bounds")
+    start = start | fixed
+    θ = np.array(
+        [checks.number(f"the value of {n}", start[n]) if n in start else np.nan for n in names]
+    )
+    if not (bounds or fixed):
+        return Setup(model, θ, *model.unbounded, maxiter)
+    lower, upper = (
+        read_bounds(bounds | {n: (v, v) for n, v in fixed.items()}, Layout(θ.shape, tuple(names)))
+        or model.unbounded
+    )
+    return Setup(
+        model, np.where(lower == upper, lower, θ.clip(lower, upper)), lower, upper, maxiter
+    )
+
+
+def _by_marquardt(source: Source, setup: Setup, *_: Any) -> tuple[Matrix, dict[str, Any]]:
+    if source.rows > 2 * large.SAMPLE or source.remote or len(source) > 1:
+        results = large.fit_large(source, setup)
+    else:
+        results = fit_ranges(setup, source[0], np.array([0, source.rows]))
+    if results[0, fitter.ENDING] == marquardt.STUCK:  # perhaps at a kink, which it cannot judge
+        θ = results[0, : len(setup.start)].copy()
+        second, extra = _by_method(source, dataclasses.replace(setup, start=θ), "auto", 1000)
+        results = results if extra.get("status") else second
+    return results, {}
+
+
+def _by_method(
+    source: Source, setup: Setup, method: Any, maxiter: int | None
+) -> tuple[Matrix, dict[str, Any]]:
+    from thalweg.curves.by_method import solve_by
+
+    chosen, θ, sample = read_method(method, len(setup.start)), setup.start, large.sample_of(source)
+    searched = np.isnan(θ).any()
+    if searched:
+        θ = np.where(
+            np.isnan(θ), fit_ranges(setup, sample, np.array([0, len(sample[0])]))[0, : len(θ)], θ
+        )
+    run = solve_by(source, setup, θ, chosen, Limits.read(None, maxiter))
+    results = large.finish(source, setup, sample, run.flat, as_it_is=True)
+    results[0, fitter.STEPS], results[0, fitter.SEARCHED] = run.nit, searched
+    extra: dict[str, Any] = {"method": run.method, "lr": run.lr}
+    return results, extra if run.success else extra | {"status": run.status, "message": run.message}

@@ -1,0 +1,123 @@
+"""A model such as `y ~ a*exp(-k*t) + c`: which names are data, and its compiled residuals."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.errors import InputError
+from thalweg.formula.formula import Formula
+from thalweg.formula.tokens import tokenize
+from thalweg.graph.derivatives import gradient
+from thalweg.graph.nodes import Graph, Node, ordered
+from thalweg.graph.programs import BlockProgram
+
+MAX_PARAMETERS = 200
+
+_SIDES = re.compile(r"((?:`[^`]*`|[^~=`])*)[~=]((?:`[^`]*`|[^~=`])*)")
+
+
+@functools.lru_cache(maxsize=64)
+def sides(text: str) -> tuple[str, str, tuple[str, ...]]:
+    """The text left and right of `~`, and every name in them."""
+    if not (match := _SIDES.fullmatch(text)) or not match[1].strip() or not match[2].strip():
+        raise InputError(
+            'a model has one "~" between what is measured and its formula: "y ~ a*x + b"'
+        )
+    left, right = match[1].strip(), match[2].strip()
+    tokens = tokenize(left) + tokenize(right)
+    return left, right, tuple(dict.fromkeys(t.text for t in tokens if t.kind in ("name", "quoted")))
+
+
+class Model:
+    """Names that are columns are data, and the rest are parameters."""
+
+    def __init__(
+        self, text: str, columns: Sequence[str], named: Sequence[str], weighted: bool
+    ) -> None:
+        """`named` are the parameters that the caller has given starts or bounds for."""
+        left, right, _ = sides(text)
+        self.text, self.weighted = text, weighted
+        self.key = text, columns, named, weighted  # from which another process can make the same
+        self.measured, self.curve = (
+            Formula.knowing(side, {*columns, *named}) for side in (left, right)
+        )
+        for name in self.measured.variables or (left,):
+            if name not in columns:
+                hint = (
+                    checks.suggestion(name, columns)
+                    or f"; the columns are {checks.listing(columns)}"
+                )
+                raise InputError(
+                    f"the left side must be made of columns, and {name!r} is not one{hint}"
+                )
+        self.inputs = [name for name in self.curve.variables if name in columns]
+        self.parameters = [name for name in self.curve.variables if name not in columns]
+        self._refuse_slips(columns, named)
+        self.columns = list(dict.fromkeys([*self.inputs, *self.measured.variables]))
+        graph, f = self.curve.root.graph, self.curve.root
+        y = _copied(self.measured.root, graph)
+        θ = [graph.input(name) for name in self.parameters]
+        weight = 1 / graph.input("`sigma") if weighted else graph.number(1)
+        slopes = gradient(f, θ)
+        data = [graph.input(name) for name in self.columns + ["`sigma"] * weighted]
+        outputs = [weight * node for node in (*slopes, y - f, graph.number(1), y)]
+        self.program = BlockProgram(data + θ, outputs, shared=range(len(data), len(data) + len(θ)))
+        self.linear = _linear(θ, slopes)
+        self.unbounded = np.full(len(θ), -np.inf), np.full(len(θ), np.inf)
+
+    def _refuse_slips(self, columns: Sequence[str], named: Sequence[str]) -> None:
+        spare = [name for name in columns if name not in self.measured.variables]
+        if not self.inputs and len(self.parameters) > 1:
+            hints = [
+                f"{hint[:-1]} for {n!r}?"
+                for n in self.parameters
+                if (hint := checks.suggestion(n, spare))
+            ]
+            raise InputError(
+                "the model uses no column"
+                + (hints[0] if hints else f"; they are {checks.listing(spare)}")
+            )
+        if not self.parameters:
+            raise InputError(
+                "the model has no parameter: every name in it is a column of the table"
+            )
+        if len(self.parameters) > MAX_PARAMETERS:
+            raise InputError(
+                f"the model has more than {MAX_PARAMETERS} parameters, the limit; use regress"
+            )
+        for name in named:
+            if name in columns:
+                raise InputError(
+                    f"{name!r} is a column, so it takes no start or bounds; rename the parameter"
+                )
+            checks.choice("a parameter", name, self.parameters)
+
+
+def _copied(root: Node, graph: Graph) -> Node:
+    copies: dict[Node, Node] = {}
+    for node in ordered([root]):
+        if node.value is not None:
+            copies[node] = graph.number(node.value)
+        else:
+            copies[node] = (
+                graph.apply(node.op, *map(copies.__getitem__, node.args))
+                if node.args
+                else graph.input(node.name)
+            )
+    return copies[root]
+
+
+def _linear(θ: Sequence[Node], slopes: Sequence[Node]) -> list[bool]:
+    """Parameters that can be solved for together, since their slopes depend on none of them."""
+    chosen: set[Node] = set()
+    for node, slope in zip(θ, slopes, strict=True):
+        needs = set(ordered([slope]))
+        if node not in needs and needs.isdisjoint(chosen):
+            chosen.add(node)
+    return [node in chosen for node in θ]
+
+
+compiled_model = functools.lru_cache(maxsize=32)(Model)
