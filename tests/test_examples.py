@@ -25,3 +25,8 @@ def test_the_gallery_script_makes_the_gallerys_pictures(monkeypatch, tmp_path):
     assert {p.name for p in tmp_path.iterdir()} == {
         p.name for p in (ROOT / "docs/images").iterdir()
     }
+
+
+def test_torch_digits(monkeypatch, capsys):
+    run_example("torch_digits.py", monkeypatch)
+    assert float(capsys.readouterr().out.split("%")[0]) >= 97

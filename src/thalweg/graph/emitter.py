@@ -50,7 +50,9 @@ class _Constants:
 class Emitter:
     """The text of one module, built up line by line."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, for_gpu: bool = False) -> None:
+        self._attributes = "nounwind" if for_gpu else function_attributes()
+        self._alignment = "" if for_gpu else ", align 1"
         self._lines: list[str] = []
         self._count = 0
         self._block = "start"
@@ -70,10 +72,10 @@ class Emitter:
         return self.let(f"getelementptr {scalar}, ptr {pointer}, i64 {index}")
 
     def load(self, kind: object, pointer: str) -> str:
-        return self.let(f"load {kind}, ptr {pointer}, align 1")
+        return self.let(f"load {kind}, ptr {pointer}{self._alignment}")
 
     def store(self, kind: object, value: str, pointer: str) -> None:
-        self._lines.append(f"store {kind} {value}, ptr {pointer}, align 1")
+        self._lines.append(f"store {kind} {value}, ptr {pointer}{self._alignment}")
 
     def broadcast(self, lanes: Lanes, value: str) -> str:
         if lanes.count == 1:
@@ -84,7 +86,7 @@ class Emitter:
 
     @contextmanager
     def function(self, header: str) -> Iterator[None]:
-        self._lines.append(f"define {header} {function_attributes()} {{\nstart:")
+        self._lines.append(f"define {header} {self._attributes} {{\nstart:")
         self._block = "start"
         yield
         self._lines.append("}")
@@ -96,18 +98,28 @@ class Emitter:
         With `summing`, the body makes `i.more` from `i.sum`, and the end result is `i.total`.
         """
         index, before = self.name(), self._block
-        body, end = f"{index[1:]}.body", f"{index[1:]}.end"
+        body, latch, end = (f"{index[1:]}.{part}" for part in ("body", "latch", "end"))
         enter = self.let(f"icmp slt i64 {start}, {stop}")
         self.line(f"br i1 {enter}, label %{body}, label %{end}\n{body}:")
-        self.line(f"{index} = phi i64 [{start}, %{before}], [{index}.next, %{body}]")
-        running = f"phi {summing} [zeroinitializer, %{before}], [{index}.more, %{body}]"
+        self.line(f"{index} = phi i64 [{start}, %{before}], [{index}.next, %{latch}]")
+        running = f"phi {summing} [zeroinitializer, %{before}], [{index}.more, %{latch}]"
         self.line(f"{index}.sum = {running}" if summing else "")
+        self._block = body
         yield index
-        self.line(f"{index}.next = add i64 {index}, {step}")
+        self.line(f"br label %{latch}\n{latch}:\n{index}.next = add i64 {index}, {step}")
         again = self.let(f"icmp slt i64 {index}.next, {stop}")
         self.line(f"br i1 {again}, label %{body}, label %{end}\n{end}:")
         self.line(f"{index}.total = {running}" if summing else "")
         self._block = end
+
+    @contextmanager
+    def only_if(self, condition: str) -> Iterator[None]:
+        label = self.name()[1:]
+        self.line(f"br i1 {condition}, label %{label}.then, label %{label}.end\n{label}.then:")
+        self._block = f"{label}.then"
+        yield
+        self.line(f"br label %{label}.end\n{label}.end:")
+        self._block = f"{label}.end"
 
     def compute(self, lanes: Lanes, nodes: Sequence[Node], values: dict[Node, str]) -> None:
         """Add `nodes` to `values`, which already holds whatever else they need."""

@@ -75,6 +75,19 @@ def assemble(text: str, *, quick: bool = False) -> bytes:
             return bytes(target.emit_object(module))
 
 
+def assemble_ptx(text: str) -> str:
+    """Assembly for NVIDIA GPUs from Volta on."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        module.triple = "nvptx64-nvidia-cuda"
+        target = llvm.Target.from_triple(module.triple).create_target_machine(
+            "sm_70", "+ptx70", opt=3
+        )
+        module.data_layout = str(target.target_data)
+        return str(target.emit_assembly(module))
+
+
 def whole_program(texts: Sequence[str], entry: str) -> str:
     """Link modules of LLVM text, and optimise them as a program that has one way in."""
     with _lock, llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:

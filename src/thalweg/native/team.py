@@ -142,3 +142,21 @@ def run_together(task: Kernel, record: Any, count: int) -> None:
             _team.wake()
         _attend(board, 0)
     return None
+
+
+@Kernel
+def _join_in(board: Board) -> None:
+    _work(board, atomic_add(board.counters, _INSIDE, 1))
+
+
+def run_with_openmp(parallel: Any, threads: int, task: Kernel, record: Any, count: int) -> None:
+    """Like `run_together`, but on the threads of another library's `GOMP_parallel`."""
+    counters = np.zeros(_TAKEN + _LINE * threads, np.int64)
+    board = Board(
+        counters=counters,
+        threads=threads,
+        task=task.address(record),
+        record=address_of(record),
+        count=count,
+    )
+    parallel(_join_in.address(board), address_of(board), threads, 0)

@@ -44,17 +44,15 @@ def step_kernel(arithmetic: Arithmetic, parameter: str, gradient: str) -> Compil
     code = Emitter()
     with code.function("double @kernel(i64 %begin, i64 %stop, ptr %arrays, ptr %scalars)"):
         pointers = [code.load("ptr", code.element("%arrays", "ptr", i)) for i in range(len(stored))]
-        uniform = _coefficients(code, arithmetic, real)
+        uniform = coefficients(code, arithmetic, real)
         for lanes, start, stop in _stretches(code, Lanes(real, _width(real))):
             values = {node: code.broadcast(lanes, value) for node, value in uniform.items()}
             with code.loop(start, stop, lanes.count) as index:
                 places = [code.element(*pair, index) for pair in zip(pointers, stored, strict=True)]
                 for node, place, kind in zip(arithmetic.arrays, places, stored, strict=True):
-                    values[node] = _read(code, lanes, kind, place)
+                    values[node] = read(code, lanes, kind, place)
                 code.compute(lanes, arithmetic.varying, values)
-                _write(code, lanes, stored[0], values[arithmetic.outputs[0]], places[0])
-                for node, place in zip(arithmetic.outputs[1:], places[2:], strict=True):
-                    code.store(lanes, without_denormals(code, lanes, values[node]), place)
+                write_outputs(code, lanes, arithmetic, values, stored[0], places)
         code.line("ret double 0.0")
     return load(code)
 
@@ -69,7 +67,7 @@ def squares_kernel(gradient: str) -> Compiled:
         total = "0.0"
         for lanes, start, stop in _stretches(code, Lanes("double", _SUMS * _width("double"))):
             with code.loop(start, stop, lanes.count, summing=lanes) as index:
-                g = _read(code, lanes, kind, code.element(pointer, kind, index))
+                g = read(code, lanes, kind, code.element(pointer, kind, index))
                 square = code.let(f"fmul contract {lanes} {g}, {g}")
                 code.line(f"{index}.more = fadd contract {lanes} {index}.sum, {square}")
             if lanes.count > 1:
@@ -100,17 +98,17 @@ def _stretches(code: Emitter, wide: Lanes) -> Iterator[tuple[Lanes, str, str]]:
     yield Lanes(wide.scalar), middle, "%stop"
 
 
-def _coefficients(code: Emitter, arithmetic: Arithmetic, real: str) -> dict[Node, str]:
+def coefficients(code: Emitter, arithmetic: Arithmetic, real: str) -> dict[Node, str]:
     """Every scalar of the step, made in float64 and rounded once."""
     values = {
         node: code.load("double", code.element("%scalars", "double", position))
         for position, node in enumerate(arithmetic.scalars)
     }
     code.compute(Lanes(), arithmetic.uniform, values)
-    return {node: _convert(code, Lanes(), values[node], real) for node in arithmetic.uniform}
+    return {node: convert(code, Lanes(), values[node], real) for node in arithmetic.uniform}
 
 
-def _convert(code: Emitter, lanes: Lanes, value: str, to: str) -> str:
+def convert(code: Emitter, lanes: Lanes, value: str, to: str) -> str:
     widths = ["half", "float", "double"]
     if lanes.scalar == to:
         return value
@@ -118,19 +116,33 @@ def _convert(code: Emitter, lanes: Lanes, value: str, to: str) -> str:
     return code.let(f"{change} {lanes} {value} to {lanes.of(to)}")
 
 
-def _read(code: Emitter, lanes: Lanes, kind: str, place: str) -> str:
+def read(code: Emitter, lanes: Lanes, kind: str, place: str) -> str:
     value = code.load(lanes.of(kind), place)
     if kind == "i16":  # bfloat16 is the upper half of a float32
         words = lanes.of("i32")
         value = code.let(f"zext {lanes.of('i16')} {value} to {words}")
         value = code.let(f"shl {words} {value}, {lanes.repeat('i32', 16)}")
         value, kind = code.let(f"bitcast {words} {value} to {lanes.of('float')}"), "float"
-    return _convert(code, Lanes(kind, lanes.count), value, lanes.scalar)
+    return convert(code, Lanes(kind, lanes.count), value, lanes.scalar)
+
+
+def write_outputs(
+    code: Emitter,
+    lanes: Lanes,
+    arithmetic: Arithmetic,
+    values: dict[Node, str],
+    kind: str,
+    places: list[str],
+) -> None:
+    """`places` are those of the parameter, stored as `kind`, of its gradient, and of its state."""
+    _write(code, lanes, kind, values[arithmetic.outputs[0]], places[0])
+    for node, place in zip(arithmetic.outputs[1:], places[2:], strict=True):
+        code.store(lanes, without_denormals(code, lanes, values[node]), place)
 
 
 def _write(code: Emitter, lanes: Lanes, kind: str, value: str, place: str) -> None:
     if kind != "i16":
-        return code.store(lanes.of(kind), _convert(code, lanes, value, kind), place)
+        return code.store(lanes.of(kind), convert(code, lanes, value, kind), place)
     words = lanes.of("i32")
 
     def apply(instruction: str, a: str, b: int) -> str:

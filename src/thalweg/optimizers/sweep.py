@@ -14,6 +14,7 @@ from thalweg.optimizers.kernels import FORMATS, squares_kernel, step_kernel
 from thalweg.optimizers.tracing import Arithmetic
 
 # A row of addresses for each parameter. Its state's arrays follow the gradient's.
+# A parameter whose gradient's address is 0 is passed over.
 _STEP, _SQUARES, SCALARS, PARAMETER, GRADIENT, STATE = range(6)
 
 _PIECE = 16_384  # numbers; fixed, so that sums are the same on any number of threads
@@ -30,13 +31,25 @@ class Pieces:
 @Kernel
 def _measure(job: Pieces, index: int) -> None:
     row, start, stop = job.pieces[index, 0], job.pieces[index, 1], job.pieces[index, 2]
-    job.squares[index] = call(job.rows[row, _SQUARES], start, stop, job.rows[row, PARAMETER:])
+    job.squares[index] = 0.0
+    if job.rows[row, GRADIENT]:
+        job.squares[index] = call(job.rows[row, _SQUARES], start, stop, job.rows[row, PARAMETER:])
 
 
 @Kernel
 def _step(job: Pieces, index: int) -> None:
     row, start, stop = job.pieces[index, 0], job.pieces[index, 1], job.pieces[index, 2]
-    call(job.rows[row, _STEP], start, stop, job.rows[row, PARAMETER:], job.rows[row, SCALARS])
+    if job.rows[row, GRADIENT]:
+        call(job.rows[row, _STEP], start, stop, job.rows[row, PARAMETER:], job.rows[row, SCALARS])
+
+
+def pieces_of(sizes: Sequence[int], most: int) -> IntegerTable:
+    """Arrays cut into pieces: a row of array, start and stop for each."""
+    lengths = np.array(sizes, np.int64)
+    counts = -(-lengths // most)
+    array = np.repeat(np.arange(len(sizes)), counts)
+    start = most * (np.arange(len(array)) - (counts.cumsum() - counts)[array])
+    return np.column_stack([array, start, np.minimum(start + most, lengths[array])])
 
 
 class Sweep:
@@ -56,15 +69,10 @@ class Sweep:
         self._code = [(step_kernel(*array[:3]), squares_kernel(array[2])) for array in arrays]
         for row, (step, squares) in zip(self.rows, self._code, strict=True):
             row[_STEP], row[_SQUARES] = step.address, squares.address
-        pieces = [
-            (row, start, min(start + _PIECE, size))
-            for row, (*_, size) in enumerate(arrays)
-            for start in range(0, size, _PIECE)
-        ]
+        pieces = pieces_of([array[3] for array in arrays], _PIECE)
         self._count = len(pieces)
         self._squares = np.zeros(self._count)
-        table = np.array(pieces, np.int64).reshape(-1, 3)
-        self._job = Pieces(rows=self.rows, pieces=table, squares=self._squares)
+        self._job = Pieces(rows=self.rows, pieces=pieces, squares=self._squares)
         self._run = together if sum(array[3] for array in arrays) >= _WORTH_THREADS else run_alone
         formats = {FORMATS[array[1]] for array in arrays} | {FORMATS["float64"]}
         self._safe_gradient = min(kind.safe_gradient for kind in formats)

@@ -143,7 +143,7 @@ class _Delimited(_Streamed):
             **self._dialect.options,
         )
         return relation.filter(
-            f"coalesce({', '.join(columns)}) is not null"
+            f"coalesce({', '.join(columns[1:])}, nullif(trim(c0), '')) is not null"
         ), f"nullif(trim({columns[-1]}), '')"
 
 
@@ -193,7 +193,7 @@ def _workbook(path: Path, expected: Collection[str], decimals: Decimals | None) 
     """The first sheet that has an expected column."""
     require("fastexcel", "xlsx", "Reading a workbook")
     import fastexcel
-    import pyarrow
+    import pyarrow.compute
 
     found = []
     try:
@@ -211,9 +211,9 @@ def _workbook(path: Path, expected: Collection[str], decimals: Decimals | None) 
         raise InputError(f"{path.name} has no sheet with a table")
     header, name, grid, head = found[-1] if found[-1][0].sure else found[0]
     refuse_total([cell or "" for cell in grid[-1:].to_pylist()[0].values()], head, path.name)
-    data = pyarrow.table(grid[header.first_row :]).rename_columns(
-        [str(j) for j in range(grid.num_columns)]
-    )
+    rows = grid[header.first_row :]
+    rows = rows.filter(pyarrow.compute.coalesce(*rows.columns).is_valid())
+    data = pyarrow.table(rows).rename_columns([str(j) for j in range(grid.num_columns)])
     frame = Frame(data, decimals or decimals_of(c for row in head for c in row if "," in c))
     frame.names = header.names
     return frame

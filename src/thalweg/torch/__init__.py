@@ -1,0 +1,22 @@
+"""`torch.optim`'s optimizers, running this package's rules.
+
+They differ from PyTorch's in speed and in two things more: a gradient that is not finite raises
+`InputError` and changes nothing, unless `check_finite=False`; and half-precision parameters keep
+their state in float32.
+
+>>> import torch
+>>> w = torch.ones(2, requires_grad=True)
+>>> optimizer = Adam([w], lr=0.25)
+>>> w.square().sum().backward()
+>>> optimizer.step()
+>>> w.tolist()
+[0.75, 0.75]
+"""
+
+from thalweg.extras import require
+
+require("torch", "torch", "thalweg.torch")
+
+from thalweg.torch.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop  # noqa: E402
+
+__all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
