@@ -1,6 +1,7 @@
 """`step()` and whole training steps, against torch.optim. Pass `cuda` to time a GPU."""
 
 import copy
+import ctypes
 import sys
 
 import torch
@@ -115,7 +116,16 @@ def report(title, results, ours, peers):
     table.summary()
 
 
+def keep_freed_memory():
+    """Whether glibc returns each step's gradients to the system depends on who ran before."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)
+
+
 def main():
+    keep_freed_memory()
     fastest, steps, wholes = ("default", "foreach", "fused"), {}, {}
     for label, (model, batch) in models().items():
         for rule, (name, options) in RULES.items():

@@ -11,7 +11,8 @@ dist.init_process_group("gloo", init_method=f"file://{folder}/meet", rank=rank, 
 ends = []
 for library in (thalweg.torch, torch.optim):
     torch.manual_seed(0)
-    net = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 1)).double()
+    net = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 1))
+    net.double()
     model = torch.nn.parallel.DistributedDataParallel(net, gradient_as_bucket_view=True)
     optimizer = library.AdamW(model.parameters(), lr=0.05)
     torch.manual_seed(1 + rank)

@@ -152,7 +152,7 @@ class OnCuda:
             self._pieces.data_ptr(),
             data_of(self._flag),
         )
-        self._values = [*map(_WORD, words), self._limit]
+        self._values: list[Any] = [*map(_WORD, words), self._limit]
         self._arguments = (_POINTER * 6)(*map(ctypes.addressof, self._values))
 
     def aim(self, gradients: Sequence[int], scalars: Matrix) -> None:

@@ -32,9 +32,7 @@ class _Fused(torch.optim.Optimizer):
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ == __name__:
-            cls._settings = staticmethod(
-                operator.itemgetter("weight_decay", "maximize", *cls._options)
-            )  # type: ignore[attr-defined]
+            cls._settings = operator.itemgetter("weight_decay", "maximize", *cls._options)
             cls.__init__ = _constructor(cls.__bases__[1].__init__)  # type: ignore[method-assign, misc]
 
     def add_param_group(self, param_group: Group) -> None:
@@ -60,7 +58,7 @@ class _Fused(torch.optim.Optimizer):
     step.hooked = True  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"check_finite": self.check_finite}
+        return {**super().__getstate__(), "check_finite": self.check_finite}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -124,7 +122,7 @@ def _constructor(theirs: Callable[..., None]) -> Callable[..., None]:
             theirs(self, *args, **options)
         except ValueError as error:
             raise InputError(str(error)) from None
-        vars(self).pop("_step_supports_amp_scaling", None)  # `fused` is only a hint here
+        self._step_supports_amp_scaling = False  # `fused` is only a hint here
         for name in ("lr", *self._options, "weight_decay"):
             if isinstance(value := self.defaults[name], float):
                 checks.number(name, value)

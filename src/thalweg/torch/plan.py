@@ -13,7 +13,7 @@ from torch._C._dynamo.guards import TensorGuards
 
 from thalweg.errors import InputError
 from thalweg.optimizers.kernels import FORMATS
-from thalweg.optimizers.sweep import GRADIENT, PARAMETER, SCALARS, STATE
+from thalweg.optimizers.sweep import PARAMETER, SCALARS, STATE
 from thalweg.optimizers.tracing import RATE, STEP, Arithmetic
 from thalweg.torch import cuda, tensors
 from thalweg.torch.cpu import OnCpu
@@ -97,6 +97,7 @@ class Plan:
         usual = self._grad_guards is not None and _pass_guards(
             self._grad_guards, grads[: self._fused]
         )
+        active: Any  # 1 for each member that has a gradient
         if usual and self._fused == len(grads):
             addresses, active, changed = list(map(_ADDRESS, grads)), 1, self._params
         else:
@@ -136,10 +137,8 @@ class Plan:
 
     def _read_settings(self, optimizer: Any) -> bool:
         groups = optimizer.param_groups
-        settings, rates = (
-            list(map(optimizer._settings, groups)),
-            [float(group["lr"]) for group in groups],
-        )
+        settings = list(map(optimizer._settings, groups))
+        rates = [float(group["lr"]) for group in groups]
         if rates == self._rates and self._constant and settings == self._settings:
             return True
         self._constant = all(
@@ -171,7 +170,8 @@ class Plan:
                 continue
             if g.shape != p.shape:
                 raise InputError(
-                    f"the gradient of {member.name} has the shape {tuple(g.shape)}, not {tuple(p.shape)}"
+                    f"the gradient of {member.name} has the shape {tuple(g.shape)},"
+                    f" not {tuple(p.shape)}"
                 )
             if member.place is None:
                 if any(
@@ -196,9 +196,8 @@ class Plan:
         rest = [
             (g, FORMATS[_form(g)]) for g in grads[self._fused :] if g is not None and not g.is_meta
         ]
-        peaks = [
-            (tensors.peak(g.detach()), form) for g, form in rest
-        ]  # all are begun before any is read
+        # All are begun before any is read, so that a device is waited for once.
+        peaks = [(tensors.peak(g.detach()), form) for g, form in rest]
         return all(
             float(peak) <= min(form.safe_gradient, form.safe_step / (rate or 1))
             for peak, form in peaks
@@ -215,8 +214,8 @@ class Plan:
         for member, g, _ in rows:
             if not math.isfinite(peak := float(tensors.peak(g))):
                 raise InputError(
-                    f"the gradient of {member.name} is not finite: it holds {peak}. Nothing was changed;"
-                    " skip this step, or pass check_finite=False"
+                    f"the gradient of {member.name} is not finite: it holds {peak}."
+                    " Nothing was changed; skip this step, or pass check_finite=False"
                 )
         for member, g, scalars in rows:
             x, *state = tensors.outcome(
@@ -226,8 +225,9 @@ class Plan:
                 t.isfinite().all() for t in (x.to(member.p.real.dtype), *state)
             ):
                 raise InputError(
-                    f"the gradient of {member.name} reaches {float(tensors.peak(g)):.3g}, and this step would"
-                    f" overflow {member.p.dtype}. Nothing was changed; clip the gradients, or lower the rate"
+                    f"the gradient of {member.name} reaches {float(tensors.peak(g)):.3g},"
+                    f" and this step would overflow {member.p.dtype}. Nothing was changed;"
+                    " clip the gradients, or lower the rate"
                 )
 
     def _commit(self, optimizer: Any) -> None:
@@ -277,7 +277,8 @@ def _members(optimizer: Any, arithmetics: Sequence[Arithmetic]) -> list[Member]:
             for slot in names:
                 if old.get(slot) is not None and old[slot].shape != p.shape:
                     raise InputError(
-                        f"{name} has the shape {tuple(p.shape)}, but its {slot} has {tuple(old[slot].shape)}"
+                        f"{name} has the shape {tuple(p.shape)},"
+                        f" but its {slot} has {tuple(old[slot].shape)}"
                     )
             slots = {slot: slot_for(p, old, slot, initial) for slot in names}
             steps = float(old.get("step", old.get("momentum_buffer") is not None))

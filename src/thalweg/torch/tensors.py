@@ -25,7 +25,7 @@ _ON_TENSORS: dict[str, Callable[..., Any]] = {
 def outcome(
     arithmetic: Arithmetic, scalars: Sequence[float], arrays: Sequence[torch.Tensor]
 ) -> list[torch.Tensor]:
-    """The new parameter and state, from the parameter, its gradient and its state. Nothing changes."""
+    """The new parameter and state, from parameter, gradient and state, which stay as they are."""
     wide = state_dtype(arrays[0])
     values: dict[Node, Any] = dict(zip(arithmetic.scalars, scalars, strict=False))
     values |= {
@@ -48,7 +48,7 @@ def outcome(
 def step(
     arithmetic: Arithmetic, scalars: Sequence[float], arrays: Sequence[torch.Tensor], by_rows: bool
 ) -> None:
-    """`by_rows` says that a zero gradient changes nothing, so a sparse one needs only its own rows."""
+    """`by_rows`: a zero gradient changes nothing, so a sparse one needs only its own rows."""
     p, g, *state = arrays
     if g.is_sparse and by_rows:
         g = g.coalesce()
