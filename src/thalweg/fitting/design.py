@@ -74,29 +74,25 @@ class Design:
         """X for a block of `read_columns`: dense, or sparse if there are many levels."""
         if not self.levels:
             return block[: len(self.features)].T
+        from scipy.sparse import csr_array
+
         count, rows, at = len(self.features), block.shape[1], 0
-        places, values = np.empty((rows, count), np.int32), np.empty((rows, count))
+        places, values = np.empty((count, rows), np.int32), block[:count].copy()
         for j, (name, tally) in enumerate(zip(self.features, tallies, strict=False)):
             if name in self.levels:
                 level = level_numbers(tally, self.levels[name], block[j])
-                places[:, j], values[:, j] = (
-                    np.maximum(at + level - 1, 0),
-                    np.where(level < 0, np.nan, level > 0),
-                )
+                places[j] = np.maximum(at + level - 1, 0)
+                values[j] = np.where(level < 0, np.nan, level > 0)
                 at += len(self.levels[name]) - 1
             else:
-                places[:, j], values[:, j] = at, block[j]
+                places[j] = at
                 at += 1
-        if at - count > _MOST_DENSE_DUMMIES:
-            from scipy.sparse import csr_array
-
-            x = csr_array((values.ravel(), places.ravel(), count * np.arange(rows + 1)), (rows, at))
-            x.eliminate_zeros()
-            return x
-        dense = np.zeros((rows, max(at, 1)))
-        for j in range(count):
-            dense[np.arange(rows), places[:, j]] += values[:, j]
-        return dense[:, :at]
+        starts = count * np.arange(rows + 1)
+        x = csr_array((values.T.ravel(), places.T.ravel(), starts), (rows, max(at, 1)))
+        if at - count <= _MOST_DENSE_DUMMIES:
+            return x.toarray()[:, :at]
+        x.eliminate_zeros()
+        return x
 
 
 def level_numbers(tally: Tally, levels: Sequence[str], codes: Vector) -> Any:

@@ -34,7 +34,7 @@ class Evaluator:
 
     def __call__(self, values: Sequence[Any]) -> tuple[Any, NDArray[np.float64]]:
         """The first output, and the others stacked along a new first axis."""
-        if all(type(value) is float for value in values):
+        if set(map(type, values)) <= {float}:
             return self.point(values)
         arrays = [np.asarray(value) for value in values]
         try:

@@ -18,6 +18,8 @@ from thalweg.graph.derivatives import gradient, hessian_product
 from thalweg.graph.nodes import Node, in_bulk
 from thalweg.graph.stability import stabilised
 
+_WHOLE_HESSIAN = 12  # variables; with more, the code for one column is run for each
+
 
 def is_sympy(thing: object) -> bool:
     return "sympy" in sys.modules and isinstance(thing, sys.modules["sympy"].Basic)
@@ -97,10 +99,11 @@ class Formula:
         """The second derivatives, in the order of `variables` along the first two axes."""
         values = self._values(point, named)
         count = len(values)
-        rows = []
-        for j in range(count):
-            rows.append(_where_defined(*self._with_product([*values, *_unit(j, count)])))
-        matrix = np.array(rows) if rows else np.empty((0, 0))
+        if count <= _WHOLE_HESSIAN:
+            entries = _where_defined(*self._with_hessian(values))
+            return entries.reshape(count, count, *entries.shape[1:])
+        rows = (self._with_product([*values, *_unit(j, count)]) for j in range(count))
+        matrix = np.array([_where_defined(*row) for row in rows])
         symmetric: NDArray[np.float64] = matrix / 2 + matrix.swapaxes(0, 1) / 2
         return symmetric
 
@@ -161,6 +164,13 @@ class Formula:
         return Evaluator(self.inputs, [self.root])
 
     @functools.cached_property
+    def _with_hessian(self) -> Evaluator:
+        rows = [gradient(slope, self.inputs) for slope in self.slopes]
+        places = range(len(rows))
+        entries = [rows[min(i, j)][max(i, j)] for i in places for j in places]
+        return Evaluator(self.inputs, [self.root, *entries])
+
+    @functools.cached_property
     def _with_product(self) -> Evaluator:
         v = [self.root.graph.input(f"`{name}") for name in self.variables]  # no name has a backtick
         product = hessian_product(self.slopes, self.inputs, v)
@@ -173,6 +183,8 @@ class Formula:
     def _values(self, point: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         """One value for each variable, from keywords, a mapping, a sequence or arguments."""
         count = len(self.variables)
+        if not point and tuple(named) == self.variables:
+            return list(map(_real, named, named.values()))
         if point and named:
             raise InputError("give the variables either by name or by position, not both")
         if not point or (len(point) == 1 and isinstance(point[0], Mapping)):

@@ -1,7 +1,10 @@
 """Graphs as machine code, for one point or for a block of points in SIMD lanes."""
 
 import ctypes
+import functools
+import struct
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -110,10 +113,14 @@ class PointProgram(Program):
     _parameters = "ptr %in, ptr %out, ptr %work, ptr %first"
 
     def __call__(self, point: Sequence[float]) -> tuple[float, Vector]:
-        given = (ctypes.c_double * len(point))(*point)
-        rest = (ctypes.c_double * (len(self._outputs) - 1))()
-        work = (ctypes.c_double * len(self._slots))()
-        return _POINT(self.ready(1))(given, rest, work), np.frombuffer(memoryview(rest))
+        pack, rest_type, work_type = self._buffers
+        first = _POINT(self.ready(1))(pack(*point), rest := rest_type(), work_type())
+        return first, np.frombuffer(memoryview(rest))
+
+    @functools.cached_property
+    def _buffers(self) -> tuple[Any, ...]:
+        rest, work = (ctypes.c_double * n for n in (len(self._outputs) - 1, len(self._slots)))
+        return struct.Struct(f"{len(self._inputs)}d").pack, rest, work
 
     def _write(self) -> str:
         code = Emitter()

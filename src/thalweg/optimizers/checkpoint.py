@@ -6,7 +6,7 @@ docs/optimizers.md describes the format. Files of every released version must go
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -58,13 +58,8 @@ def write(path: str | os.PathLike[str], rule: Rule, step: int, state: NamedState
 
 def read(path: str | os.PathLike[str]) -> Checkpoint:
     try:
-        with (
-            Path(path).expanduser().open("rb") as stream,
-            np.load(stream, allow_pickle=False) as archive,
-        ):
-            if archive.zip.testzip():
-                raise ValueError("a checksum is wrong")
-            return _contents(path, json.loads(archive["header"].tobytes()), archive)
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            return _contents(path, json.loads(_array(archive, "header").tobytes()), archive)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -75,7 +70,15 @@ def read(path: str | os.PathLike[str]) -> Checkpoint:
         ) from error
 
 
-def _contents(path: object, header: dict[str, Any], archive: Mapping[str, Any]) -> Checkpoint:
+def _array(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # the checksum is only tested at a member's end
+            raise ValueError("an array is shorter than its file")
+    return array
+
+
+def _contents(path: object, header: dict[str, Any], archive: zipfile.ZipFile) -> Checkpoint:
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] > VERSION:
@@ -85,7 +88,7 @@ def _contents(path: object, header: dict[str, Any], archive: Mapping[str, Any]) 
         )
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()}
     state = {
-        name: {slot: archive[f"{index}.{slot}"] for slot in slots}
+        name: {slot: _array(archive, f"{index}.{slot}") for slot in slots}
         for index, (name, slots) in enumerate(header["parameters"].items())
     }
     settings["lr"] = _decode_rate(settings["lr"])
