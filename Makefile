@@ -2,7 +2,7 @@ PYTHON ?= python3
 USER_ENV := .venv-demo
 DEV_ENV := .venv
 
-.PHONY: demo test lint bench gallery
+.PHONY: demo test lint wheel bench gallery
 
 demo: $(USER_ENV)/installed
 	$(USER_ENV)/bin/thalweg compare "(1 - x)^2 + 100(y - x^2)^2" --start x=-1.2,y=1 --plot race.png
@@ -16,6 +16,9 @@ lint: $(DEV_ENV)/installed
 	$(DEV_ENV)/bin/ruff format --check .
 	$(DEV_ENV)/bin/mypy
 	$(DEV_ENV)/bin/lint-imports
+
+wheel: $(DEV_ENV)/installed
+	.ci/try-wheel $(DEV_ENV)/bin/python
 
 bench: $(DEV_ENV)/peers
 	$(DEV_ENV)/bin/python benchmarks/everything.py
@@ -34,5 +37,5 @@ $(DEV_ENV)/installed: pyproject.toml requirements-dev.txt
 	touch $@
 
 $(DEV_ENV)/peers: $(DEV_ENV)/installed
-	$(DEV_ENV)/bin/pip install -q -c requirements-dev.txt jax optax glum
+	$(DEV_ENV)/bin/pip install -q -c requirements-dev.txt jax==0.10.2 optax==0.2.9 glum==3.4.1
 	touch $@
