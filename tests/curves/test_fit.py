@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 import thalweg as tw
+from thalweg.curves import fitter
 from thalweg.solve.methods import NAMES
 from thalweg.tables import files, spool
 
@@ -235,3 +238,35 @@ def test_group_names_in_a_file(labels, groups, tmp_path):
         "g,x,y\n" + "".join(f"{g},{x},{x}\n" for g in labels for x in (1, 2))
     )
     assert tw.fit("y ~ a*x", tmp_path / "a.csv", by="g").groups.tolist() == groups
+
+
+def test_groups_of_very_unequal_size():
+    random, sizes, rates = np.random.default_rng(0), [30, 50_000, 40, 6000], [0.5, 1.0, 1.5, 2.0]
+    group = np.repeat(range(4), sizes)
+    t = random.uniform(0, 4, len(group))
+    y = 3 * np.exp(-np.repeat(rates, sizes) * t) + random.normal(0, 0.05, len(t))
+    fits = tw.fit("y ~ a*exp(-k*t)", {"t": t, "y": y, "group": group}, by="group")
+    assert fits.success.all()
+    for g, rate in enumerate(rates):
+        best, covariance = curve_fit(
+            lambda t, a, k: a * np.exp(-k * t), t[group == g], y[group == g], [3, rate]
+        )
+        assert fits.params["k"][g] == pytest.approx(best[1], rel=1e-5)
+        assert fits.stderr["k"][g] == pytest.approx(covariance[1, 1] ** 0.5, rel=1e-3)
+
+
+def test_ctrl_c_abandons_a_long_search(monkeypatch):
+    """Left alone, this search of pure noise takes most of a minute."""
+    random, searches = np.random.default_rng(0), []
+    search = fitter._by_search
+
+    def interrupted(job):
+        searches.append(job.search)
+        os.kill(os.getpid(), signal.SIGINT)
+        search(job)
+
+    monkeypatch.setattr(fitter, "_by_search", interrupted)
+    noise = {"t": random.random(4000), "y": random.normal(size=4000)}
+    with pytest.raises(KeyboardInterrupt):
+        tw.fit("y ~ a*sin(w*t + p) + b*sin(v*t + q) + c*exp(-(t - m)^2/s)", noise)
+    assert [job.abandoned[0] for job in searches] == [1]

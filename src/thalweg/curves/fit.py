@@ -89,15 +89,8 @@ def fit(
     if by is not None:
         groups, sizes, columns, dropped = read_groups(opened, names, by)
         _check_sigma(Source([columns].__getitem__, [1]), sigma)
-        fits = GroupFits(
-            by,
-            groups,
-            sizes,
-            dropped,
-            fit_ranges(setup, columns, np.append(0, sizes.cumsum())),
-            settings,
-            columns,
-        )
+        results = large.fit_groups(setup, columns, sizes)
+        fits = GroupFits(by, groups, sizes, dropped, results, settings, columns)
         if not fits.success.all():
             failed = checks.listing(fits.groups[~fits.success])
             warnings.warn(
@@ -166,7 +159,7 @@ def _setup(
 
 
 def _by_marquardt(source: Source, setup: Setup, *_: Any) -> tuple[Matrix, dict[str, Any]]:
-    if source.rows > 2 * large.SAMPLE or source.remote or len(source) > 1:
+    if source.rows > large.MANY or source.remote or len(source) > 1:
         results = large.fit_large(source, setup)
     else:
         results = fit_ranges(setup, source[0], np.array([0, source.rows]))

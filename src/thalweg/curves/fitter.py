@@ -142,24 +142,31 @@ def fits_of(
     )
 
 
-def fit_ranges(setup: Setup, columns: Sequence[Vector], edges: Integers) -> Matrix:
+def fit_ranges(
+    setup: Setup, columns: Sequence[Vector], edges: Integers, only: Integers | None = None
+) -> Matrix:
     """A row of results for each range. Where a given start ends badly, a better one is sought."""
-    results, every = setup.results(len(edges) - 1), np.arange(len(edges) - 1)
-    typical = len(columns[0]) // len(every) + 1
+    results = setup.results(len(edges) - 1)
+    every = np.arange(len(results)) if only is None else only
+    typical = _typical_size(edges, every)
     missing = np.isnan(setup.start)
     if not missing.any():
         _in_parts(
             lambda which: _from_start(fits_of(setup, columns, edges, which, results)),
             every,
-            _ROWS_PER_CALL // typical,
+            typical,
         )
     elif not missing.all():
         _search(setup, columns, edges, every, results, missing)
     if setup.nonlinear or missing.all():
-        doubtful = every[is_doubtful(results)]
+        doubtful = every[is_doubtful(results)[every]]
         if len(doubtful):
             _search(setup, columns, edges, doubtful, results, missing | True)
     return results
+
+
+def _typical_size(edges: Integers, which: Integers) -> int:
+    return int((edges[which + 1] - edges[which]).sum()) // len(which) + 1
 
 
 def is_doubtful(results: Matrix) -> NDArray[np.bool_]:
@@ -174,7 +181,7 @@ def _search(
     results: Matrix,
     sought: NDArray[np.bool_],
 ) -> None:
-    typical = len(columns[0]) // (len(edges) - 1) + 1
+    typical = _typical_size(edges, which)
     free, linear = setup.lower < setup.upper, np.array(setup.model.linear)
     tried = sought & free & ~linear
     table, tries = (
@@ -184,6 +191,7 @@ def _search(
     )
     alone, unknown = len(edges) == 2, int(tried.sum())
     given = np.clip(np.nan_to_num(setup.start, nan=1.0), setup.lower, setup.upper)
+    abandoned = np.zeros(1, np.int64)
 
     def work(part: Integers) -> None:
         point, best, rival = np.empty((3, len(given)))
@@ -196,17 +204,25 @@ def _search(
             rival=rival,
             repeats=(4 + 2 * unknown) if alone else 1 + unknown,
             rounds=(20 + 20 * unknown) if alone else 8 + 8 * unknown,
+            abandoned=abandoned,
         )
         fits = fits_of(setup, columns, edges, part, results)
         fits.given = given
         _by_search(Searches(fits=fits, search=search))
 
     setup.model.program.ready(1000 * typical * len(which) * unknown)
-    _in_parts(work, which, _ROWS_PER_CALL // (20 * typical * max(unknown, 1)))
+    cost = 20 * typical * max(unknown, 1) ** 2
+    _in_parts(work, which, cost, abandon=lambda: abandoned.fill(1))
 
 
-def _in_parts(work: Callable[[Integers], object], which: Integers, size: int) -> None:
-    if len(which) <= max(size, 1):
-        work(which)
+def _in_parts(
+    work: Callable[[Integers], object],
+    which: Integers,
+    cost: int,
+    abandon: Callable[[], None] = lambda: None,
+) -> None:
+    """All but brief jobs run in other threads, so that this one hears Ctrl-C."""
+    if parts := min(len(which) * cost // _ROWS_PER_CALL, len(which)):
+        spread(work, np.array_split(which, parts), abandon)
     else:
-        spread(work, np.array_split(which, len(which) // max(size, 1)))
+        work(which)

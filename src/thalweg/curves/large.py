@@ -11,10 +11,11 @@ from thalweg.curves.linearise import Slab, linearise_slab, rows_for
 from thalweg.curves.model import compiled_model
 from thalweg.fitting.blocks import Source
 from thalweg.fitting.loss import stacked
-from thalweg.native.structs import Matrix, Vector
+from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.native.threads import spread
 
 SAMPLE = 2_000  # rows
+MANY = 2 * SAMPLE
 _SLAB = 1 << 17
 
 
@@ -73,6 +74,16 @@ def fit_large(source: Source, setup: Setup) -> Matrix:
     rough = fit_ranges(setup, sample, np.array([0, len(sample[0])]))
     results = finish(source, setup, sample, rough[0, : len(setup.start)])
     results[0, SEARCHED], results[0, RIVAL_RSS] = rough[0, SEARCHED], np.inf
+    return results
+
+
+def fit_groups(setup: Setup, columns: Sequence[Vector], sizes: Integers) -> Matrix:
+    """A row of results for each run of rows. Small groups share compiled calls."""
+    edges, small = np.append(0, sizes.cumsum()), np.flatnonzero(sizes <= MANY)
+    results = fit_ranges(setup, columns, edges, small) if len(small) else setup.results(len(sizes))
+    for index in np.flatnonzero(sizes > MANY):
+        rows = [column[edges[index] : edges[index + 1]] for column in columns]
+        results[index] = fit_large(Source([rows].__getitem__, [len(rows[0])]), setup)[0]
     return results
 
 

@@ -26,6 +26,7 @@ class Search:
     rival: Vector  # the best fit that is a different one
     repeats: int  # of the lowest fit, that end the search
     rounds: int
+    abandoned: Integers  # one flag, which another thread raises after Ctrl-C
     best_rss: float = 0.0
     rival_rss: float = 0.0
     seed: int = 0
@@ -85,13 +86,8 @@ def _note(search: Search, lm: Marquardt) -> int:
 def find_start(search: Search, lm: Marquardt, rows: Rows, given: Vector) -> None:
     """Leave the best point in `search.best`. Parameters that are not tried begin as `given`."""
     maxiter, lm.maxiter = lm.maxiter, _STEPS
-    search.best_rss, search.rival_rss, search.seed, found, searched = (
-        math.inf,
-        math.inf,
-        20_260_101,
-        0,
-        0,
-    )
+    search.best_rss = search.rival_rss = math.inf
+    search.seed, found, searched = 20_260_101, 0, 0
     assign(search.best, 1.0, given)
     for round_ in range(search.rounds):
         kept = round_ % 2 == 1 and search.best_rss < math.inf  # every other round varies the best
@@ -107,7 +103,7 @@ def find_start(search: Search, lm: Marquardt, rows: Rows, given: Vector) -> None
         descend(lm, rows)
         order = _note(search, lm)
         found = 1 if order < 0 else found + (order == 0 and not kept)
-        if found >= search.repeats or not searched:
+        if found >= search.repeats or not searched or search.abandoned[0]:
             break
     for j in range(len(given)):  # a width or a frequency fits as well with either sign
         if search.tries[j] and search.best[j] < 0 and -search.best[j] <= lm.upper[j]:
