@@ -56,6 +56,8 @@ def project(search: Search, lm: Marquardt, rows: Rows) -> float:
 def _sweep(search: Search, lm: Marquardt, rows: Rows, lowest: float, share: int) -> float:
     for j in range(len(search.point)):
         for _ in range(search.tries[j] // share):
+            if search.abandoned[0]:
+                return lowest
             kept, search.point[j] = search.point[j], _draw(search, j)
             rss = project(search, lm, rows)
             if rss < lowest:
