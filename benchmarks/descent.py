@@ -72,10 +72,8 @@ def many_starts():
     x, y = map(jnp.array, starts.T)
     for name in ("Himmelblau", "cos and exp"):
         text, surface = SURFACES[name]
-        formula, descend = (
-            tw.Formula(text.format(c=1)),
-            jax.jit(jax.vmap(jax_descent(surface, 1, 800))),
-        )
+        formula = tw.Formula(text.format(c=1))
+        descend = jax.jit(jax.vmap(jax_descent(surface, 1, 800)))
 
         def run(formula=formula):
             return tw.multistart(formula, starts, tw.Adam(lr=0.01), gtol=0, maxiter=800).x

@@ -73,11 +73,9 @@ def logistic():
 
 def sparse():
     """Twenty entries a row, in columns of unequal frequency and scale."""
-    table, random, (rows, width) = (
-        Table("Sparse, 1,000,000 × 50,000, l2 = 1"),
-        np.random.default_rng(0),
-        (10**6, 50_000),
-    )
+    table = Table("Sparse, 1,000,000 × 50,000, l2 = 1")
+    random = np.random.default_rng(0)
+    rows, width = (10**6, 50_000)
     columns = (width * random.random(20 * rows) ** 2).astype(np.int32)
     values = random.standard_normal(20 * rows) * (10 ** random.uniform(-0.5, 0.5, width))[columns]
     x = scipy.sparse.csr_array((values, columns, np.arange(0, 20 * rows + 1, 20, dtype=np.int32)))

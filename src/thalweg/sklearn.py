@@ -73,10 +73,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, _Linear):  # type: igno
         )
         options = {"intercept": self.fit_intercept, "weights": _weights(sample_weight, len(y))}
         fits = [_regress(X, column, **options) for column in y.reshape(len(y), -1).T]
-        self.coef_, self.intercept_ = (
-            np.array([f.coef for f in fits]),
-            np.array([f.intercept for f in fits]),
-        )
+        self.coef_ = np.array([f.coef for f in fits])
+        self.intercept_ = np.array([f.intercept for f in fits])
         if y.ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
@@ -96,12 +94,10 @@ class LogisticRegression(ClassifierMixin, _Linear):  # type: ignore[misc]
         class_weight: Any = None,
         max_iter: int | None = None,
     ) -> None:
-        self.C, self.fit_intercept, self.class_weight, self.max_iter = (
-            C,
-            fit_intercept,
-            class_weight,
-            max_iter,
-        )
+        self.C = C
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         l2 = 0.0 if np.inf == self.C else 1 / checks.number("C", self.C, above=0)
@@ -131,11 +127,9 @@ class LogisticRegression(ClassifierMixin, _Linear):  # type: ignore[misc]
             table, steps = np.append(fit.coef, fit.intercept)[None], fit.nit
         else:
             table, steps = multinomial(X, labels, **options)
-        self.coef_, self.intercept_, self.n_iter_ = (
-            table[:, :-1],
-            table[:, -1],
-            np.array([max(steps, 1)]),
-        )
+        self.coef_ = table[:, :-1]
+        self.intercept_ = table[:, -1]
+        self.n_iter_ = np.array([max(steps, 1)])
         return self
 
     def decision_function(self, X: Any) -> Any:

@@ -55,10 +55,8 @@ def _command(name: str) -> Callable[..., None]:
 
             count = _STARTS if starts is None else checks.count("--starts", starts, at_least=1)
             shown = solve_all(task, scatter(task, count, keep_start=bool(x0)), chosen, limits)
-            best, (report, extra) = (
-                shown.best,
-                _search_report(shown, names, told=starts is not None),
-            )
+            best = shown.best
+            report, extra = _search_report(shown, names, told=starts is not None)
         if plot:
             from thalweg.plot.files import save
 

@@ -39,7 +39,7 @@ def regress(
 ) -> None:
     """Linear or logistic regression on a data file of any size."""
     plot = options.picture(plot, ("png", "svg", "pdf"))
-    from thalweg.fitting import regression
+    from thalweg.fitting import inputs, regression
 
     with contextlib.ExitStack() as stack:
         data: Any = file
@@ -48,7 +48,7 @@ def regress(
             from distributed import Client
 
             stack.enter_context(Client(scheduler, timeout=10))
-            data = regression.OnWorkers(file)
+            data = inputs.OnWorkers(file)
         fit = regression.regress(
             data,
             target,

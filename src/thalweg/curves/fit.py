@@ -22,6 +22,7 @@ from thalweg.solve.methods import read_method
 from thalweg.solve.runner import Limits
 from thalweg.tables.columns import open_table
 from thalweg.tables.frames import Frame, is_frame
+from thalweg.tables.table import Table
 
 _STEPS = 20_000
 
@@ -76,29 +77,13 @@ def fit(
     chosen = compiled_model(
         model, tuple(opened.names), (*start, *bounds, *fixed), sigma is not None
     )
-    setup = _setup(
-        chosen,
-        start,
-        bounds,
-        fixed,
-        _STEPS if maxiter is None else checks.count("maxiter", maxiter),
-    )
+    steps = _STEPS if maxiter is None else checks.count("maxiter", maxiter)
+    setup = _setup(chosen, start, bounds, fixed, steps)
     started = len({*start, *fixed}) == len(chosen.parameters)
     settings = Settings(chosen.key, setup.lower, setup.upper, absolute_sigma, decimal, started)
     names = chosen.columns + [sigma] * (sigma is not None)
     if by is not None:
-        groups, sizes, columns, dropped = read_groups(opened, names, by)
-        _check_sigma(Source([columns].__getitem__, [1]), sigma)
-        results = large.fit_groups(setup, columns, sizes)
-        fits = GroupFits(by, groups, sizes, dropped, results, settings, columns)
-        if not fits.success.all():
-            failed = checks.listing(fits.groups[~fits.success])
-            warnings.warn(
-                f"These groups did not converge: {failed}. See .status.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        return fits
+        return _by_group(opened, names, by, sigma, setup, settings)
     source, dropped = read_rows(table, opened, names, decimal)
     _check_sigma(source, sigma)
     results, extra = (_by_marquardt if method == "auto" else _by_method)(
@@ -114,6 +99,20 @@ def fit(
     if not result.success:
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def _by_group(
+    table: Table, names: list[str], by: str, sigma: str | None, setup: Setup, settings: Settings
+) -> GroupFits:
+    groups, sizes, columns, dropped = read_groups(table, names, by)
+    _check_sigma(Source([columns].__getitem__, [1]), sigma)
+    results = large.fit_groups(setup, columns, sizes)
+    fits = GroupFits(by, groups, sizes, dropped, results, settings, columns)
+    if not fits.success.all():
+        failed = checks.listing(fits.groups[~fits.success])
+        message = f"These groups did not converge: {failed}. See .status."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fits
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

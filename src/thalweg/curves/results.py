@@ -87,10 +87,10 @@ class CurveFit(Fit):
     def of(
         cls, setup: Setup | None, settings: Settings, row: Vector, nobs: int, **rest: Any
     ) -> "CurveFit":
-        names, numbers = (
-            compiled_model(*settings.key).parameters if setup is None else setup.model.parameters,
-            row.tolist(),
+        names = (
+            compiled_model(*settings.key).parameters if setup is None else setup.model.parameters
         )
+        numbers = row.tolist()
         count, rss = len(names), numbers[fitter.RSS]
         status, message = VERDICTS[int(numbers[fitter.ENDING])]
         if status is Status.UNIDENTIFIABLE:

@@ -79,16 +79,12 @@ def solve_by(
     trial = MeanLoss(sample, objective.root, objective.spread).task(raw) if sample else None
     limits = Limits.read(solution.gtol, solution.maxiter)
     result = solve(objective.task(raw), method, limits, record=solution.keep_path, trial=trial)
-    solution.raw, solution.status, solution.message = (
-        objective.to_raw(result.flat),
-        result.status,
-        result.message,
-    )
+    solution.raw = objective.to_raw(result.flat)
+    solution.status = result.status
+    solution.message = result.message
     solution.nit, solution.lr = result.nit, result.lr
     if objective.root and result.status in (Status.MAXITER, Status.STALLED) and solution.gtol != 0:
         solution.message += _ROOT_CIRCLES
     if result.path is not None and result.values is not None:
-        solution.path, solution.values = (
-            [objective.to_raw(x) for x in result.path],
-            result.values.tolist(),
-        )
+        solution.path = [objective.to_raw(x) for x in result.path]
+        solution.values = result.values.tolist()

@@ -1,6 +1,5 @@
 """`regress`: linear and logistic regression."""
 
-import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,11 +8,11 @@ import numpy as np
 
 from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
-from thalweg.fitting import arrays, design
 from thalweg.fitting.blocks import Block
 from thalweg.fitting.by_method import mean_loss, solve_by
 from thalweg.fitting.design import Prepared, Request
 from thalweg.fitting.families import FAMILIES
+from thalweg.fitting.inputs import column_names, prepare
 from thalweg.fitting.loss import Loss
 from thalweg.fitting.regression_fit import RegressionFit
 from thalweg.fitting.setup import losses, not_finite
@@ -23,22 +22,16 @@ from thalweg.fitting.stochastic import Batching, descend
 from thalweg.native.structs import Vector
 from thalweg.solve.methods import Method, read_method
 from thalweg.status import Status
-from thalweg.tables.cells import tidy
-from thalweg.tables.columns import is_table
-from thalweg.tables.frames import Frame, is_frame
 
 _MESSAGES = {
     Status.CONVERGED: "The coefficients are at the minimum.",
     Status.MAXITER: "Ran out of steps before the coefficients settled. Raise maxiter.",
     Status.STALLED: "The gradient cannot get as small as gtol. Raise gtol, or leave it out.",
     Status.UNIDENTIFIABLE: "The data cannot tell apart the coefficients of {culprits}: those"
-    " columns are"
-    " constant, depend on each other, or outnumber the rows. Predictions are still right. Leave"
-    " some"
-    " out, or set l2.",
+    " columns are constant, depend on each other, or outnumber the rows. Predictions are still"
+    " right. Leave some out, or set l2.",
     Status.SEPARATED: "The classes are separated by {culprits}, so the coefficients grow without"
-    " limit."
-    " Set l2 to get finite ones.",
+    " limit. Set l2 to get finite ones.",
 }
 
 
@@ -93,30 +86,12 @@ def regress(
         maxiter=None if maxiter is None else checks.count("maxiter", maxiter),
         keep_path=checks.flag("record", record),
     )
-    batching, l2 = (
-        _batching(chosen, batch_size, epochs, seed, maxiter),
-        checks.number("l2", l2, at_least=0),
-    )
-    if is_table(data) or isinstance(data, OnWorkers):
-        request = Request(
-            "",
-            _names("features", features),
-            None,
-            _names("categorical", categorical) or (),
-            logistic,
-            decimal,
-        )
-        prepared = _from_table(data, target, weights, request)
-    elif features is not None or categorical or decimal or isinstance(target, str):
-        raise InputError(
-            "column names need a table, and X is an array; pass y itself, and no features"
-        )
-    elif hasattr(data, "dask"):
-        from thalweg.fitting import cluster
-
-        prepared = cluster.from_arrays(data, target, weights, logistic=logistic)
-    else:
-        prepared = arrays.from_arrays(data, target, weights, logistic=logistic)
+    batching = _batching(chosen, batch_size, epochs, seed, maxiter)
+    l2 = checks.number("l2", l2, at_least=0)
+    features = column_names("features", features)
+    categorical = column_names("categorical", categorical) or ()
+    request = Request("", features, None, categorical, logistic, decimal)
+    prepared = prepare(data, target, weights, request)
     try:
         with np.errstate(all="ignore"):
             whole, sample = losses(prepared, family, intercept, l2)
@@ -133,13 +108,6 @@ def regress(
     return fit
 
 
-@dataclasses.dataclass(frozen=True)
-class OnWorkers:
-    """Files for the workers of the current Dask cluster to read, one partition each."""
-
-    pattern: str
-
-
 def _batching(method: Method, size: Any, epochs: Any, seed: Any, maxiter: Any) -> Batching | None:
     seed = checks.count("seed", seed)
     if size is None and epochs is None:
@@ -150,45 +118,6 @@ def _batching(method: Method, size: Any, epochs: Any, seed: Any, maxiter: Any) -
         raise InputError("stochastic descent counts epochs; give epochs in place of maxiter")
     size = 2**62 - 1 if size is None else checks.count("batch_size", size, at_least=1)
     return Batching(size, None if epochs is None else checks.count("epochs", epochs), seed)
-
-
-def _names(option: str, names: Any) -> list[str] | None:
-    if isinstance(names, str):
-        return [tidy(names)]
-    if names is not None and not np.iterable(names):
-        raise InputError(f"{option} must be a list of column names, not {names!r}")
-    return None if names is None else [tidy(str(name)) for name in names]
-
-
-def _from_table(data: Any, target: Any, weights: Any, request: Request) -> Prepared:
-    loose = {
-        name: column
-        for name, column in (("(y)", target), ("(weights)", weights))
-        if np.ndim(column) > 0 or hasattr(column, "dask")
-    }
-    request = dataclasses.replace(
-        request,
-        target="(y)" if "(y)" in loose else tidy(str(target)),
-        weights=None
-        if weights is None
-        else "(weights)"
-        if "(weights)" in loose
-        else tidy(str(weights)),
-    )
-    if hasattr(data, "dask") or isinstance(data, OnWorkers):
-        from thalweg.fitting import cluster
-        from thalweg.tables.files import matching
-
-        if isinstance(data, OnWorkers):
-            paths = [str(path.resolve()) for path in matching(data.pattern)]
-            return cluster.from_table(paths, request.open(paths[0]).names, request)
-        data = data.assign(**loose) if loose else data
-        return cluster.from_table(
-            data.to_delayed(), [tidy(str(name)) for name in data.columns], request
-        )
-    if loose and not is_frame(data):
-        raise InputError("with a file, the target and the weights must be names of its columns")
-    return design.from_table(Frame(data).columns() | loose if loose else data, request)
 
 
 def _read_start(start: Any, loss: Loss) -> Vector | None:
@@ -218,10 +147,8 @@ def _solve_by(
         )
     exact = Solution()  # only its verdict on the data is used, never its coefficients
     solve(loss, exact, sample, None)
-    objective, raw = (
-        mean_loss(loss, method, root=root),
-        np.zeros(loss.width + 1) if raw is None else raw,
-    )
+    objective = mean_loss(loss, method, root=root)
+    raw = np.zeros(loss.width + 1) if raw is None else raw
     if exact.status is Status.SEPARATED and solution.maxiter is None:
         solution.maxiter = 1000
     if batching:

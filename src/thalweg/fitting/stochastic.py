@@ -113,10 +113,8 @@ class _Descent:
         self, objective: MeanLoss, method: Method, batching: Batching, raw: Vector
     ) -> None:
         self.objective, self.rule, self.x = objective, method.rule, objective.from_raw(raw)
-        self.g, self.size = (
-            np.empty_like(self.x),
-            min(batching.size, max(objective.loss.source.sizes)),
-        )
+        self.g = np.empty_like(self.x)
+        self.size = min(batching.size, max(objective.loss.source.sizes))
         self.stepper, self.done = make_stepper(method, self.x, self.g), 0
         self.random = np.random.default_rng(batching.seed)
 

@@ -100,10 +100,8 @@ class Binding:
             if x is not xs[i] or leaves.is_number(given[i]):
                 copied.append((i, x))
             xs[i] = x
-            self.sweep.rows[i, PARAMETER], self.sweep.rows[i, GRADIENT] = (
-                x.ctypes.data,
-                gs[i].ctypes.data,
-            )
+            self.sweep.rows[i, PARAMETER] = x.ctypes.data
+            self.sweep.rows[i, GRADIENT] = gs[i].ctypes.data
         self._xs, self._gs = tuple(xs), tuple(gs)
         return copied
 

@@ -12,7 +12,8 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Vector
 from thalweg.plot.axes import axes_or_new, label, legend, literal
-from thalweg.plot.scene import Scene, Track, read_results, read_tracks
+from thalweg.plot.scene import Scene
+from thalweg.plot.tracks import Track, read_results, read_tracks
 from thalweg.status import Status
 
 _BINS = 600
@@ -33,10 +34,8 @@ def gaps(tracks: Sequence[Track], sign: float, best: float | None = None) -> Gap
     """`best` is a value known to be reachable. A run with no bottom does not set the scale."""
     if best is None and not any(track.status is Status.CONVERGED for track in tracks):
         early = np.concatenate([t.values[: max(20, len(t.values) // 20)] for t in tracks])
-        start, fall = (
-            tracks[0].values[0],
-            float(np.median(np.abs(early - tracks[0].values[0]))) or 1.0,
-        )
+        start = tracks[0].values[0]
+        fall = float(np.median(np.abs(early - tracks[0].values[0]))) or 1.0
         if any((sign * (start - t.values)).max() > 100 * fall for t in tracks):  # no bottom
             limits = sorted([start + sign * fall, start - 10 * sign * fall])
             parts = [np.clip(t.values, start - 1e3 * fall, start + 1e3 * fall) for t in tracks]

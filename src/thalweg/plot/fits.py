@@ -57,10 +57,8 @@ def fit(result: Any, *, ax: Axes | None = None) -> Axes:
             gid="entry",
         )
         if view.band is not None and np.isfinite(view.band).any():
-            limits, shade = (
-                ax.get_ylim(),
-                {"color": colour if name else _FIT, "alpha": 0.2, "lw": 0},
-            )
+            limits = ax.get_ylim()
+            shade = {"color": colour if name else _FIT, "alpha": 0.2, "lw": 0}
             ax.fill_between(
                 view.line[0],
                 *view.band,

@@ -75,10 +75,7 @@ def shading(heights: Matrix) -> Shading:
         known, [0, 0.01, 0.1, 0.5, 0.99, 1]
     ).tolist()
     pit = low - least > 3 * (middle - low) and low - least > high - low
-    low, high = (
-        quarter if pit and quarter - low > 3 * (high - quarter) else low if pit else least,
-        high,
-    )
+    low = quarter if pit and quarter - low > 3 * (high - quarter) else low if pit else least
     high = most if most - high < high - low else high
     if not high - low > 1e-14 * abs(low):
         low, high = (

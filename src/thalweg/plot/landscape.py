@@ -11,8 +11,9 @@ from thalweg import checks
 from thalweg.native.structs import Matrix
 from thalweg.plot import framing
 from thalweg.plot.axes import GROUND_MAP, axes_or_new, label, legend, literal
-from thalweg.plot.scene import Scene, Track
+from thalweg.plot.scene import Scene
 from thalweg.plot.style import COLOURS, INK, LINES
+from thalweg.plot.tracks import Track
 
 _LEVELS = 16
 _DOTTED = 60  # steps, up to which each gets a dot

@@ -12,8 +12,9 @@ from thalweg.native.structs import Integers, Matrix
 from thalweg.plot import framing
 from thalweg.plot.axes import GROUND_MAP, axes_or_new, label, legend, literal
 from thalweg.plot.landscape import draw_contours
-from thalweg.plot.scene import Scene, Track
+from thalweg.plot.scene import Scene
 from thalweg.plot.style import INK, LINES
+from thalweg.plot.tracks import Track
 from thalweg.status import Status
 
 

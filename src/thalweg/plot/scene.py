@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from thalweg.display import point_text, shortened
 from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.plot import framing
-from thalweg.plot.style import colours
+from thalweg.plot.tracks import Track, read_results, read_tracks
 from thalweg.solve.messages import status_of
 from thalweg.solve.methods import read_method
 from thalweg.solve.multistart import scatter, solve_all
@@ -24,59 +23,6 @@ from thalweg.solve.runs import Runs
 from thalweg.status import Status
 
 _MOST_MARKED = 30
-
-
-@dataclass(frozen=True)
-class Track:
-    """One run. `points` has a column for each variable."""
-
-    name: str
-    colour: str
-    points: Matrix
-    values: Vector
-    status: Status
-
-    @property
-    def astray(self) -> bool:
-        return self.status in (Status.DIVERGED, Status.UNBOUNDED)
-
-    @property
-    def label(self) -> str:
-        ordinary = self.status in (Status.CONVERGED, Status.MAXITER)
-        return shortened(self.name, 24) + ("" if ordinary else f" ({self.status})")
-
-
-def read_results(runs: Any) -> dict[str, Result]:
-    """Results by label, from one, a list, a `Race` or another mapping."""
-    if runs is None or isinstance(runs, Runs):
-        return {}
-    listed = (
-        runs.values()
-        if isinstance(runs, Mapping)
-        else runs
-        if isinstance(runs, list | tuple)
-        else [runs]
-    )
-    if not all(isinstance(result, Result) for result in listed):
-        raise InputError("runs must be what minimize, compare or multistart returned")
-    if isinstance(runs, Mapping):
-        return {str(name): result for name, result in runs.items()}
-    names = [result.method for result in listed]
-    return {
-        n if names.count(n) == 1 else f"{n} #{i + 1}": r
-        for i, (n, r) in enumerate(zip(names, listed, strict=True))
-    }
-
-
-def read_tracks(results: Mapping[str, Result]) -> list[Track]:
-    tracks = []
-    for (name, result), colour in zip(
-        results.items(), colours(r.method for r in results.values()), strict=True
-    ):
-        if result.path is None or result.values is None:
-            raise InputError(f"the run {name!r} has no path to draw; run it with record=True")
-        tracks.append(Track(name, colour, result.path, result.values, result.status))
-    return tracks
 
 
 class Scene:

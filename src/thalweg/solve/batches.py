@@ -39,12 +39,10 @@ def _in_turn(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
             if runner.error:
                 raise runner.error
             ends.ending[row], point = audited(task, run), answer(run)
-        ends.x[row], ends.fun[row], ends.bottom[row], ends.nit[row] = (
-            point.x,
-            point.f,
-            run.bottom.x,
-            run.nit,
-        )
+        ends.x[row] = point.x
+        ends.fun[row] = point.f
+        ends.bottom[row] = run.bottom.x
+        ends.nit[row] = run.nit
         ends.nfev[row] = run.problem.nfev
 
 

@@ -96,10 +96,8 @@ def examine(problem: Problem, descent: Descent, scouting: Scouting, home: Point)
 @compiled
 def _weakest(problem: Problem, scouting: Scouting, home: Point, wall: float) -> int:
     """FAINT if the kick found a variable on the far tail of a slope, IDLE if with none at all."""
-    weakest, negligible = (
-        FIRM,
-        max(min(1e-12 * wall, problem.rounding * abs(home.f)), 1e10 * UNDERFLOW),
-    )
+    weakest = FIRM
+    negligible = max(min(1e-12 * wall, problem.rounding * abs(home.f)), 1e10 * UNDERFLOW)
     for j in range(len(home.x)):
         effect = abs(scouting.kick[j]) * (abs(home.g[j]) + abs(scouting.scout.g[j]))
         if 0 < effect < negligible:

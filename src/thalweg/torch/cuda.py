@@ -47,10 +47,8 @@ def source(arithmetic: Arithmetic, form: str) -> str:
                 with code.only_if(inside):
                     kernels.write_outputs(code, lanes, arithmetic, values, stored[0], places)
     with _kernel(code, "check") as (row, start, stop):
-        pointer, limit = (
-            _word(code, row, GRADIENT, "ptr"),
-            kernels.convert(code, Lanes(), "%limit", real),
-        )
+        pointer = _word(code, row, GRADIENT, "ptr")
+        limit = kernels.convert(code, Lanes(), "%limit", real)
         with code.loop(start, stop, _THREADS * _AT_ONCE) as first:
             wild = "false"
             for index, _ in _indices(code, first, stop):

@@ -4,7 +4,6 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,30 +13,14 @@ from torch._C._dynamo.guards import TensorGuards
 from thalweg.errors import InputError
 from thalweg.optimizers.kernels import FORMATS
 from thalweg.optimizers.sweep import PARAMETER, SCALARS, STATE
-from thalweg.optimizers.tracing import RATE, STEP, Arithmetic
+from thalweg.optimizers.tracing import RATE, STEP
 from thalweg.torch import cuda, tensors
 from thalweg.torch.cpu import OnCpu
-from thalweg.torch.slots import is_dense, is_plain, same_order, slot_for
+from thalweg.torch.members import form_of, members_of
+from thalweg.torch.slots import is_plain, same_order
 
 _GRAD, _PARAMS = operator.attrgetter("grad"), operator.itemgetter("params")
 _ADDRESS, _flat = torch.Tensor.data_ptr, itertools.chain.from_iterable
-
-
-class NoSparse(InputError, RuntimeError):
-    """PyTorch raises a RuntimeError here, and this package an InputError."""
-
-
-@dataclass
-class Member:
-    """A parameter that has had a gradient."""
-
-    p: torch.Tensor
-    name: str
-    group: int
-    arithmetic: Arithmetic
-    slots: dict[str, torch.Tensor]  # in the arithmetic's order
-    steps: float
-    place: Any  # the key of the pass that takes it, or None for tensor operations
 
 
 class Plan:
@@ -50,7 +33,7 @@ class Plan:
         self._known = list(_flat(map(_PARAMS, groups)))
         self._sizes = [len(group["params"]) for group in groups]
         with torch.no_grad():
-            members = _members(optimizer, [trace.arithmetic for trace in self._traces])
+            members = members_of(optimizer, [trace.arithmetic for trace in self._traces])
         places = list(dict.fromkeys(m.place for m in members if m.place))
         self.members = sorted(
             members, key=lambda m: places.index(m.place) if m.place else len(places)
@@ -76,7 +59,7 @@ class Plan:
         rows = [i for i, m in enumerate(self.members) if m.place == place]
         members = self.members[part := slice(rows[0], rows[-1] + 1)]
         kinds = [
-            (m.arithmetic, _form(m.p), _form(m.p), m.p.numel() * (1 + m.p.is_complex()))
+            (m.arithmetic, form_of(m.p), form_of(m.p), m.p.numel() * (1 + m.p.is_complex()))
             for m in members
         ]
         runner: Any = (
@@ -194,7 +177,9 @@ class Plan:
         if not all(runner.surely_safe(rate) for runner, _ in self._passes):
             return False
         rest = [
-            (g, FORMATS[_form(g)]) for g in grads[self._fused :] if g is not None and not g.is_meta
+            (g, FORMATS[form_of(g)])
+            for g in grads[self._fused :]
+            if g is not None and not g.is_meta
         ]
         # All are begun before any is read, so that a device is waited for once.
         peaks = [(tensors.peak(g.detach()), form) for g, form in rest]
@@ -251,68 +236,6 @@ class Plan:
                 by_rows = not decay and "momentum_buffer" not in member.slots
                 arrays = [member.p, grads[i], *member.slots.values()]
                 tensors.step(member.arithmetic, self._scalars[i].tolist(), arrays, by_rows)
-
-
-def _members(optimizer: Any, arithmetics: Sequence[Arithmetic]) -> list[Member]:
-    members = []
-    initial = optimizer.defaults.get("initial_accumulator_value", 0.0)
-    had = {id(m.p) for m in optimizer._plan.members} if optimizer._plan else set()
-    for index, (group, arithmetic) in enumerate(
-        zip(optimizer.param_groups, arithmetics, strict=True)
-    ):
-        for position, p in enumerate(group["params"]):
-            old = optimizer.state.get(p, {})
-            if p.grad is None and not (id(p) in had and (old or not arithmetic.slots)):
-                continue
-            name = (
-                repr(group["param_names"][position])
-                if "param_names" in group
-                else f"parameter {position} of group {index}"
-            )
-            if p.grad is not None and p.grad.is_sparse and not optimizer._takes_sparse:
-                raise NoSparse(
-                    f"{type(optimizer).__name__} does not support sparse gradients, as {name} has"
-                )
-            names = [optimizer._slots[slot] for slot in arithmetic.slots]
-            for slot in names:
-                if old.get(slot) is not None and old[slot].shape != p.shape:
-                    raise InputError(
-                        f"{name} has the shape {tuple(p.shape)},"
-                        f" but its {slot} has {tuple(old[slot].shape)}"
-                    )
-            slots = {slot: slot_for(p, old, slot, initial) for slot in names}
-            steps = float(old.get("step", old.get("momentum_buffer") is not None))
-            members.append(Member(p, name, index, arithmetic, slots, steps, _place(p, arithmetic)))
-    _separate_overlaps(members)
-    return members
-
-
-def _place(p: torch.Tensor, arithmetic: Arithmetic) -> Any:
-    if not (
-        is_plain(p)
-        and is_dense(p)
-        and p.numel()
-        and (p.grad is None or p.grad.layout == torch.strided)
-    ):
-        return None
-    if p.is_cuda and cuda.is_supported(p.device):
-        return p.device, arithmetic, _form(p)
-    return "cpu" if p.is_cpu else None
-
-
-def _separate_overlaps(members: Sequence[Member]) -> None:
-    """Parameters that share memory take their steps one after another, as in PyTorch."""
-    end = 0
-    for member in sorted((m for m in members if m.place), key=lambda m: m.p.data_ptr()):
-        if member.p.data_ptr() < end:
-            member.place = None
-        end = max(end, member.p.data_ptr() + member.p.nbytes)
-
-
-def _form(t: torch.Tensor) -> str:
-    if (name := str(t.dtype.to_real()).removeprefix("torch.")) not in FORMATS:
-        raise InputError(f"parameters of type {t.dtype} are not supported")
-    return name
 
 
 def _guards(examples: Sequence[torch.Tensor]) -> Any:

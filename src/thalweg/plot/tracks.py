@@ -1,0 +1,61 @@
+"""Runs as pictures need them: each with a label, a colour and a path."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from thalweg.display import shortened
+from thalweg.errors import InputError
+from thalweg.native.structs import Matrix, Vector
+from thalweg.plot.style import colours
+from thalweg.solve.result import Result
+from thalweg.solve.runs import Runs
+from thalweg.status import Status
+
+
+@dataclass(frozen=True)
+class Track:
+    """One run. `points` has a column for each variable."""
+
+    name: str
+    colour: str
+    points: Matrix
+    values: Vector
+    status: Status
+
+    @property
+    def astray(self) -> bool:
+        return self.status in (Status.DIVERGED, Status.UNBOUNDED)
+
+    @property
+    def label(self) -> str:
+        ordinary = self.status in (Status.CONVERGED, Status.MAXITER)
+        return shortened(self.name, 24) + ("" if ordinary else f" ({self.status})")
+
+
+def read_results(runs: Any) -> dict[str, Result]:
+    """Results by label, from one, a list, a `Race` or another mapping."""
+    if runs is None or isinstance(runs, Runs):
+        return {}
+    several = runs if isinstance(runs, list | tuple) else [runs]
+    listed = runs.values() if isinstance(runs, Mapping) else several
+    if not all(isinstance(result, Result) for result in listed):
+        raise InputError("runs must be what minimize, compare or multistart returned")
+    if isinstance(runs, Mapping):
+        return {str(name): result for name, result in runs.items()}
+    names = [result.method for result in listed]
+    return {
+        n if names.count(n) == 1 else f"{n} #{i + 1}": r
+        for i, (n, r) in enumerate(zip(names, listed, strict=True))
+    }
+
+
+def read_tracks(results: Mapping[str, Result]) -> list[Track]:
+    tracks = []
+    for (name, result), colour in zip(
+        results.items(), colours(r.method for r in results.values()), strict=True
+    ):
+        if result.path is None or result.values is None:
+            raise InputError(f"the run {name!r} has no path to draw; run it with record=True")
+        tracks.append(Track(name, colour, result.path, result.values, result.status))
+    return tracks
