@@ -35,7 +35,7 @@ def timed(fit, expected=None):
         np.testing.assert_allclose(
             coefficients, expected, rtol=1e-4, atol=1e-7 * np.abs(expected).max()
         )
-    return (duration if duration > 3 else min(duration, once(fit)[0])), coefficients
+    return (duration if duration > 30 else min(duration, once(fit)[0])), coefficients
 
 
 def linear():
