@@ -5,7 +5,7 @@ import sys
 import torch
 
 WORKER = """
-import sys, torch, torch.distributed as dist, thalweg.torch
+import os, sys, torch, torch.distributed as dist, thalweg.torch
 rank, folder = int(sys.argv[1]), sys.argv[2]
 dist.init_process_group("gloo", init_method=f"file://{folder}/meet", rank=rank, world_size=2)
 ends = []
@@ -22,7 +22,8 @@ for library in (thalweg.torch, torch.optim):
         optimizer.step()
     ends.append(net.state_dict())
 torch.save(ends, f"{folder}/{rank}.pt")
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)  # Gloo's threads can abort an interpreter that is shutting down
 """
 
 

@@ -10,7 +10,7 @@ import torch
 
 import thalweg as tw
 import thalweg.torch as ours
-from thalweg.torch import plan
+from thalweg.torch import members
 
 CASES = [
     ("SGD", {}),
@@ -44,7 +44,7 @@ def device(request, monkeypatch):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
     if request.param == "tensors":
-        monkeypatch.setattr(plan, "_place", lambda *_: None)
+        monkeypatch.setattr(members, "_place", lambda *_: None)
     torch.manual_seed(0)
     return "cuda" if request.param == "cuda" else "cpu"
 
