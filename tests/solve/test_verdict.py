@@ -180,3 +180,11 @@ def test_a_warning_comes_with_every_failure_but_a_fixed_run(recwarn):
     assert not recwarn
     with pytest.warns(tw.ConvergenceWarning, match="no minimum"):
         tw.minimize("x", [0])
+
+
+@pytest.mark.parametrize(
+    "valley", ["exp(-x - y) + (x - y)^2", "exp(-x) + (x - y)^2", "softplus(-x - y) + (2x - y)^2"]
+)
+def test_a_valley_that_levels_off_is_no_minimum_from_any_start(valley):
+    f, starts = tw.Formula(valley), np.random.default_rng(0).uniform(-5, 5, (300, 2))
+    assert not any(tw.minimize(f, start).success for start in starts)

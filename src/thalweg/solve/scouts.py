@@ -184,9 +184,12 @@ def _rebalance(problem: Problem, scouting: Scouting, home: Point) -> bool:
 
 @compiled
 def kick_back(problem: Problem, scouting: Scouting, home: Point) -> bool:
-    """Kick the other way, wherever the bounds leave room for that."""
+    """Kick the other way, wherever the bounds leave room for that.
+
+    It is not quite opposite: a first kick straight across a valley tells nothing of its length.
+    """
     way, kick = scouting.way, scouting.kick
     for j in range(len(way)):
         room = not problem.bounded or problem.lower[j] <= home.x[j] - kick[j] <= problem.upper[j]
-        way[j] = -kick[j] if room else kick[j]
+        way[j] = (-kick[j] if room else kick[j]) * (1.0, 0.6, 0.8)[j % 3]
     return evaluate_along(problem, scouting.scout, home, 1.0, way)

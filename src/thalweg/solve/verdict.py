@@ -27,6 +27,7 @@ from thalweg.solve.scouts import (
     BACK,
     HOME,
     KICK,
+    LEVEL,
     LOWER,
     Scouting,
     choose_units,
@@ -75,6 +76,9 @@ def examine(problem: Problem, descent: Descent, scouting: Scouting, home: Point)
     back = HOME if len(kick) > FEW or problem.coarseness > 1 else HOME / 30
     scouting.warm = descent.compass.pairs > 0 and descent.compass.kind >= LBFGS
     fate = roll(problem, descent, scouting, home, back)
+    # On a tail, the scout from uphill rolls past home, so its return does not overrule this one.
+    strayed = fate == LEVEL and len(kick) <= FEW
+    subtract(scouting.floor, scout.x, home.x)
     if len(kick) <= FEW or (scouting.warm and fate != BACK):  # afresh, from the other side
         scouting.warm = False
         if fate != LOWER and kick_back(problem, scouting, home):
@@ -83,6 +87,9 @@ def examine(problem: Problem, descent: Descent, scouting: Scouting, home: Point)
     if fate == LOWER or not inside:
         return LOWER if fate == LOWER else EDGE
     subtract(way, scout.x, home.x)
+    if strayed and fate == BACK:
+        assign(way, 1.0, scouting.floor)
+        fate = LEVEL
     assign(way, 1.0, way if in_units(way, unit) else kick)
     assign(way, 1 / in_units(way, unit), way)
     # What returned last is the softest direction. At an inflection, its other side falls.
