@@ -188,3 +188,5 @@ def test_a_warning_comes_with_every_failure_but_a_fixed_run(recwarn):
 def test_a_valley_that_levels_off_is_no_minimum_from_any_start(valley):
     f, starts = tw.Formula(valley), np.random.default_rng(0).uniform(-5, 5, (300, 2))
     assert not any(tw.minimize(f, start).success for start in starts)
+    for method in ("auto", "lbfgs", "cg", "adam"):
+        assert not tw.multistart(f, starts, method, maxiter=3000).success.any()

@@ -14,10 +14,11 @@ from thalweg.solve.problem import (
     measure,
 )
 from thalweg.solve.run import Run, count_step, resume
-from thalweg.solve.scouts import LOWER
+from thalweg.solve.scouts import LOWER, span
 from thalweg.solve.verdict import examine, settle
 
 _CLOSE, _CLOSE_ENOUGH = 1e3 * RESOLUTION, 1e5 * RESOLUTION  # to stop early; when it must stop
+_FAR = 1e-3  # of the landscape's scale
 _CREEPS = 5  # a true floor is not found to be a little lower so many times
 _MOST_ESCAPES = 100  # fewer where the gradient is only approximate
 
@@ -80,7 +81,9 @@ def _assess(run: Run, met: bool, final: bool, last: bool) -> int:
     bend = 0.25 if met else 1e-3
     if (near or (met and not _is_concave(run, fall, bend))) and not scouting.bottomless:
         finding = examine(problem, run.descent, scouting, run.bottom)
-        if finding == LOWER and scouting.fall <= min(hair, scouting.noise, 1e6 * scouting.excess):
+        negligible = min(hair, scouting.noise, 1e6 * scouting.excess, 1e-9 * abs(run.bottom.f))
+        drop = max(scouting.fall, run.bottom.f - scouting.scout.f)  # by slopes, and by values
+        if finding == LOWER and drop <= negligible and not _went_far(run):
             finding = end.MINIMUM
         if finding != LOWER:
             return end.GTOL_MET if met and finding != end.FLAT else _unless_gtol(run, finding)
@@ -97,6 +100,15 @@ def _assess(run: Run, met: bool, final: bool, last: bool) -> int:
     if not last:
         return end.LEVELS_OFF if endless else end.STUCK
     return end.ENDLESS if endless else end.CIRCLING if run.circling else end.TOO_SLOW
+
+
+@compiled
+def _went_far(run: Run) -> bool:
+    """Ground that is barely lower is the same minimum if close by, and a tail if far away."""
+    scout, bottom, far = run.scouting.scout.x, run.bottom.x, False
+    for j in range(len(bottom)):
+        far |= abs(scout[j] - bottom[j]) > _FAR * span(run.problem, bottom, j)
+    return far
 
 
 @compiled
