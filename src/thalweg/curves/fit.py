@@ -10,7 +10,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.curves import fitter, large, marquardt
 from thalweg.curves.data import read_groups, read_rows
-from thalweg.curves.fitter import Setup, fit_ranges
+from thalweg.curves.fitter import Setup, fit_one
 from thalweg.curves.model import Model, compiled_model, sides
 from thalweg.curves.results import CurveFit, GroupFits, Settings
 from thalweg.errors import ConvergenceWarning, InputError
@@ -161,7 +161,7 @@ def _by_marquardt(source: Source, setup: Setup, *_: Any) -> tuple[Matrix, dict[s
     if source.rows > large.MANY or source.remote or len(source) > 1:
         results = large.fit_large(source, setup)
     else:
-        results = fit_ranges(setup, source[0], np.array([0, source.rows]))
+        results = fit_one(setup, source[0])
     if results[0, fitter.ENDING] == marquardt.STUCK:  # perhaps at a kink, which it cannot judge
         θ = results[0, : len(setup.start)].copy()
         second, extra = _by_method(source, dataclasses.replace(setup, start=θ), "auto", 1000)
@@ -177,9 +177,7 @@ def _by_method(
     chosen, θ, sample = read_method(method, len(setup.start)), setup.start, large.sample_of(source)
     searched = np.isnan(θ).any()
     if searched:
-        θ = np.where(
-            np.isnan(θ), fit_ranges(setup, sample, np.array([0, len(sample[0])]))[0, : len(θ)], θ
-        )
+        θ = np.where(np.isnan(θ), fit_one(setup, sample)[0, : len(θ)], θ)
     run = solve_by(source, setup, θ, chosen, Limits.read(None, maxiter))
     results = large.finish(source, setup, sample, run.flat, as_it_is=True)
     results[0, fitter.STEPS], results[0, fitter.SEARCHED] = run.nit, searched

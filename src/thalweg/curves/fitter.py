@@ -165,6 +165,11 @@ def fit_ranges(
     return results
 
 
+def fit_one(setup: Setup, columns: Sequence[Vector]) -> Matrix:
+    """One row of results, for all the rows together."""
+    return fit_ranges(setup, columns, np.array([0, len(columns[0])]))
+
+
 def _typical_size(edges: Integers, which: Integers) -> int:
     return int((edges[which + 1] - edges[which]).sum()) // len(which) + 1
 

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from thalweg.curves import marquardt
-from thalweg.curves.fitter import RIVAL_RSS, SEARCHED, Setup, fit_ranges, fits_of, store_fit
+from thalweg.curves.fitter import (
+    RIVAL_RSS,
+    SEARCHED,
+    Setup,
+    fit_one,
+    fit_ranges,
+    fits_of,
+    store_fit,
+)
 from thalweg.curves.linearise import Slab, linearise_slab, rows_for
 from thalweg.curves.model import compiled_model
 from thalweg.fitting.blocks import Source
@@ -71,7 +79,7 @@ def _rows_of(columns: Sequence[Vector], share: float) -> Matrix:
 def fit_large(source: Source, setup: Setup) -> Matrix:
     """One row of results, as `fit_ranges` gives."""
     sample = sample_of(source)
-    rough = fit_ranges(setup, sample, np.array([0, len(sample[0])]))
+    rough = fit_one(setup, sample)
     results = finish(source, setup, sample, rough[0, : len(setup.start)])
     results[0, SEARCHED], results[0, RIVAL_RSS] = rough[0, SEARCHED], np.inf
     return results
