@@ -9,11 +9,13 @@ from typer import Option
 from thalweg import checks
 from thalweg.cli import options
 from thalweg.cli.output import finish, result_fields
+from thalweg.errors import InputError
 
 if TYPE_CHECKING:
     from thalweg.solve.runs import Runs
 
 _STARTS = 48
+_EULER = "e was read as a variable; for Euler's number write exp(1)"
 
 
 def _command(name: str) -> Callable[..., None]:
@@ -57,6 +59,11 @@ def _command(name: str) -> Callable[..., None]:
             shown = solve_all(task, scatter(task, count, keep_start=bool(x0)), chosen, limits)
             best = shown.best
             report, extra = _search_report(shown, names, told=starts is not None)
+        if options.has_bare_e(text, formula, x0, box):
+            if not best.success:
+                raise InputError(f"{_EULER}, and for a variable write `e` in backticks")
+            report += f"\nNote: {_EULER}."
+            extra["message"] += f" Note: {_EULER}."
         if plot:
             from thalweg.plot.files import save
 

@@ -90,6 +90,12 @@ def formula(text: str, *named: Any) -> "Formula":
     return Formula.knowing(text, [name for names in named for name in names or ()])
 
 
+def has_bare_e(text: str, formula: "Formula", *named: Any) -> bool:
+    """Whether `e` became a variable with nothing to show that one was meant."""
+    declared = "`e`" in text or any("e" in names for names in named if names)
+    return "e" in formula.variables and not declared
+
+
 def method(name: str, lr: float | None) -> Any:
     """A method's name, or the rule itself if the rate is given."""
     if lr is None:

@@ -79,11 +79,7 @@ class Formula:
                 raise InputError(f"a formula must be text or a SymPy expression, not {kind}")
             self.root = stabilised(self._written)
             used = names.natural_order(used)
-        if declared is not None and (missing := set(used) - set(declared)):
-            raise InputError(
-                f"the formula uses {checks.listing(sorted(missing))}; add to variables"
-            )
-        self.variables = tuple(used) if declared is None else declared
+        self.variables = tuple(used) if declared is None else _as_declared(used, declared)
         names.check_count(len(self.variables))
         self.inputs = [self.root.graph.input(name) for name in self.variables]
 
@@ -141,6 +137,8 @@ class Formula:
     def in_order(self, named: Mapping[Any, Any]) -> list[Any]:
         """The values of a mapping that names every variable, in the order of `variables`."""
         placed = {self.position(name): value for name, value in named.items()}
+        if len(placed) < len(named):
+            raise InputError("a variable was given twice, in two spellings")
         if len(placed) < len(self.variables):
             missing = [name for i, name in enumerate(self.variables) if i not in placed]
             hint = "; for Euler's number write exp(1)" if "e" in missing else ""
@@ -178,7 +176,8 @@ class Formula:
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.variables)}
+        exact = {name: position for position, name in enumerate(self.variables)}
+        return {plain(name): position for name, position in exact.items()} | exact
 
     def _values(self, point: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         """One value for each variable, from keywords, a mapping, a sequence or arguments."""
@@ -226,13 +225,21 @@ def _declared(variables: Iterable[Any]) -> tuple[str, ...]:
         raise InputError(f"variables must be a list of names, not {variables!r}")
     declared = []
     for variable in variables:
-        if not (isinstance(variable, str) or getattr(variable, "is_Symbol", False)):
+        if not (isinstance(variable, str) or getattr(variable, "is_symbol", False)):
             raise InputError(f"variables must be names or SymPy symbols, not {variable!r}")
-        name = str(variable)
-        declared.append(plain(name) if plain(name).isidentifier() else name)
-    if len(set(declared)) < len(declared):
-        raise InputError("variables names the same variable twice")
+        declared.append(str(variable))
     return tuple(declared)
+
+
+def _as_declared(used: Collection[str], declared: tuple[str, ...]) -> tuple[str, ...]:
+    """The declared names, spelt as the formula spells them: SymPy's are not normalised."""
+    spellings = {plain(name): name for name in used} | {name: name for name in used}
+    variables = tuple(spellings.get(n) or spellings.get(plain(n), plain(n)) for n in declared)
+    if len(set(variables)) < len(variables):
+        raise InputError("variables names the same variable twice")
+    if missing := set(used) - set(variables):
+        raise InputError(f"the formula uses {checks.listing(sorted(missing))}; add to variables")
+    return variables
 
 
 def _real(name: str, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the names in a formula mean, and which of them are slips of the pen."""
+"""The names of a formula's functions, and the order and number of its variables."""
 
 import re
 from collections.abc import Collection
@@ -20,9 +20,6 @@ FUNCTIONS |= {f"arc{name}": f"a{name}" for name in _OWN if f"a{name}" in _OWN}
 TWO_ARGUMENTS = ("atan2", "power", "logaddexp")
 ANY_ARGUMENTS = ("min", "max")
 
-_BRACKETLESS = re.compile(r"(sin|cos|tan|log|ln|exp|sqrt)([xyz])")
-_LONGEST_JOINED = 64
-
 
 def natural_order(names: Collection[str]) -> tuple[str, ...]:
     """Sorted with runs of digits as numbers: x2 before x10."""
@@ -41,18 +38,3 @@ def check_count(count: int) -> None:
             f"the formula has {count:,} variables and the limit is {MAX_VARIABLES:,};"
             " pass a Python function instead"
         )
-
-
-def other_reading(name: str, names: Collection[str], lengths: Collection[int]) -> str | None:
-    """What an undeclared name may have been meant as: `x*y` for `xy`, `sin(x)` for `sinx`."""
-    if call := _BRACKETLESS.fullmatch(name):
-        return f"{call[1]}({call[2]})"
-    if len(name) > _LONGEST_JOINED:
-        return None
-    readings: dict[int, list[str]] = {0: []}
-    for start in range(len(name)):
-        for length in lengths if start in readings else ():
-            part = name[start : start + length]
-            if len(part) == length < len(name) and part in names:
-                readings.setdefault(start + length, [*readings[start], part])
-    return "*".join(readings[len(name)]) if len(name) in readings else None

@@ -14,8 +14,9 @@ from collections.abc import Collection
 
 from thalweg import checks
 from thalweg.errors import InputError
-from thalweg.formula import names
-from thalweg.formula.tokens import Token, refuse, tokenize
+from thalweg.formula import joined, names, unsupported
+from thalweg.formula.places import Place
+from thalweg.formula.tokens import Token, plain, refuse, tokenize
 from thalweg.graph.nodes import Graph, Node
 
 MAX_DEPTH = 200
@@ -39,14 +40,16 @@ def parse(text: str, declared: Collection[str] = ()) -> tuple[Node, list[str]]:
 
 class _Parser:
     def __init__(self, text: str, declared: Collection[str]) -> None:
-        self.text, self.declared = text, frozenset(declared)
-        tokens = tokenize(text)
+        self.text, self.declared = text, frozenset(map(plain, declared))
+        self.all_tokens = tokens = tokenize(text)
         words = {token.text for token in tokens if token.kind in ("name", "quoted")}
         names.check_count(len(words - {*names.FUNCTIONS, *_PI, "e"}))
         self.tokens = iter(tokens)
         self.last = self.next = next(self.tokens)
         self.graph = Graph()
         self.uses: dict[str, list[Token]] = {}
+        self.quoted: set[str] = set()
+        self.exponents: dict[str, str] = {}
         self.euler: Token | None = None
         self.depth = -1
         self.in_bars = False
@@ -93,6 +96,12 @@ class _Parser:
     def check_unsigned_product(self, first: Token, divisor: Token | None) -> None:
         if self.next.kind == "number":
             raise self.error(self.next, "a sign is missing before this number")
+        if (
+            self.next.text[0] == "_"
+            and self.next.kind == "name"
+            and self.next.start == self.last.stop
+        ):
+            raise self.error(self.next, "'_' cannot group digits or attach a subscript here")
         if divisor:
             readings = "{head}/({left}*{right}) or ({head}/{left})*{right}"
             raise self.two_readings(divisor, readings, first)
@@ -139,10 +148,14 @@ class _Parser:
     def power(self, first: Token, base: Node, sign: Token, exponent: Node) -> Node:
         if self.touches_name():
             raise self.two_readings(sign, "{head}^({left}*{right}) or {head}^{left}*{right}", first)
-        if base.name == "e" and first.kind != "quoted" and exponent.value is None:
-            self.euler = first
-            self.uses["e"].pop(bisect.bisect_left(self.uses["e"], first.start, key=_START))
-            return self.graph.apply("exp", exponent)
+        if base.name.endswith("e") and exponent.value is None:
+            uses = self.uses[base.name]
+            index = bisect.bisect_left(uses, first.start, key=_START)
+            if base.name == "e" and uses[index].kind == "name":
+                self.euler = uses.pop(index)
+                return self.graph.apply("exp", exponent)
+            if first is uses[index] and self.exponents.get(base.name) != "":
+                self.exponents[base.name] = exponent.name
         return self.apply(sign, "power", base, exponent)
 
     def number(self, token: Token) -> Node:
@@ -192,15 +205,31 @@ class _Parser:
 
     def name(self, token: Token) -> Node:
         word = token.text
-        if token.kind == "name" and word not in self.declared:
+        if word == "pi" and "π" in self.declared and self.text[token.start] == "π":
+            word = "π"
+        if token.kind == "quoted":
+            self.quoted.add(word)
+        elif word not in self.declared:
             if word in _PI:
                 return self.graph.pi
-            if self.next.kind == "(" and len(word) > 1:
-                hint = checks.suggestion(word, names.FUNCTIONS) or "."
-                reason = f"unknown function {word[:30]!r}{hint} For a product, write '*' before '('"
+            if unsupported.may_be_operator(word) and (
+                reason := unsupported.complaint(word, Place(self.all_tokens, token))
+            ):
                 raise self.error(token, reason)
+            if self.next.kind == "(" and len(word) > 1:
+                raise self.unknown_function(token)
         self.uses.setdefault(word, []).append(token)
         return self.graph.input(word)
+
+    def unknown_function(self, token: Token) -> InputError:
+        word = token.text
+        uses = {**self.uses, word: [token]}
+        reading = joined.Names(self.all_tokens, uses, self.declared, {}).other_reading(word)
+        if reading and reading.endswith("(...)"):
+            return self.error(token, f"unknown function {word!r}; write {reading}")
+        hint = checks.suggestion(word, names.FUNCTIONS) or "."
+        reason = f"unknown function {word[:30]!r}{hint} For a product, write '*' before '('"
+        return self.error(token, reason)
 
     def variables(self) -> list[str]:
         """The names used as variables, once those that are likely slips have been refused."""
@@ -208,14 +237,13 @@ class _Parser:
         if self.euler and ("e" in used or "e" in self.declared):
             raise self.error(
                 self.euler,
-                "e is a variable here, so this power is ambiguous: write exp(...) for Euler's"
-                " number, or `e` in backticks for the variable",
+                "e is a variable here, so this power is ambiguous: write exp(...) and exp(1) for"
+                " Euler's number, or `e` in backticks for the variable",
             )
-        parts = {*self.uses, "pi"}
-        lengths = sorted({len(part) for part in parts})
+        spelling = joined.Names(self.all_tokens, self.uses, self.declared, self.exponents)
         for word, uses in used.items():
-            typed = word not in self.declared and uses[0].kind == "name" and len(word) > 1
-            if typed and (reading := names.other_reading(word, parts, lengths)):
+            typed = word not in self.declared and word not in self.quoted
+            if typed and (reading := spelling.other_reading(word)):
                 mend = f"write {reading}, or for one variable declare it or write `{word}`"
                 raise self.error(uses[0], f"{word} is ambiguous: {mend}")
         return list(used)

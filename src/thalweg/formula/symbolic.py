@@ -1,19 +1,24 @@
-"""The bridge to SymPy: expressions in, expressions and readable text out. It never parses text."""
+"""The bridge to SymPy: expressions in, expressions and readable text out. SymPy parses no text."""
 
 import functools
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
+from sympy.matrices.expressions.matexpr import MatrixElement
 from sympy.printing.str import StrPrinter
 
 from thalweg.errors import InputError
-from thalweg.formula.names import FUNCTIONS
+from thalweg.formula.names import FUNCTIONS, TWO_ARGUMENTS
+from thalweg.formula.parser import parse
+from thalweg.formula.tokens import plain
 from thalweg.graph.nodes import Graph, Node, ordered
 
 _MOST_BITS = 4096  # of an exact number that SymPy may be asked to form
+_OWN_MODULES = ("sympy.core.", "sympy.functions.", "sympy.codegen.")
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -81,20 +86,24 @@ def to_sympy(root: Node, symbols: Mapping[str, Any]) -> Any:
 
 def from_sympy(given: Any) -> tuple[Node, dict[str, Any]]:
     """The graph of a SymPy expression or polynomial, and its symbols by name."""
+    if isinstance(given, sympy.Poly) and given.domain.is_FiniteField:
+        raise InputError("a polynomial with a modulus is not a real function; use its as_expr()")
     expression = given.as_expr() if isinstance(given, sympy.Poly) else given
     if not isinstance(expression, sympy.Expr) or expression.is_Matrix:
         raise InputError(f"a formula must be one real expression, not a {type(given).__name__}")
     if expression.has(sympy.Derivative, sympy.Sum, sympy.Product):
         expression = expression.doit()
     symbols: dict[str, Any] = {}
-    for symbol in expression.free_symbols | set(getattr(given, "gens", ())):
-        if symbol.is_Symbol and symbols.setdefault(symbol.name, symbol) != symbol:
-            raise InputError(f"two different symbols are named {symbol.name}; use one of them")
+    for generator in filter(_is_variable, getattr(given, "gens", ())):
+        _register(generator, symbols)
     graph = Graph()
     built: dict[Any, Node] = {}
     waiting = [expression]
     while waiting:
         part = waiting[-1]
+        if _is_variable(part):
+            built[waiting.pop()] = graph.input(_register(part, symbols))
+            continue
         inner = part.args if part.is_Add or part.is_Mul or part.is_Pow or part.is_Function else ()
         inner = inner or (part.args if isinstance(part, sympy.Max | sympy.Min) else ())
         if missing := [arg for arg in inner if isinstance(arg, sympy.Expr) and arg not in built]:
@@ -106,30 +115,70 @@ def from_sympy(given: Any) -> tuple[Node, dict[str, Any]]:
     return built[expression], symbols
 
 
+def _is_variable(part: Any) -> bool:
+    if isinstance(part, MatrixElement):
+        return isinstance(part.parent, sympy.MatrixSymbol)
+    return isinstance(part, sympy.Symbol | sympy.Indexed)
+
+
+def _register(variable: Any, symbols: dict[str, Any]) -> str:
+    """Add a symbol, or an element such as a[1], to `symbols`, and return its name."""
+    name: str = variable.name if variable.is_Symbol else str(variable)
+    if not all(index.is_Integer for index in variable.args[1:]):
+        raise InputError(f"{name} is not one variable; give it whole numbers as indices")
+    if variable.is_commutative is False:
+        raise InputError(f"{name} does not commute, so it is not a real variable")
+    if symbols.setdefault(name, variable) != variable:
+        raise InputError(f"two different symbols are named {name}; use one of them")
+    return name
+
+
+def _is_sympys_own(kind: type) -> bool:
+    """A user's class may have the name of one of our functions, and any meaning at all."""
+    module = kind.__module__ or ""
+    found = getattr(sys.modules.get(module), kind.__name__, None)
+    return module.startswith(_OWN_MODULES) and found is kind
+
+
 def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
     name = type(part).__name__.lower()
-    if part.is_Symbol:
-        return graph.input(part.name)
+    if part.is_Function and not _is_sympys_own(type(part)):
+        raise InputError(
+            f"{type(part).__name__} is not one of SymPy's own functions, so its meaning is unknown;"
+            " rewrite it with elementary functions, or pass a Python function"
+        )
     if part is sympy.pi:
         return graph.pi
     if part is sympy.E:
         return graph.apply("exp", 1)
     if part.is_Rational and max(abs(part.p), part.q) < 2**53:
         return graph.number(part.p) / part.q if part.q > 1 else graph.number(part.p)
-    if part.is_Atom:
+    if part.is_Atom and part.is_number:
         return graph.number(float(part) if part.is_real else math.nan)
-    if name in ("add", "mul", "max", "min"):
-        return functools.reduce(functools.partial(graph.apply, name), args)
-    if name == "heaviside" and args[1].value == 0.5:
-        return (1 + graph.apply("sign", args[0])) / 2
-    if name == "re":
-        return args[0]
-    if name in FUNCTIONS and not isinstance(part, sympy.core.function.AppliedUndef):
-        return graph.apply(FUNCTIONS[name], *args)
+    if _is_sympys_own(type(part)) and len(args) == len(part.args):
+        if name in ("add", "mul", "max", "min"):
+            return functools.reduce(functools.partial(graph.apply, name), args)
+        if name == "heaviside" and args[1].value == 0.5:
+            return (1 + graph.apply("sign", args[0])) / 2
+        if name == "re":
+            return args[0]
+        if name == "log" and len(args) == 2:
+            return graph.apply("log", args[0]) / graph.apply("log", args[1])
+        if name in FUNCTIONS and len(args) == 1 + (FUNCTIONS[name] in TWO_ARGUMENTS):
+            return graph.apply(FUNCTIONS[name], *args)
     raise InputError(
         f"SymPy's {type(part).__name__} cannot be used in a formula;"
         " rewrite it with elementary functions, or pass a Python function"
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_ordinary(name: str) -> bool:
+    """Whether the parser reads a name as a variable without backticks."""
+    try:
+        return name.isidentifier() and parse(f"2*{name}")[1] == [plain(name)]
+    except InputError:
+        return False
 
 
 class _Printer(StrPrinter):  # type: ignore[misc]
@@ -143,8 +192,13 @@ class _Printer(StrPrinter):  # type: ignore[misc]
 
     def _print_Symbol(self, symbol: Any) -> str:
         name: str = symbol.name
-        ordinary = name.isidentifier() and name.lower() not in FUNCTIONS and name.lower() != "pi"
-        return name if ordinary else f"`{name}`"
+        return name if _is_ordinary(name) else f"`{name}`"
+
+    def _print(self, part: Any, **settings: Any) -> Any:
+        """Elements such as a[1] print themselves, so no method of their own would be called."""
+        if _is_variable(part) and not part.is_Symbol:
+            return f"`{part}`"
+        return super()._print(part, **settings)
 
     def _print_Pow(self, power: Any, rational: bool = False) -> str:
         text: str = super()._print_Pow(power, rational)

@@ -1,5 +1,6 @@
 """Cuts a formula's text into numbers, names and signs, remembering where each stood."""
 
+import itertools
 import re
 import unicodedata
 from typing import NamedTuple
@@ -11,11 +12,12 @@ MAX_CHARACTERS = 1_000_000
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _LOWERED = str.maketrans(_RAISED + "⁻⁺", "0123456789-+")
 _SIGNS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/"}
-_LETTER = rf"(?:[A-Za-z_]|[^\x00-\x7f\s{_RAISED}⁻⁺π√\u200b{''.join(list(_SIGNS)[1:])}])"
+_PI = "πℼ𝛑𝜋𝝅𝝿𝞹"  # plain, and in the mathematical alphabets that typeset text is pasted in
+_LETTER = rf"(?:[A-Za-z_]|[^\x00-\x7f\s{_RAISED}⁻⁺{_PI}√\u200b{''.join(list(_SIGNS)[1:])}])"
 _TOKEN = re.compile(
     rf"""(?P<space>[\s\u200b]+)
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
-      | (?P<name>{_LETTER}(?:{_LETTER}|[0-9])*|π)
+      | (?P<name>{_LETTER}(?:{_LETTER}|[0-9])*|[{_PI}])
       | (?P<quoted>`[^`]+`)
       | (?P<raised>[⁻⁺]?[{_RAISED}]+)
       | (?P<sign>\*\*|.)""",
@@ -28,6 +30,12 @@ _MENDS = {
     "\\": "write functions plainly, like sin(x)",
     "`": "a name in backticks needs a closing one",
 }
+_OPERATORS = {
+    "∑": "a sum over an index: write out its terms",
+    "∏": "a product over an index: write out its terms",
+    **dict.fromkeys("∫∬∭∮", "an integral: write its result, or pass a Python function"),
+    **dict.fromkeys("∂∇", "a derivative: write its result, which Formula.diff can give"),
+}
 
 
 class Token(NamedTuple):
@@ -38,8 +46,18 @@ class Token(NamedTuple):
 
 
 def plain(name: str) -> str:
-    """One spelling for names that look alike, as Python chooses for its own."""
-    return name if name.isascii() else unicodedata.normalize("NFKC", name)
+    """One spelling for names that look alike: Python's own (NFKC), except that m² is not m2."""
+    if name.isascii() or unicodedata.is_normalized("NFKC", name):
+        return name
+    runs = itertools.groupby(name, _is_superscript)
+    return "".join(
+        "".join(run) if raised else unicodedata.normalize("NFKC", "".join(run))
+        for raised, run in runs
+    )
+
+
+def _is_superscript(character: str) -> bool:
+    return unicodedata.decomposition(character).startswith("<super>")
 
 
 def refuse(text: str, at: int, reason: str) -> InputError:
@@ -68,11 +86,28 @@ def tokenize(text: str) -> list[Token]:
             if word not in "+-*/^(),|√":
                 mend = _MENDS.get(word, "remove it")
                 raise refuse(text, start, f"{word!r} has no meaning in a formula; {mend}")
-        elif kind == "name" and not (word := "pi" if word == "π" else plain(word)).isidentifier():
-            raise refuse(text, start, f"{match[0][:30]!r} is not a name; put it in `backticks`")
+        elif kind == "name" and not word.isascii():
+            word = _unicode_name(text, start, word)
         elif kind == "quoted":
-            word = word[1:-1]
+            word = plain(word[1:-1])
         elif kind != "name":
             word = word.translate(_LOWERED).replace("−", "-")
         tokens.append(Token(kind, word, start, stop))
     return [*tokens, Token("end", "", len(text), len(text))]
+
+
+def _unicode_name(text: str, start: int, word: str) -> str:
+    if word in _PI:
+        return "pi"
+    if word in ("Σ_", "Π_"):  # as in Σ_{i=1}, whose brace would otherwise take the blame
+        raise refuse(
+            text, start, f"{word[0]} stands for {_OPERATORS['∑' if word == 'Σ_' else '∏']}"
+        )
+    for at, character in enumerate(word, start):
+        if character in _OPERATORS:
+            raise refuse(text, at, f"{character} stands for {_OPERATORS[character]}")
+        if _is_superscript(character):
+            raise refuse(text, at, "only digits may be superscripts; write the power with ^")
+    if not (name := plain(word)).isidentifier():
+        raise refuse(text, start, f"{word[:30]!r} is not a name; put it in `backticks`")
+    return name
