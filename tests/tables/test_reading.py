@@ -10,7 +10,7 @@ import pytest
 from samples import expected, plants
 
 import thalweg as tw
-from thalweg.tables import files, spool
+from thalweg.tables import delimited, spool
 
 FRAME = plants()
 CLEAN = FRAME.to_csv(index=False)
@@ -40,6 +40,11 @@ SAVED = {
     "title": f"Plants, second trial\nExported on Monday\n\n{CLEAN}",
     "padded title": f"Plants,,,\nAuthor,Lab,,\n,,,\n{CLEAN},,,\n,,,\n",
     "excel's hint": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
+    "a closing line": CLEAN + "Source: the greenhouse\n",
+    "aligned": FRAME.to_string(),
+    "aligned, with empty cells": FRAME.to_string(index=False, na_rep=""),
+    "spaces, with empty cells": FRAME.to_csv(index=False, sep=" "),
+    "a space before the quotes": FRAME.to_csv(index=False, quoting=1).replace('","', '", "'),
     "empty rows": "\n".join([HEADER, "", *LINES[:9], ",,,", "", *LINES[9:], "", ""]),
     "index": FRAME.to_csv(),
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -85,7 +90,7 @@ def test_frames(convert):
 
 def test_a_file_larger_than_memory_allows(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_BYTES", 100_000)
-    monkeypatch.setattr(files, "BATCH_CELLS", 10_000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 50_000)
     frame = plants(30_000).sort_values("soil")
     frame.to_csv(path := tmp_path / "large.csv", index=False)
     assert_right(path, frame)
@@ -97,7 +102,7 @@ def test_no_header(tmp_path):
     assert (fit.params, fit.nobs) == ({"column0": 2, "intercept": 1}, 3)
 
 
-def test_names_never_become_sql(tmp_path):
+def test_names_are_only_names(tmp_path):
     name = "x\"); select error('run'); --"
     pd.DataFrame({name: [0, 1, 2], "y": [1, 3, 5]}).to_csv(path := tmp_path / "a.csv", index=False)
     pd.read_csv(path).to_parquet(tmp_path / "a.parquet")
@@ -117,29 +122,28 @@ def with_cell(row, column, text):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (with_cell(12, "water", "12 kg"), "row 12 of column 'water' holds '12 kg'"),
-        (with_cell(1, "height", "tall"), "row 1 of column 'height'"),
-        (with_cell(3, "water", "inf"), "row 3 of column 'water'.*not finite"),
+        (with_cell(12, "water", "12 kg"), "line 13 of a.csv holds '12 kg' in column 'water'"),
+        (with_cell(1, "height", "tall"), "line 2 .* in column 'height'"),
+        (with_cell(3, "water", "inf"), "line 4 .*'water'.*not finite"),
         (
             FRAME.assign(water=FRAME.water.map("{} ml".format)).to_csv(index=False),
-            "'water' holds numbers with a unit",
+            "'water'.* holds numbers with a unit",
         ),
         (
             FRAME.assign(day=pd.date_range("2020-01-01", periods=4).repeat(10)).to_csv(index=False),
-            "'day' holds dates",
+            "'day'.* holds dates",
         ),
         (FRAME.assign(tag=[f"p{i}" for i in range(40)]).to_csv(index=False), "'tag'.*id"),
         (FRAME.assign(note=None).to_csv(index=False), "no value in column 'note'"),
         (CLEAN.replace("height", "Height"), "did you mean 'Height'"),
         (CLEAN.replace("water", "soil"), "2 columns are named 'soil'"),
-        (CLEAN + "1,clay,2,3,4\n", "row 41 .* more cells"),
+        (CLEAN + "1,clay,2,3,4\n", "line 42 .* more cells"),
         (CLEAN + "200,Total,90000,400\n", "'Total'"),
-        (CLEAN + "Source: the greenhouse\n", "row 41"),
         ('x,height\n"1,200",1\n"2,400",2\n900,4\n', "decimal"),
         (HEADER, "no rows"),
         ("", "empty"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.encode("cp1252"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8.*encoding="),
+        (CLEAN.encode("cp1252"), "UTF-8.*encoding="),
     ],
     ids=lambda value: value if len(value) < 40 else "",
 )

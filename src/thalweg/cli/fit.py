@@ -32,6 +32,8 @@ def fit(
         Path | None, Option(metavar="FILE", help="With --by: write the table of fits as CSV.")
     ] = None,
     decimal: fitting.Decimal = None,
+    sheet: fitting.Sheet = None,
+    encoding: fitting.Encoding = None,
     method: options.MethodName = "auto",
     lr: options.Rate = None,
     maxiter: fitting.Maxiter = None,
@@ -58,6 +60,8 @@ def fit(
         by=by,
         maxiter=maxiter,
         decimal=decimal,
+        sheet=sheet,
+        encoding=encoding,
     )
     if out:
         result.to_csv(out)
@@ -67,11 +71,11 @@ def fit(
         save_fit(result, plot)
 
     def fields() -> dict[str, Any]:
-        names = ("groups", "params", "stderr", "success", "status", "nobs", "rss", "dropped")
+        names = ("groups", "params", "stderr", "success", "status", "nobs", "rss")
         return (
             fitting.fit_fields(result)
             if by is None
-            else {name: getattr(result, name) for name in names}
+            else {name: getattr(result, name) for name in (*names, *fitting.REPORTED)}
         )
 
     finish(

@@ -10,21 +10,18 @@ File = Annotated[
 Decimal = Annotated[
     str | None, Option(metavar=".|,", help="The decimal mark, if numbers could be read both ways.")
 ]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="A workbook's sheet, by name or position from 0.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="A text file's encoding, if not UTF-8: cp1252, utf-16.")
+]
 Maxiter = Annotated[int | None, Option(help="The most steps to take.")]
+
+REPORTED = ("dropped", "left_out", "notes")
 
 
 def fit_fields(fit: Any) -> dict[str, Any]:
-    names = (
-        "params",
-        "stderr",
-        "success",
-        "status",
-        "message",
-        "nobs",
-        "dropped",
-        "nit",
-        "method",
-        "r2",
-    )
+    names = ("params", "stderr", "success", "status", "message", "nobs", "nit", "method", "r2")
     measure = "deviance" if getattr(fit, "family", "") == "logistic" else "rss"
-    return {name: getattr(fit, name) for name in (*names, measure)}
+    return {name: getattr(fit, name) for name in (*names, measure, *REPORTED)}

@@ -8,45 +8,40 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.fitting.blocks import Source
 from thalweg.native.structs import Integers, Vector
-from thalweg.tables.columns import open_table, read_columns, refuse_empty
-from thalweg.tables.table import Table
+from thalweg.tables.columns import Selection, read_columns
+from thalweg.tables.report import Report
+from thalweg.tables.table import LeftOut, Table
 
 
-def read_rows(
-    data: Any, table: Table, names: Sequence[str], decimal: str | None
-) -> tuple[Source, int]:
-    """Blocks that are lists of columns, and the number of rows left out."""
-    if hasattr(data, "dask"):
-        from thalweg.fitting.cluster import Cluster, later
-
-        parts = [later(_read_partition, part, names, decimal) for part in data.to_delayed()]
-        source = Cluster(parts, lambda columns: len(columns[0]))
-        refuse_empty([], source.rows, 0)
-        return source, len(data) - source.rows
+def read_rows(table: Any, names: Sequence[str]) -> tuple[Source, Report]:
+    """Blocks that are lists of columns."""
     if (plain := table.plain_columns(names)) is not None:
-        return Source([plain].__getitem__, [len(plain[0])]), 0
-    read = read_columns(table, names, numeric=names)
-    refuse_empty(read.tallies, read.rows, read.dropped)
-    return Source(
-        lambda index: read.spool[index][0], [block.shape[1] for (block,) in read.spool]
-    ), read.dropped
+        return Source([plain].__getitem__, [len(plain[0])]), Report()
+    selection = Selection(names, numeric=names)
+    read: Any = table.read(selection) if table.remote else read_columns(table, selection)
+    read.account.refuse_empty()
+    if table.remote:
+        from thalweg.fitting.cluster import Cluster
 
-
-def _read_partition(frame: Any, names: Sequence[str], decimal: str | None) -> Any:
-    return read_columns(open_table(frame, names, decimal), names, numeric=names).whole()
+        source: Source = Cluster([part[0] for part in read.parts], lambda block: block.shape[1])
+    else:
+        spool = read.spool
+        source = Source(lambda index: spool[index][0], [block.shape[1] for (block,) in spool])
+    return source, read.account.report()
 
 
 def read_groups(
     table: Table, names: Sequence[str], by: str
-) -> tuple[Any, Integers, list[Vector], int]:
-    """The groups in sorted order, their sizes, the columns in that order, and the rows left out."""
-    as_text = [] if table.in_memory or by in names else [by]  # in a file, 007 is not 7
-    read = read_columns(table, [*names, by], numeric=names, as_text=as_text, keep_missing=True)
+) -> tuple[Any, Integers, list[Vector], Report]:
+    """The groups in sorted order, their sizes, and the columns in that order."""
+    as_text = [] if by in names or table.holds_numbers(by) else [by]  # as text, 007 is not 7
+    read = read_columns(table, Selection([*names, by], as_text, names, keep_missing=True))
+    account = read.account
     *columns, labels = block = read.whole()
     named = ~np.isnan(labels)
     if not named.any():
         raise InputError(f"column {by!r} names no group")
-    if words := list(read.tallies[-1].words):
+    if words := list(account.tallies[-1].words):
         groups, places = np.unique(_as_numbers(words), return_inverse=True)
         labels = places[labels[named].astype(np.int64)]
     else:
@@ -57,12 +52,13 @@ def read_groups(
     complete: Any = ~np.isnan(block).any(axis=0)
     labels = labels[complete[named]]
     order = np.flatnonzero(complete)[np.argsort(labels, kind="stable")]
-    refuse_empty(read.tallies, len(order), read.rows)
+    account.left_out[LeftOut.MISSING], account.rows = account.rows - len(order), len(order)
+    account.refuse_empty()
     return (
         groups,
         np.bincount(labels, minlength=len(groups)),
         [c[order] for c in columns],
-        read.rows - len(order),
+        account.report(),
     )
 
 

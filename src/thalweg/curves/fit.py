@@ -11,7 +11,7 @@ from thalweg import checks
 from thalweg.curves import fitter, large, marquardt
 from thalweg.curves.data import read_groups, read_rows
 from thalweg.curves.fitter import Setup, fit_one
-from thalweg.curves.model import Model, compiled_model, sides
+from thalweg.curves.model import Model, compiled_model, names_in, spelt_as
 from thalweg.curves.results import CurveFit, GroupFits, Settings
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.fitting.blocks import Source
@@ -20,9 +20,9 @@ from thalweg.native.structs import Matrix
 from thalweg.solve.layout import Layout, read_bounds
 from thalweg.solve.methods import read_method
 from thalweg.solve.runner import Limits
-from thalweg.tables.columns import open_table
-from thalweg.tables.frames import Frame, is_frame
-from thalweg.tables.table import Table
+from thalweg.tables.columns import Reader, open_table
+from thalweg.tables.frames import is_frame
+from thalweg.tables.table import Options, Sought, Table
 
 _STEPS = 20_000
 
@@ -40,6 +40,8 @@ def fit(
     by: str | None = None,
     maxiter: int | None = None,
     decimal: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
     **unknown: Any,
 ) -> Any:
     """Fit a model by least squares. Names that are columns are data; the rest are parameters.
@@ -50,6 +52,7 @@ def fit(
         unless `absolute_sigma` is true.
     method: "auto" for Levenberg-Marquardt, or any method of `minimize`.
     by: a column. Each of its values gets a fit of its own, and the result is a `GroupFits`.
+    decimal, sheet, encoding: how a file was saved, as for `regress`.
 
     >>> t = np.arange(8.0)
     >>> result = fit("y ~ a*exp(-k*t) + c", {"t": t, "y": 5 * np.exp(-0.3 * t) + 1})
@@ -64,27 +67,28 @@ def fit(
     start, bounds, fixed = (
         _by_name(n, v) for n, v in (("start", start), ("bounds", bounds), ("fixed", fixed))
     )
-    if sigma is not None and not isinstance(sigma, str):
-        table, sigma = _with_sigma(table, sigma), "(sigma)"
     if checks.flag("absolute_sigma", absolute_sigma) and sigma is None:
         raise InputError("absolute_sigma needs sigma")
     if by is not None and method != "auto":
         raise InputError('fits by group use Levenberg-Marquardt; leave method as "auto"')
-    lazy = hasattr(table, "dask")
-    opened = open_table(
-        (table.compute() if by else table.head(0)) if lazy else table, sides(model)[2], decimal
-    )
-    chosen = compiled_model(
-        model, tuple(opened.names), (*start, *bounds, *fixed), sigma is not None
-    )
+    table = table.compute() if by is not None and hasattr(table, "dask") else table
+    added = {}
+    if sigma is not None and not isinstance(sigma, str):
+        added, sigma = {"(sigma)": _column_of(sigma, table)}, "(sigma)"
+    options, (measured, others) = Options(decimal, sheet, encoding), names_in(model)
+    needed = [name for name in (sigma, by) if name is not None]
+    opened = open_table(table, Sought([*measured, *needed], others), options, added)
+    columns = spelt_as(opened.names, measured + others)
+    chosen = compiled_model(model, columns, (*start, *bounds, *fixed), sigma is not None)
     steps = _STEPS if maxiter is None else checks.count("maxiter", maxiter)
     setup = _setup(chosen, start, bounds, fixed, steps)
     started = len({*start, *fixed}) == len(chosen.parameters)
-    settings = Settings(chosen.key, setup.lower, setup.upper, absolute_sigma, decimal, started)
+    reader = Reader.of(table, options)
+    settings = Settings(chosen.key, setup.lower, setup.upper, absolute_sigma, reader, started)
     names = chosen.columns + [sigma] * (sigma is not None)
     if by is not None:
         return _by_group(opened, names, by, sigma, setup, settings)
-    source, dropped = read_rows(table, opened, names, decimal)
+    source, report = read_rows(opened, names)
     _check_sigma(source, sigma)
     results, extra = (_by_marquardt if method == "auto" else _by_method)(
         source, setup, method, maxiter
@@ -94,7 +98,7 @@ def fit(
             f"the left side, {chosen.measured}, is not finite on every row; leave those rows out"
         )
     result = CurveFit.of(
-        setup, settings, results[0], source.rows, dropped=dropped, source=source, **extra
+        setup, settings, results[0], source.rows, report=report, source=source, **extra
     )
     if not result.success:
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
@@ -104,10 +108,10 @@ def fit(
 def _by_group(
     table: Table, names: list[str], by: str, sigma: str | None, setup: Setup, settings: Settings
 ) -> GroupFits:
-    groups, sizes, columns, dropped = read_groups(table, names, by)
+    groups, sizes, columns, report = read_groups(table, names, by)
     _check_sigma(Source([columns].__getitem__, [1]), sigma)
     results = large.fit_groups(setup, columns, sizes)
-    fits = GroupFits(by, groups, sizes, dropped, results, settings, columns)
+    fits = GroupFits(by, groups, sizes, report, results, settings, columns)
     if not fits.success.all():
         failed = checks.listing(fits.groups[~fits.success])
         message = f"These groups did not converge: {failed}. See .status."
@@ -121,14 +125,11 @@ def _by_name(option: str, given: Any) -> dict[str, Any]:
     return {plain(str(name)): value for name, value in given.items()} if given else {}
 
 
-def _with_sigma(table: Any, sigma: Any) -> Any:
-    if not is_frame(table) or hasattr(table, "dask"):
-        raise InputError("sigma must be the name of a column")
-    columns = Frame(table).columns()
-    rows = len(next(iter(columns.values()), ()))
-    return columns | {
-        "(sigma)": sigma if np.ndim(sigma) else np.full(rows, checks.number("sigma", sigma))
-    }
+def _column_of(sigma: Any, table: Any) -> Any:
+    if np.ndim(sigma) or not is_frame(table):
+        return sigma
+    rows = len(next(iter(table.values()), ())) if isinstance(table, Mapping) else len(table)
+    return np.full(rows, checks.number("sigma", sigma))
 
 
 def _check_sigma(source: Source, sigma: str | None) -> None:

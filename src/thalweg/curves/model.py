@@ -9,26 +9,48 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula.formula import Formula
+from thalweg.formula.names import FUNCTIONS
 from thalweg.formula.tokens import tokenize
 from thalweg.graph.derivatives import gradient
 from thalweg.graph.nodes import Graph, Node, ordered
 from thalweg.graph.programs import BlockProgram
+from thalweg.tables.cells import name_key
 
 MAX_PARAMETERS = 200
 
 _SIDES = re.compile(r"((?:`[^`]*`|[^~=`])*)[~=]((?:`[^`]*`|[^~=`])*)")
 
 
-@functools.lru_cache(maxsize=64)
-def sides(text: str) -> tuple[str, str, tuple[str, ...]]:
-    """The text left and right of `~`, and every name in them."""
+def sides(text: str) -> tuple[str, str]:
+    """The text left and right of `~`."""
     if not (match := _SIDES.fullmatch(text)) or not match[1].strip() or not match[2].strip():
         raise InputError(
             'a model has one "~" between what is measured and its formula: "y ~ a*x + b"'
         )
-    left, right = match[1].strip(), match[2].strip()
-    tokens = tokenize(left) + tokenize(right)
-    return left, right, tuple(dict.fromkeys(t.text for t in tokens if t.kind in ("name", "quoted")))
+    return match[1].strip(), match[2].strip()
+
+
+@functools.lru_cache(maxsize=64)
+def names_in(text: str) -> tuple[tuple[str, ...], ...]:
+    """The names on each side, without those of functions."""
+    return tuple(
+        tuple(
+            dict.fromkeys(
+                token.text
+                for token in tokenize(side)
+                if token.kind == "quoted" or (token.kind == "name" and token.text not in FUNCTIONS)
+            )
+        )
+        for side in sides(text)
+    )
+
+
+def spelt_as(columns: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """The columns' names, in the model's spelling where that looks the same: µ for μ."""
+    if all(name.isascii() and name.isprintable() for name in columns):
+        return tuple(columns)
+    spelling = {name_key(name): name for name in names if name not in columns}
+    return tuple(c if c in names else spelling.get(name_key(c), c) for c in columns)
 
 
 class Model:
@@ -38,7 +60,7 @@ class Model:
         self, text: str, columns: Sequence[str], named: Sequence[str], weighted: bool
     ) -> None:
         """`named` are the parameters that the caller has given starts or bounds for."""
-        left, right, _ = sides(text)
+        left, right = sides(text)
         self.text, self.weighted = text, weighted
         self.key = text, columns, named, weighted  # from which another process can make the same
         self.measured, self.curve = (

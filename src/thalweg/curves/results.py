@@ -21,7 +21,8 @@ from thalweg.fitting.blocks import Source
 from thalweg.fitting.result import Fit
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.status import Status
-from thalweg.tables.columns import open_table, read_columns
+from thalweg.tables.columns import Reader, Selection, read_columns
+from thalweg.tables.report import Report, Reported
 
 VERDICTS = {
     marquardt.FITTED: (
@@ -63,8 +64,12 @@ class Settings:
     lower: Vector
     upper: Vector
     absolute_sigma: bool
-    decimal: str | None
+    reader: Reader
     started: bool  # every start was given
+
+    def data_used(self) -> str:
+        """A column that has a parameter's name changes the model, so the summary lists them."""
+        return f"Read from the table: {', '.join(compiled_model(*self.key).columns)}."
 
     def dof(self, nobs: Any) -> Any:
         return nobs - np.count_nonzero(self.lower < self.upper)
@@ -123,7 +128,7 @@ class CurveFit(Fit):
             "message": message,
             "nit": nit,
             "method": "auto",
-            "dropped": 0,
+            "report": Report(),
             "source": None,
         } | rest
         return cls(params=params, nobs=nobs, rss=rss, settings=settings, row=row, **fields)
@@ -136,15 +141,15 @@ class CurveFit(Fit):
     def r2(self) -> float:
         return 1 - self.rss / tss if (tss := float(self.row[fitter.TSS])) > 0 else math.nan
 
-    def predict(self, data: Any) -> Vector:
+    def predict(self, data: Any, **options: Any) -> Vector:
         """The model's right side on a table; NaN where a row has a missing value."""
         model = compiled_model(*self.settings.key)
-        inputs, rows = self._inputs(data)
+        inputs, rows = self._inputs(data, options)
         return np.broadcast_to(model.curve(self.params | inputs), rows).copy()
 
-    def band(self, data: Any, level: float = 0.95) -> tuple[Vector, Vector]:
+    def band(self, data: Any, level: float = 0.95, **options: Any) -> tuple[Vector, Vector]:
         """The low and high edge of the curve's confidence band on a table."""
-        model, (inputs, rows) = compiled_model(*self.settings.key), self._inputs(data)
+        model, (inputs, rows) = compiled_model(*self.settings.key), self._inputs(data, options)
         slopes = model.curve.gradient(self.params | inputs)[
             [model.curve.position(n) for n in self.params]
         ]
@@ -154,13 +159,13 @@ class CurveFit(Fit):
         middle = model.curve(self.params | inputs)
         return middle - error, middle + error
 
-    def _inputs(self, data: Any) -> tuple[dict[str, Vector], int]:
+    def _inputs(self, data: Any, options: Mapping[str, Any]) -> tuple[dict[str, Vector], int]:
         names = compiled_model(*self.settings.key).inputs
-        table = open_table(
-            data.compute() if hasattr(data, "dask") else data, names, self.settings.decimal
-        )
-        read = read_columns(table, names or table.names[:1], numeric=names, keep_missing=True)
-        return dict(zip(names, read.whole(), strict=False)), read.rows
+        data = data.compute() if hasattr(data, "dask") else data
+        table = self.settings.reader.open(data, names, options)
+        selection = Selection(names or table.names[:1], numeric=names, keep_missing=True)
+        read = read_columns(table, selection)
+        return dict(zip(names, read.whole(), strict=False)), read.account.rows
 
     def _spread(self) -> Matrix:
         count = len(self.params)
@@ -173,7 +178,10 @@ class CurveFit(Fit):
             f"{names[i]} and {names[j]} ({self.correlation[i, j]:.3f})"
             for i, j in np.argwhere(linked)[:6]
         ]
-        facts = [f"R² {self.r2:.6f}, residual sum of squares {figure(self.rss, 7)}."]
+        facts = [
+            self.settings.data_used(),
+            f"R² {self.r2:.6f}, residual sum of squares {figure(self.rss, 7)}.",
+        ]
         return facts + [f"Strongly correlated: {', '.join(pairs)}."] * bool(pairs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -181,13 +189,13 @@ class CurveFit(Fit):
 
 
 @dataclass(repr=False, eq=False)
-class GroupFits(Displayed):
+class GroupFits(Displayed, Reported):
     """An array for each field, in the sorted order of `groups`. `fits[group]` is a `Fit`."""
 
     by: str
     groups: NDArray[Any]
     nobs: Integers
-    dropped: int
+    report: Report
     results: Matrix
     settings: Settings
     columns: list[Vector]  # sorted by group
@@ -245,7 +253,8 @@ class GroupFits(Displayed):
         """Write `table()`. Text that a spreadsheet would run as a formula gets an apostrophe."""
         table, text = self.table(), io.StringIO()
         rows = zip(*(column.tolist() for column in table.values()), strict=True)
-        csv.writer(text).writerows([_inert(cell) for cell in row] for row in (list(table), *rows))
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # to some, a semicolon ends a cell
+        writer.writerows([_inert(cell) for cell in row] for row in (list(table), *rows))
         with replacing(writable(path)) as stream:
             stream.write(text.getvalue().encode())
 
@@ -266,7 +275,7 @@ class GroupFits(Displayed):
             for i, group in enumerate(self.groups[:_LISTED])
         ]
         notes = [f"{len(self) - _LISTED:,} more groups are not listed."] * (len(self) > _LISTED)
-        notes += [f"{self.dropped:,} rows were left out for missing values."] * (self.dropped > 0)
+        notes += [*self.report.sentences(int(self.nobs.sum())), self.settings.data_used()]
         title = f"{np.count_nonzero(self.success):,} of {len(self):,} fits converged."
         return Sheet(title, (self.by, *self.params, "rows", "status"), rows, notes)
 

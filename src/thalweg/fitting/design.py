@@ -1,6 +1,6 @@
 """From a table to the blocks of a regression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,9 +11,11 @@ from thalweg.errors import InputError
 from thalweg.fitting.blocks import Block, Source
 from thalweg.native.structs import Matrix, Vector
 from thalweg.tables import cells
-from thalweg.tables.columns import Columns, Tally, open_table, read_columns, refuse_empty
+from thalweg.tables.columns import Account, Selection, read_columns
+from thalweg.tables.report import Report
 from thalweg.tables.spool import Spool
-from thalweg.tables.table import position
+from thalweg.tables.table import Options, Sought, Table, position
+from thalweg.tables.tally import Tally
 
 _MOST_DENSE_DUMMIES = 64
 
@@ -27,29 +29,33 @@ class Request:
     weights: str | None
     categorical: Sequence[str]
     logistic: bool
-    decimal: str | None
+    options: Options
 
-    def open(self, data: Any) -> Any:
-        return open_table(data, [self.target, *(self.features or ())], self.decimal)
+    @property
+    def sought(self) -> Sought:
+        weights = [] if self.weights is None else [self.weights]
+        return Sought([self.target, *(self.features or ()), *weights, *self.categorical])
 
-    def chosen(self, available: Sequence[str]) -> list[str]:
+    def selection(self, table: Table) -> Selection:
         """The columns to read: the features, the target, then any weights."""
-        others = [self.target] + [self.weights] * (self.weights is not None)
+        others = [self.target] + ([] if self.weights is None else [self.weights])
+        taken = [position(table.names, name) for name in others]
         features = self.features
         if features is None:
-            features = [name for name in available if name and name not in others]
+            features = [
+                name
+                for at, name in enumerate(table.names)
+                if name and at not in taken and name not in table.index
+            ]
         names = [*features, *others]
-        for name in (*names, *self.categorical):
-            position(available, name)
-        if len(set(names)) < len(names):
+        places = [position(table.names, name) for name in names]
+        if len(set(places)) < len(places):
             raise InputError(
                 "a column is used twice; features must not repeat or include the target"
             )
-        return names  # type: ignore[return-value]
-
-    def read(self, table: Any, names: Sequence[str]) -> Columns:
-        numeric = [self.weights or ""] + [self.target] * (not self.logistic)
-        return read_columns(table, names, as_text=self.categorical, numeric=numeric)
+        listed = {position(table.names, name) for name in self.categorical}
+        as_text = [name for name, at in zip(names, places, strict=True) if at in listed]
+        return Selection(names, as_text, numeric=others[self.logistic :])
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,6 @@ class Design:
 
     features: list[str]
     levels: dict[str, list[str]] = field(default_factory=dict)
-    decimal: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -98,7 +103,7 @@ class Design:
 def level_numbers(tally: Tally, levels: Sequence[str], codes: Vector) -> Any:
     """Each code's place among `levels`, or -1 where it is missing."""
     place = {level: index for index, level in enumerate(levels)}
-    if unseen := [word for word in tally.levels() if word not in place]:
+    if unseen := [word for word in sorted(tally.used) if word not in place]:
         raise InputError(
             f"column {tally.name!r} holds {checks.listing(map(repr, unseen))}, which the fit never"
             f" saw; its levels are {checks.listing(map(repr, levels))}"
@@ -113,28 +118,26 @@ class Prepared:
     design: Design
     target: str = "y"
     classes: tuple[Any, Any] | None = None
-    dropped: int = 0
+    report: Report = field(default_factory=Report)
     rounding: float = 1e-13
 
 
-def design_of(
-    request: Request, names: Sequence[str], levels: dict[str, list[str]], rows: int
-) -> Design:
-    features = list(names[: names.index(request.target)])
-    levels = {name: levels[name] for name in features if name in levels}
-    for name, words in levels.items():
-        mend = "leave it out with features= (--features), or list it in categorical="
-        if name in request.categorical:
+def design_of(request: Request, selection: Selection, account: Account) -> Design:
+    account.refuse_empty()
+    features = account.tallies[: selection.names.index(request.target)]
+    levels = {tally.name: tally.levels() for tally in features if tally.texts}
+    for tally in features:
+        if not tally.texts or tally.name in selection.as_text or tally.declared:
             continue
+        name, words = tally.name, levels[tally.name]
+        mend = "leave it out with features= (--features), or list it in categorical="
         if kind := cells.disguise(words[:1000]):
-            raise InputError(
-                f"column {name!r} holds {kind}, such as {words[0]!r}; make it plain numbers, {mend}"
-            )
-        if len(words) == rows > 2:
+            raise InputError(f"column {name!r}, with {words[0]!r}, holds {kind}. Or {mend}")
+        if len(words) == account.rows > 2:
             raise InputError(
                 f"column {name!r} is text that differs in every row, like an id; {mend}"
             )
-    return Design(features, levels, request.decimal)
+    return Design([tally.name for tally in features], levels)
 
 
 def two_classes(values: Sequence[Any], name: str) -> tuple[Any, Any]:
@@ -144,11 +147,10 @@ def two_classes(values: Sequence[Any], name: str) -> tuple[Any, Any]:
     return values[0], values[1]
 
 
-def target_values(columns: Columns, index: int) -> list[Any]:
-    """A logistic target's values in sorted order: all, or enough to show that they are many."""
-    if columns.tallies[index].texts:
-        return columns.tallies[index].levels()
-    return sorted({v for (block,) in columns.spool for v in distinct(block[index])[:5]})
+def classes_of(target: Tally, values: Iterable[list[Any]]) -> tuple[Any, Any]:
+    """A logistic target's two values. `values` has the first few numbers of each block."""
+    found = target.levels() if target.texts else sorted({v for some in values for v in some})
+    return two_classes(found, repr(target.name))
 
 
 def distinct(y: Any) -> list[Any]:
@@ -179,23 +181,19 @@ def checked_weights(weights: Any) -> Any:
     return weights
 
 
-def from_table(data: Any, request: Request) -> Prepared:
-    table = request.open(data)
-    names = request.chosen(table.names)
-    columns = request.read(table, names)
-    refuse_empty(columns.tallies, columns.rows, columns.dropped)
-    design = design_of(
-        request, names, {t.name: t.levels() for t in columns.tallies if t.texts}, columns.rows
-    )
-    classes = None
+def from_table(table: Table, request: Request) -> Prepared:
+    selection = request.selection(table)
+    columns = read_columns(table, selection)
+    spool, tallies = columns.spool, columns.account.tallies
+    design, classes = design_of(request, selection, columns.account), None
     if request.logistic:
-        classes = two_classes(target_values(columns, len(design.features)), repr(request.target))
-    spool, tallies = columns.spool, columns.tallies
+        at = len(design.features)
+        classes = classes_of(tallies[at], (distinct(block[at])[:5] for (block,) in spool))
     sizes = [block.shape[1] for (block,) in spool]
     source = Source(lambda index: block_of(spool[index][0], tallies, design, classes), sizes)
     if design.levels:
         source = _stored(source, in_memory=table.in_memory)
-    return Prepared(source, design, request.target, classes, columns.dropped)
+    return Prepared(source, design, request.target, classes, columns.account.report())
 
 
 def _stored(source: Source, *, in_memory: bool) -> Source:

@@ -9,8 +9,8 @@ from thalweg.errors import InputError
 from thalweg.fitting import arrays, design
 from thalweg.fitting.design import Prepared, Request
 from thalweg.tables.cells import tidy
-from thalweg.tables.columns import is_table
-from thalweg.tables.frames import Frame, is_frame
+from thalweg.tables.columns import is_table, open_table
+from thalweg.tables.files import matching
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +24,11 @@ def prepare(data: Any, target: Any, weights: Any, request: Request) -> Prepared:
     """`target` and `weights` are names or columns, and take their places in `request`."""
     if is_table(data) or isinstance(data, OnWorkers):
         return _from_table(data, target, weights, request)
-    named = request.features is not None or request.categorical or isinstance(target, str)
-    if named or request.decimal:
+    if request.features is not None or request.categorical or isinstance(target, str):
         raise InputError(
             "column names need a table, and X is an array; pass y itself, and no features"
         )
+    request.options.refuse("an array", "decimal", "sheet", "encoding")
     if hasattr(data, "dask"):
         from thalweg.fitting import cluster
 
@@ -45,26 +45,23 @@ def column_names(option: str, names: Any) -> list[str] | None:
 
 
 def _from_table(data: Any, target: Any, weights: Any, request: Request) -> Prepared:
-    loose = {
+    added = {
         name: column
         for name, column in (("(y)", target), ("(weights)", weights))
-        if np.ndim(column) > 0 or hasattr(column, "dask")
+        if hasattr(column, "dask") or np.ndim(column) > 0
     }
-    target = "(y)" if "(y)" in loose else tidy(str(target))
+    target = "(y)" if "(y)" in added else tidy(str(target))
     if weights is not None:
-        weights = "(weights)" if "(weights)" in loose else tidy(str(weights))
+        weights = "(weights)" if "(weights)" in added else tidy(str(weights))
     request = dataclasses.replace(request, target=target, weights=weights)
-    if hasattr(data, "dask") or isinstance(data, OnWorkers):
-        from thalweg.fitting import cluster
-        from thalweg.tables.files import matching
+    if isinstance(data, OnWorkers):
+        from thalweg.tables.partitions import of_files
 
-        if isinstance(data, OnWorkers):
-            paths = [str(path.resolve()) for path in matching(data.pattern)]
-            return cluster.from_table(paths, request.open(paths[0]).names, request)
-        data = data.assign(**loose) if loose else data
-        return cluster.from_table(
-            data.to_delayed(), [tidy(str(name)) for name in data.columns], request
-        )
-    if loose and not is_frame(data):
-        raise InputError("with a file, the target and the weights must be names of its columns")
-    return design.from_table(Frame(data).columns() | loose if loose else data, request)
+        table: Any = of_files(matching(data.pattern), request.sought, request.options)
+    else:
+        table = open_table(data, request.sought, request.options, added)
+    if table.remote:
+        from thalweg.fitting import cluster
+
+        return cluster.from_table(table, request)
+    return design.from_table(table, request)

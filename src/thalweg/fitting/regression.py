@@ -22,6 +22,8 @@ from thalweg.fitting.stochastic import Batching, descend
 from thalweg.native.structs import Vector
 from thalweg.solve.methods import Method, read_method
 from thalweg.status import Status
+from thalweg.tables.columns import Reader
+from thalweg.tables.table import Options
 
 _MESSAGES = {
     Status.CONVERGED: "The coefficients are at the minimum.",
@@ -55,6 +57,8 @@ def regress(
     record: bool = False,
     categorical: Sequence[str] = (),
     decimal: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
     **unknown: Any,
 ) -> RegressionFit:
     """Fit a linear or logistic model, with no rate to choose and no columns to scale.
@@ -68,6 +72,7 @@ def regress(
         `loss="rmse"` its root. A rule may take steps on `batch_size` shuffled rows for `epochs`.
     start: coefficients, the intercept last.
     decimal: "." or ",", for a file whose numbers could be read either way.
+    sheet, encoding: a workbook's sheet, by name or position from 0; a text file's, if not UTF-8.
 
     >>> fit = regress({"x": [0, 1, 2, 3], "y": [1, 3, 5, 7]}, "y")
     >>> fit.params
@@ -90,7 +95,8 @@ def regress(
     l2 = checks.number("l2", l2, at_least=0)
     features = column_names("features", features)
     categorical = column_names("categorical", categorical) or ()
-    request = Request("", features, None, categorical, logistic, decimal)
+    options = Options(decimal, sheet, encoding)
+    request = Request("", features, None, categorical, logistic, options)
     prepared = prepare(data, target, weights, request)
     try:
         with np.errstate(all="ignore"):
@@ -102,7 +108,7 @@ def regress(
                 _solve_by(chosen, whole, sample, solution, raw, batching, root)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError(not_finite(prepared)) from None
-    fit = _result(prepared, whole, chosen, solution)
+    fit = _result(prepared, whole, chosen, solution, Reader.of(data, options))
     if not fit.success and gtol != 0 and (epochs is None or fit.status is not Status.MAXITER):
         warnings.warn(fit.message, ConvergenceWarning, stacklevel=2)
     return fit
@@ -166,7 +172,9 @@ def _solve_by(
         solution.status, solution.culprits, solution.message = exact.status, exact.culprits, ""
 
 
-def _result(prepared: Prepared, loss: Loss, method: Method, solution: Solution) -> RegressionFit:
+def _result(
+    prepared: Prepared, loss: Loss, method: Method, solution: Solution, reader: Reader
+) -> RegressionFit:
     names, raw = [*prepared.design.names, "intercept"][: loss.free], solution.raw + 0.0
     culprits = (
         []
@@ -181,7 +189,8 @@ def _result(prepared: Prepared, loss: Loss, method: Method, solution: Solution) 
         status=solution.status,
         message=message,
         nobs=sum(loss.source.map(_counted)),
-        dropped=prepared.dropped,
+        report=prepared.report,
+        reader=reader,
         nit=solution.nit,
         method=method.name,
         lr=solution.lr,

@@ -17,7 +17,9 @@ from thalweg.fitting.result import Fit
 from thalweg.fitting.solution import Solution
 from thalweg.native.structs import Matrix, Vector
 from thalweg.status import Status
-from thalweg.tables.columns import is_table, open_table, read_columns
+from thalweg.tables.columns import Reader, Selection, is_table, read_columns
+from thalweg.tables.frames import Frame
+from thalweg.tables.table import Options, Table
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -30,6 +32,7 @@ class RegressionFit(Fit):
     target: str
     classes: tuple[Any, Any] | None  # a logistic target's two values; the second is the event
     design: Design
+    reader: Reader
     loss: Loss
     solution: Solution
 
@@ -68,17 +71,27 @@ class RegressionFit(Fit):
             else math.inf
         )
 
-    def predict(self, data: Any) -> Vector:
-        """Fitted values, or the event's probabilities. A table's incomplete rows give NaN."""
-        if hasattr(data, "dask"):
-            if hasattr(data, "map_partitions"):
-                return data.map_partitions(self._portable().predict, meta=np.empty(0))  # type: ignore[no-any-return]
-            table = data[:, None] if data.ndim == 1 else data.rechunk({1: -1})
-            return table.map_blocks(self._portable().predict, drop_axis=1, meta=np.empty(0))  # type: ignore[no-any-return]
-        return self._portable().predict(data)
+    def predict(self, data: Any, **options: Any) -> Vector:
+        """Fitted values, or the event's probabilities. A table's incomplete rows give NaN.
 
-    def _portable(self) -> "_Predictor":
-        return _Predictor(self.design, self.coef, self.intercept, self.family == "logistic")
+        options: `decimal`, `sheet` and `encoding`, for a table.
+        """
+        predictor = _Predictor(self.design, self.coef, self.intercept, self.family == "logistic")
+        if is_table(data):
+            table: Any = self.reader.open(data, self.design.features, options)
+            selection = predictor.selection(table)
+            if table.remote:
+                decimals = table.decimals(selection)
+                return data.map_partitions(  # type: ignore[no-any-return]
+                    lambda part: predictor.on_table(Frame(part, decimals, {})), meta=np.empty(0)
+                )
+            return predictor.on_table(table)
+        Options().updated(options).refuse("an array", *options)
+        if hasattr(data, "dask"):
+            data = data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data
+            data = data[:, None] if data.ndim == 1 else data.rechunk({1: -1})
+            return data.map_blocks(predictor.on_array, drop_axis=1, meta=np.empty(0))  # type: ignore[no-any-return]
+        return predictor.on_array(data)
 
     def _spread(self) -> Matrix:
         loss, solution = self.loss, self.solution
@@ -116,26 +129,26 @@ class _Predictor:
     intercept: float
     logistic: bool
 
-    def predict(self, data: Any) -> Vector:
+    def selection(self, table: Table) -> Selection:
         design = self.design
-        if is_table(data):
-            table = open_table(data, design.features, design.decimal)
-            names = design.features or [next(filter(None, table.names))]
-            numeric = [name for name in design.features if name not in design.levels]
-            columns = read_columns(
-                table, names, as_text=design.levels, numeric=numeric, keep_missing=True
+        names = design.features or [next(filter(None, table.names))]
+        numeric = [name for name in design.features if name not in design.levels]
+        return Selection(names, as_text=list(design.levels), numeric=numeric, keep_missing=True)
+
+    def on_table(self, table: Table) -> Vector:
+        columns = read_columns(table, self.selection(table))
+        parts = (self.design.matrix(block, columns.account.tallies) for (block,) in columns.spool)
+        return self._mean(np.concatenate([[], *(x @ self.coef for x in parts)]))
+
+    def on_array(self, data: Any) -> Vector:
+        x = read_matrix(data)
+        if x.shape[1] != len(self.coef):
+            raise InputError(
+                f"X must have {len(self.coef)} columns, as the fit had, but its shape is {x.shape}"
             )
-            z = np.concatenate(
-                [[], *(design.matrix(b, columns.tallies) @ self.coef for (b,) in columns.spool)]
-            )
-        else:
-            x = read_matrix(data)
-            if x.shape[1] != len(self.coef):
-                raise InputError(
-                    f"X must have {len(self.coef)} columns, as the fit had, but its shape is"
-                    f" {x.shape}"
-                )
-            z = _times(x, self.coef)
+        return self._mean(_times(x, self.coef))
+
+    def _mean(self, z: Vector) -> Vector:
         z += self.intercept
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-z)) if self.logistic else z

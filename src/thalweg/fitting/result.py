@@ -11,19 +11,20 @@ from thalweg import checks
 from thalweg.display import Displayed, Sheet, figure
 from thalweg.native.structs import Matrix, Vector
 from thalweg.status import Status
+from thalweg.tables.report import Report, Reported
 
 _LISTED = 60
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Fit(Displayed):
+class Fit(Displayed, Reported):
     """`stderr` is computed when first asked for. It is NaN where the data fix no value."""
 
     params: dict[str, float]
     status: Status
     message: str
     nobs: int
-    dropped: int  # rows left out for a missing value
+    report: Report
     nit: int
     method: str
     lr: float | None = None
@@ -39,7 +40,7 @@ class Fit(Displayed):
         """The degrees of freedom of the noise's estimate; infinite if the noise is known."""
         raise NotImplementedError
 
-    def predict(self, data: Any) -> Vector:
+    def predict(self, data: Any, **options: Any) -> Vector:
         raise NotImplementedError
 
     def _spread(self) -> Matrix:
@@ -110,8 +111,7 @@ class Fit(Displayed):
         notes = [f"{len(self.params) - _LISTED:,} more are in params."] * (
             len(self.params) > _LISTED
         )
-        left_out = f"; {self.dropped:,} left out for missing values" * (self.dropped > 0)
-        notes += [f"{self.nobs:,} rows used{left_out}.", *self._facts()]
+        notes += [*self.report.sentences(self.nobs), *self._facts()]
         return Sheet(
             f"{self.status}: {self.message}",
             ("", "estimate", "std error", "2.5%", "97.5%"),

@@ -1,89 +1,112 @@
-"""What a cell of text means: nothing, a number, or a word."""
+"""What a cell of text means: nothing, a number, or a word. Every kind of table asks here."""
 
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
-from enum import StrEnum, auto
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-MISSING = frozenset(["", "NA", "?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"])
+from thalweg.formula.tokens import plain
+
+SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+MISSING = frozenset(
+    ["", "?", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "-nan", "NULL", "null", *SHEET_ERRORS]
+)
+TRUTHS = {
+    spelling: float(truth)
+    for truth in (False, True)
+    for spelling in (str(truth), str(truth).lower(), str(truth).upper())
+}
 
 _WITH = r"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)?(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
 _POINT, _COMMA = (re.compile(_WITH.format(mark=m, group=g)) for m, g in (".,", ",."))
 _DIGIT = re.compile(r"[-+]?[.,]?\d")
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0")
 _DECORATED = re.compile(r"([$€£¥<>~(-]* ?)\d[\d.,' ]*( ?(?:%|[$€£¥)-]|[^\W\d]{1,5}|°\w?|\w+/\w+))?")
+_ANNOTATED = re.compile(r"-?\d+\.\d+ ?(?:±|\+/?-|\(\d|[dD][-+]).*")  # 1.5 ± 0.2, 1.5(2), 1.5D+02
 _DATE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b.*|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b.*"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:\b|T).*|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b.*"
     r"|\d\d?:\d\d.*"
 )
 
-
-class Decimals(StrEnum):
-    """How to read a number such as 1,234 or 1.234, which has two readings."""
-
-    POINT = auto()
-    COMMA = auto()
-    PLAIN = auto()  # nothing speaks against a decimal point, or for a comma between thousands
-    DOUBTFUL = auto()
+DATES = "dates or times; convert them to numbers, such as days since the first"
+_UNITS = (
+    "numbers with a unit or sign; leave the numbers alone in their cells"
+    " (in a spreadsheet, set the column's format to General)"
+)
 
 
-class Ambiguous(Exception):
-    pass
+class Readings(NamedTuple):
+    """The number that a cell is with a decimal point, and with a decimal comma."""
+
+    point: float | None
+    comma: float | None
+
+
+WORD = Readings(None, None)
 
 
 def tidy(text: str) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
 
 
-def readings(text: str) -> tuple[float | None, float | None]:
-    """The number that a tidy cell is with a decimal point, and with a decimal comma."""
+def written(value: object) -> str:
+    """A value from a frame as the text that a file would hold for it."""
+    if isinstance(value, str):
+        return value
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return "" if value is None or text == "NaT" else text
+
+
+def name_key(name: str) -> str:
+    """One spelling for headings that look alike: µ and μ, or a line break and a space."""
+    return " ".join(plain(name).split())
+
+
+def readings(text: str) -> Readings:
+    """Of a tidy cell."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
     if not _DIGIT.match(text):
         infinite = text.lower().lstrip("+-") in ("inf", "infinity")
-        return (math.inf, math.inf) if infinite else (None, None)
+        return Readings(math.inf, math.inf) if infinite else WORD
     bare = text.replace(" ", "").replace("'", "")
-    return (
+    return Readings(
         float(bare.replace(",", "")) if _POINT.fullmatch(text) else None,
         float(bare.replace(".", "").replace(",", ".")) if _COMMA.fullmatch(text) else None,
     )
 
 
-def number(text: str, decimals: Decimals) -> float | None:
-    """NaN for a missing value, and None for a word."""
-    if text in MISSING:
-        return math.nan
-    point, comma = readings(text)
-    if point is None or comma is None or point == comma:
-        return comma if point is None else point
-    if decimals is Decimals.DOUBTFUL or (decimals is Decimals.PLAIN and "," in text):
-        raise Ambiguous
-    return comma if decimals is Decimals.COMMA else point
+def is_number(text: str) -> bool:
+    return readings(text) != WORD
 
 
-def decimals_of(cells: Iterable[str], *, semicolons: bool = False) -> Decimals:
-    """Decided by the cells that have only one reading."""
-    seen, undecided = set(), set()
-    for cell in cells:
-        if "." in cell or "," in cell:
-            point, comma = readings(tidy(cell))
-            if (point is None) != (comma is None):
-                seen.add(Decimals.COMMA if point is None else Decimals.POINT)
-            elif point != comma:
-                undecided.add("," if "," in cell else ".")
-    if len(seen) == 1:
-        return seen.pop()
-    if semicolons and undecided == {","} and not seen:  # that is why they are semicolons
-        return Decimals.COMMA
-    return Decimals.DOUBTFUL if seen or (semicolons and undecided) else Decimals.PLAIN
+def level(text: str) -> str:
+    """A tidy cell as the name of a level. Writers spell the same value 1 or 1.0, true or TRUE."""
+    if text in TRUTHS:
+        return text.capitalize()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
-def disguise(words: Iterable[str]) -> str | None:
-    """What words are that only pass for a category: "dates", or "numbers with a unit or sign"."""
-    words = list(words)
-    most = max(0.8 * len(words), 2)
+def disguise(words: Sequence[str]) -> str | None:
+    """What words are that only pass for levels, and the mend."""
+    most = max(0.8 * len(words), min(2, len(words)))
     if sum(bool(_DATE.fullmatch(word)) for word in words) >= most:
-        return "dates or times"
+        return DATES
     marks = Counter((m[1].strip("- "), m[2]) for m in map(_DECORATED.fullmatch, words) if m)
-    return "numbers with a unit or sign" if max(marks.values(), default=0) >= most else None
+    marks["", "±"] = sum(bool(_ANNOTATED.fullmatch(word)) for word in words)
+    if max(marks.values()) < most:
+        return None
+    if marks["", None] >= most and any(map(is_number, words)):
+        word = next((word for word in words if not is_number(word)), words[0])
+        return f"numbers, and {word!r} among them; correct or empty such cells"
+    return _UNITS
+
+
+def lookalikes(levels: Iterable[str]) -> list[list[str]]:
+    """The groups of levels that differ only by case, spacing or a final stop."""
+    groups = defaultdict(list)
+    for word in levels:
+        groups[name_key(word).casefold().replace(" ", "").removesuffix(".")].append(word)
+    return [group for group in groups.values() if len(group) > 1]

@@ -1,193 +1,188 @@
-"""Reads chosen columns once, into numbers. A text column becomes codes for its words."""
+"""Reads chosen columns of any table, once, into numbers. A text column becomes codes for words."""
 
-import math
 import os
 import sys
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from thalweg import checks
 from thalweg.errors import InputError
-from thalweg.native.structs import Matrix, Vector
+from thalweg.native.structs import Matrix
 from thalweg.progress import progress_bar
 from thalweg.tables import cells
+from thalweg.tables.decimals import Decimals
+from thalweg.tables.files import Files, matching
 from thalweg.tables.frames import Frame, is_frame
+from thalweg.tables.report import Report
 from thalweg.tables.spool import Spool
-from thalweg.tables.table import Batch, Cells, Table
+from thalweg.tables.table import Batch, LeftOut, Options, Sought, Table
+from thalweg.tables.tally import Tally
 
-MAX_LEVELS = 100_000
 _WORTH_A_BAR = 100 * 2**20  # bytes
+_FEWEST_BLOCK_CELLS = 150_000  # smaller batches are joined, so that a pass has few to visit
 
 
 def is_table(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) or is_frame(data)
 
 
-def open_table(data: Any, expected: Collection[str] = (), decimal: str | None = None) -> Table:
-    """`expected` names help to find the header. `decimal` is "." or "," if the caller knows."""
-    decimals = None
-    if decimal is not None:
-        comma = checks.choice("decimal", decimal, (".", ",")) == ","
-        decimals = cells.Decimals.COMMA if comma else cells.Decimals.POINT
+def open_table(
+    data: Any, sought: Sought, options: Options, added: Mapping[str, Any] | None = None
+) -> Table:
+    """`added` are columns that were given beside a frame, under names that no frame has."""
     if isinstance(data, str | os.PathLike):
-        from thalweg.tables.files import Files, matching
-
-        return Files(matching(data), expected, decimals)
+        for name in added or ():
+            raise InputError(f"with a file, {name.strip('()')} must be the name of a column")
+        return Files(matching(data), sought, options)
     if not is_frame(data):
         raise InputError(
             f"a table must be a path, a frame or a dict of columns, not {type(data).__name__}"
         )
-    return Frame(data, decimals)
+    if hasattr(data, "dask"):
+        from thalweg.tables.partitions import DaskFrame
+
+        return DaskFrame(data, options, added or {})
+    options.refuse("a table in memory", "sheet", "encoding")
+    return Frame(data, Decimals(options.decimal), added or {})
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Opens tables to predict on. A fit's sheet and encoding were for its own file alone."""
+
+    path: str | None
+    options: Options
+
+    @classmethod
+    def of(cls, data: Any, options: Options) -> "Reader":
+        return cls(os.fspath(data) if isinstance(data, str | os.PathLike) else None, options)
+
+    def open(self, data: Any, names: Sequence[str], given: Mapping[str, Any]) -> Table:
+        same = self.path is not None and self.of(data, self.options).path == self.path
+        options = self.options if same else Options(self.options.decimal)
+        return open_table(data, Sought(names), options.updated(given))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`as_text` columns are words whatever they hold, and `numeric` ones may hold no word."""
+
+    names: Sequence[str]
+    as_text: Collection[str] = ()
+    numeric: Collection[str] = ()
+    keep_missing: bool = False
 
 
 @dataclass
-class Tally:
-    """What a column has held so far. `words` gives each its code, in the order met."""
+class Account:
+    """What became of a table's lines, and what its chosen columns hold."""
 
-    name: str
-    as_text: bool = False
-    numbers: int = 0
-    texts: int = 0
-    words: dict[str, int] = field(default_factory=dict)
-    first_word: str = ""  # where the first one stood, for a message
-    used: set[int] = field(default_factory=set)  # codes in the rows that were kept
+    tallies: list[Tally]
+    rows: int = 0
+    left_out: Counter[LeftOut] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
-    def read(self, column: Cells, batch: Batch, out: Vector) -> None:
-        """Write the column's numbers or codes into `out`, with NaN where a cell is missing."""
-        out[:] = column.numbers
-        self.as_text |= column.categorical
-        is_word = None
-        if column.codes is not None:
-            values, wordy = np.array(
-                [self._cell(column, batch, i) for i in range(len(column.texts))] + [(math.nan, 0)]
-            ).T
-            np.copyto(out, values[column.codes], where=column.codes >= 0)
-            is_word = wordy[column.codes] > 0
-            if not self.first_word and is_word.any():
-                row = int(is_word.argmax())
-                self.first_word = self._place(batch, row, column.texts[column.codes[row]])
-        words = 0 if is_word is None else int(np.count_nonzero(is_word))
-        finite = int(np.count_nonzero(np.isfinite(out)))
-        if finite < len(out) and (infinite := np.isinf(out)).any():
-            raise InputError(
-                f"{self._place(batch, int(infinite.argmax()), 'inf')}, which is not finite"
-            )
-        self.numbers, self.texts = self.numbers + finite - words, self.texts + words
+    def refuse_empty(self) -> None:
+        if not self.rows:
+            empty = checks.listing(repr(t.name) for t in self.tallies if not t.numbers + t.texts)
+            cause = f"there is no value in column {empty}" if empty else "each has a missing value"
+            dropped = self.left_out[LeftOut.MISSING]
+            raise InputError(f"no row can be used: {cause}" if dropped else "the table has no rows")
 
-    def _cell(self, column: Cells, batch: Batch, index: int) -> tuple[float, bool]:
-        text = cells.tidy(column.texts[index])
-        try:
-            value = (
-                None
-                if self.as_text and text not in cells.MISSING
-                else cells.number(text, batch.decimals)
-            )
-        except cells.Ambiguous:
-            place = self._place(batch, int(np.argmax(column.codes == index)), text)
-            raise InputError(
-                f"{place}, which may have decimals or thousands; give the decimal mark, as"
-                ' decimal="," or decimal="." (--decimal)'
-            ) from None
-        return (
-            (self.words.setdefault(text, len(self.words)), True)
-            if value is None
-            else (value, False)
-        )
-
-    def _place(self, batch: Batch, row: int, text: str) -> str:
-        cell = f"row {batch.first_row + row:,}{batch.origin} of column {self.name!r}"
-        return f"{cell} holds {text[:60]!r}"
-
-    def levels(self) -> list[str]:
-        return sorted(word for word, code in self.words.items() if code in self.used)
+    def report(self) -> Report:
+        alike = [
+            f"Column {tally.name!r} has levels that look alike but were kept apart:"
+            f" {checks.listing(' and '.join(map(repr, group)) for group in groups)}."
+            for tally in self.tallies
+            if (groups := cells.lookalikes(sorted(tally.used)))
+        ]
+        return Report(dict(self.left_out), self.notes + alike)
 
 
 @dataclass
 class Columns:
     """Blocks of a row for each column. The table's incomplete rows have been left out."""
 
-    tallies: list[Tally]
+    account: Account
     spool: Spool
-    rows: int = 0
-    dropped: int = 0
 
     def whole(self) -> Matrix:
         blocks = [block for (block,) in self.spool]
-        return (
-            blocks[0]
-            if len(blocks) == 1
-            else np.hstack([np.empty((len(self.tallies), 0)), *blocks])
-        )
+        empty = np.empty((len(self.account.tallies), 0))
+        return blocks[0] if len(blocks) == 1 else np.hstack([empty, *blocks])
 
 
-def read_columns(
-    table: Table,
-    names: Sequence[str],
-    *,
-    as_text: Collection[str] = (),
-    numeric: Collection[str] = (),
-    keep_missing: bool = False,
-) -> Columns:
-    """`as_text` columns are words whatever they hold, and `numeric` ones may hold no word."""
-    found = Columns(
-        [Tally(name, name in as_text) for name in names], Spool(in_memory=table.in_memory)
-    )
-    with progress_bar(1.0, shown=table.size > _WORTH_A_BAR and sys.stderr.isatty()) as advance:
-        for batch in table.batches(names, as_text):
-            block = np.empty((len(names), len(batch.columns[0].numbers)))
-            known = sum(tally.numbers + tally.texts for tally in found.tallies)
-            for tally, column, out in zip(found.tallies, batch.columns, block, strict=True):
-                tally.read(column, batch, out)
-                _refuse_stray_word(tally, tally.name in numeric, final=False)
-            if (
-                sum(t.numbers + t.texts for t in found.tallies) - known < block.size
-                and not keep_missing
-            ):
-                complete: Any = ~np.isnan(block).any(axis=0)
-                found.dropped += len(complete) - int(np.count_nonzero(complete))
-                block = np.ascontiguousarray(block[:, complete])
-            for tally, codes in zip(found.tallies, block, strict=True):
-                if tally.words and not tally.numbers:
-                    tally.used.update(
-                        np.flatnonzero(np.bincount(codes[codes >= 0].astype(np.int64))).tolist()
-                    )
-            if block.size:
-                found.spool.append(block)
-            found.rows += block.shape[1]
-            advance(batch.done, f"read {found.rows:,} rows")
-    for tally in found.tallies:
-        _refuse_stray_word(tally, tally.name in numeric, final=True)
-    if mixed := [tally.name for tally in found.tallies if tally.numbers and tally.texts]:
-        return read_columns(
-            table, names, as_text=[*as_text, *mixed], numeric=numeric, keep_missing=keep_missing
-        )
+class _Accounted(Protocol):
+    account: Account
+
+
+R = TypeVar("R", bound=_Accounted)
+
+
+def settled(read: Callable[[Selection], R], selection: Selection) -> R:
+    """Read, and again if a column turns out to be words, some of which were taken for numbers."""
+    found = read(selection)
+    for tally in found.account.tallies:
+        tally.judge()
+    if mixed := [tally.name for tally in found.account.tallies if tally.mixed]:
+        del found
+        return read(replace(selection, as_text=[*selection.as_text, *mixed]))
     return found
 
 
-def _refuse_stray_word(tally: Tally, numeric: bool, *, final: bool) -> None:
-    """Words among numbers are mistakes. A few numbers among many words are only more words."""
-    if not tally.texts:
-        return
-    mostly_numbers = tally.numbers and (
-        4 * tally.numbers >= tally.texts or cells.disguise([*tally.words, *tally.words])
-    )
-    if numeric or (mostly_numbers and (final or tally.numbers > 100 * tally.texts)):
-        mend = "" if numeric else ", or list the column in categorical= (--categorical)"
-        raise InputError(
-            f"{tally.first_word}, which is not a number; correct or empty the cell{mend}"
-        )
-    if len(tally.words) > MAX_LEVELS and not tally.as_text:
-        raise InputError(
-            f"column {tally.name!r} has over {MAX_LEVELS:,} different values, the limit for a"
-            " category; if it is an id, leave it out with features= (--features)"
-        )
+def read_columns(table: Table, selection: Selection) -> Columns:
+    return settled(lambda chosen: scan(table, chosen), selection)
 
 
-def refuse_empty(tallies: Iterable[Tally], rows: int, dropped: int) -> None:
-    if not rows:
-        empty = checks.listing(repr(t.name) for t in tallies if not t.numbers + t.texts)
-        cause = f"there is no value in column {empty}" if empty else "each has a missing value"
-        raise InputError(f"no row can be used: {cause}" if dropped else "the table has no rows")
+def scan(table: Table, selection: Selection) -> Columns:
+    """One pass over a table, or over one of its partitions."""
+    names, as_text = selection.names, selection.as_text
+    tallies = [Tally(name, name in as_text, name in selection.numeric) for name in names]
+    account, spool = Account(tallies, notes=list(table.notes)), Spool(in_memory=table.in_memory)
+    waiting: list[Matrix] = []
+    with progress_bar(1.0, shown=table.size > _WORTH_A_BAR and sys.stderr.isatty()) as advance:
+        for batch in table.batches(names, as_text):
+            if (block := _block(batch, account, selection.keep_missing)).size:
+                waiting.append(block)
+            if sum(block.size for block in waiting) >= _FEWEST_BLOCK_CELLS:
+                spool.append(_joined(waiting))
+            advance(batch.done, f"read {account.rows:,} rows")
+    if waiting:
+        spool.append(_joined(waiting))
+    return Columns(account, spool)
+
+
+def observe_decimals(batch: Batch, names: Iterable[str], as_text: Collection[str]) -> None:
+    for name, column in zip(names, batch.columns, strict=True):
+        if column.texts and not (name in as_text or column.categorical):
+            found = [reading for reading in column.readings if reading != cells.WORD]
+            if 2 * len(found) >= sum(text not in cells.MISSING for text in column.texts):
+                batch.decimals.observe(name, found)
+
+
+def _block(batch: Batch, account: Account, keep_missing: bool) -> Matrix:
+    tallies = account.tallies
+    observe_decimals(batch, (t.name for t in tallies), [t.name for t in tallies if t.as_text])
+    block = np.empty((len(tallies), len(batch.numbers)))
+    known = -sum(tally.numbers + tally.texts for tally in tallies)
+    for tally, column, out in zip(tallies, batch.columns, block, strict=True):
+        tally.read(column, batch, out)
+        known += tally.numbers + tally.texts
+    account.left_out.update(batch.left_out)
+    if known < block.size and not keep_missing:
+        block = np.compress(~np.isnan(block).any(axis=0), block, axis=1)
+        account.left_out[LeftOut.MISSING] += len(batch.numbers) - block.shape[1]
+    for tally, codes in zip(tallies, block, strict=True):
+        tally.keep(codes)
+    account.rows += block.shape[1]
+    return block
+
+
+def _joined(waiting: list[Matrix]) -> Matrix:
+    block = waiting[0] if len(waiting) == 1 else np.hstack(waiting)
+    waiting.clear()
+    return block

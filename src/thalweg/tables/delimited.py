@@ -1,97 +1,123 @@
-"""Works out how a CSV or TSV file is laid out, from its first and last lines.
+"""Tables in text files: the first lines decide the layout, and the rest stream in blocks."""
 
-DuckDB's own guess is not used: after one ragged line it may take the whole file for one column,
-or skip rows of data as if they were a title.
-"""
-
-import csv
 import gzip
-import io
 import itertools
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+import zlib
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.tables.cells import Decimals, decimals_of
-from thalweg.tables.sheets import find_header, refuse_total
+from thalweg.native.threads import thread_count
+from thalweg.tables.dialects import choose
+from thalweg.tables.layout import HEAD_LINES, TAIL_LINES
+from thalweg.tables.parsing import Block, BlockParser, Parsed
+from thalweg.tables.table import Batch, Options, Origin, Sought, Table
 
-_SEPARATORS = "\t;|, "  # the earlier wins: commas also turn up inside numbers, and spaces anywhere
-_HEAD_LINES, _HEAD_CHARACTERS, _TAIL_BYTES = 400, 4_000_000, 20_000
+BLOCK_CHARACTERS = 1 << 22
+MAX_LINE_CHARACTERS = 1 << 24
 
-
-@dataclass(frozen=True)
-class Dialect:
-    names: list[str]
-    decimals: Decimals
-    row_bytes: float
-    options: dict[str, Any]  # for DuckDB's read_csv
+_HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 1 << 17, 30
+_MOST_THREADS = 8  # each holds a block, and one thread must feed them all
 
 
-def sniff(path: Path, expected: Collection[str]) -> Dialect:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as stream:
-            text = stream.read(1 << 16)
-            while (
-                text.count("\n") < 30
-                and len(text) < _HEAD_CHARACTERS
-                and (more := stream.read(1 << 18))
+class Delimited(Table):
+    def __init__(self, path: Path, sought: Sought, options: Options) -> None:
+        options.refuse(f"a text file, as {path.name} is", "sheet")
+        self._path, self._options = path, options
+        lines: list[str] = []
+        with self._opened() as stream:
+            size = 0
+            while (len(lines) < HEAD_LINES and size < _HEAD_CHARACTERS) or (
+                len(lines) < _FEWEST_HEAD_LINES and size < MAX_LINE_CHARACTERS
             ):
-                text += more
-            whole = not stream.read(1)
-        if "\0" in text[:200]:
-            raise UnicodeError
-        text = text if whole else text[: text.rfind("\n") + 1]
-        separator = next((s for s in _SEPARATORS if _splits_evenly(text, s)), ",")
-        rows, ends = _rows(text, separator)
-    except (UnicodeError, gzip.BadGzipFile, EOFError):
-        raise not_utf8(path) from None
-    except csv.Error as error:
-        raise InputError(f"cannot read {path.name} as a table: {error}") from None
-    header = find_header(rows, expected)
-    data = rows[header.first_row :]
-    if opener is open:
-        refuse_total(_last_row(path, separator), data, path.name)
-    options = {
-        "sep": separator,
-        "skiprows": ends[header.first_row],
-        "quotechar": '"',
-        "escapechar": '"',
-        "parallel": ends[-1] == len(rows),  # DuckDB cannot split a file whose cells span lines
-    }
-    decimals = decimals_of(itertools.chain(*data), semicolons=separator == ";")
-    return Dialect(header.names, decimals, len(text) / len(rows), options)
+                if not (line := self._line(stream)):
+                    break
+                if "\0" in line and not lines:
+                    raise UnicodeError
+                lines.append(line.removesuffix("\n"))
+                size += len(line)
+        found = choose(lines, sought, Origin("line", path.name))
+        self._dialect, self._layout = found.dialect, found.layout
+        self._layout.check(found.head)
+        super().__init__(self._layout.names, notes=self._layout.notes, in_memory=False)
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[str]]:
+        name, encoding = self._path.name, self._options.encoding
+        packed = ".gz" in (self._path.suffix.lower(), self._path.resolve().suffix.lower())
+        opener: Any = gzip.open if packed else open
+        try:
+            with opener(self._path, "rt", encoding=encoding or "utf-8") as stream:
+                if stream.read(1) != "\ufeff":
+                    stream.seek(0)
+                yield stream
+        except UnicodeError:
+            raise InputError(
+                f"{name} is not {encoding or 'UTF-8'} text; give its encoding, as"
+                ' encoding="cp1252" or "utf-16" (--encoding), or save it as "CSV UTF-8"'
+            ) from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"cannot read {name}: {error}") from None
+
+    def _line(self, stream: IO[str]) -> str:
+        if len(line := stream.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{self._path.name} has a line of over {len(line):,} characters, the limit"
+            )
+        return line
+
+    def _blocks(self) -> Iterator[Block]:
+        """The last block is the closing lines alone, since they are looked at one by one."""
+        with self._opened() as stream:
+            deque(itertools.islice(stream, self._layout.start - 1), maxlen=0)
+            first, held, filler = (
+                self._layout.start,
+                b"",
+                f' \t\n"{self._dialect.separator}'.encode(),
+            )
+            while True:
+                pieces = [stream.read(BLOCK_CHARACTERS // 16).encode() for _ in range(16)]
+                data = b"".join([held, *pieces, self._line(stream).encode()])
+                if not pieces[0]:
+                    break
+                cut = max(len(data) - _HEAD_CHARACTERS, 0)
+                cut += len(data[cut:].rstrip(filler))  # empty rows may follow a total
+                for _ in range(TAIL_LINES):
+                    cut = max(data.rfind(b"\n", 0, cut), 0)
+                data, held = data[: cut and cut + 1], data[cut and cut + 1 :]
+                if count := int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))):
+                    yield Block(data, first, count)
+                    first += count
+        data += b"\n" * (data[-1:] not in b"\n")
+        yield Block(data, first, data.count(b"\n"), last=True)
+
+    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
+        parse = BlockParser(self._dialect, self._layout, names, as_text, self._options.decimal)
+        size, done = self._path.stat().st_size, 0
+        above, unfinished = self._layout.above, None
+        for block, parsed in _ahead(parse, self._blocks()):
+            if unfinished:  # a quoted cell lay across the cut, so this block began inside it
+                batch, unfinished = parse(unfinished.joined(block))
+            else:
+                batch, unfinished = parsed.result()
+            done += len(block.data)
+            batch.left_out, batch.done, above = batch.left_out + above, done / size, Counter()
+            yield batch
 
 
-def not_utf8(path: Path) -> InputError:
-    return InputError(f'{path.name} is not UTF-8 text; save it again as "CSV UTF-8"')
-
-
-def _rows(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows, and the number of lines before each and after the last."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ")
-    rows, ends = [], [0]
-    for row in reader:
-        rows.append(row)
-        ends.append(reader.line_num)
-    return rows, ends
-
-
-def _splits_evenly(text: str, separator: str) -> bool:
-    if separator not in text:
-        return False
-    lines = [line for line in text.split("\n")[:_HEAD_LINES] if line.strip() and line[0] != "#"]
-    counts = [len(row) for row in _rows("\n".join(lines), separator)[0]]
-    later = counts[len(counts) // 2 :]  # past any title
-    usual, times = Counter(later).most_common(1)[0] if later else (0, 0)
-    return usual > 1 and 2 * times >= len(later) and counts.count(usual) >= min(2, len(counts))
-
-
-def _last_row(path: Path, separator: str) -> list[str]:
-    with path.open("rb") as stream:
-        stream.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        lines = stream.read().decode(errors="replace").strip(f"{separator} \r\n").splitlines()
-    return next(csv.reader(lines[-1:], delimiter=separator), [])
+def _ahead(parse: BlockParser, blocks: Iterator[Block]) -> Iterator[tuple[Block, Future[Parsed]]]:
+    """Each block in turn, while threads parse the next few."""
+    threads = min(thread_count(), _MOST_THREADS)
+    waiting: deque[tuple[Block, Future[Parsed]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for block in blocks:
+            waiting.append((block, pool.submit(parse, block)))
+            if len(waiting) > threads:
+                yield waiting.popleft()
+        yield from waiting

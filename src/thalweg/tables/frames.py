@@ -1,6 +1,8 @@
 """Tables in memory: a dict of columns, or a pandas, Polars or Arrow frame."""
 
-import math
+import copy
+import datetime
+import decimal
 import numbers
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,12 +11,15 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.native.structs import Vector
-from thalweg.tables.cells import Decimals, decimals_of, tidy
-from thalweg.tables.table import Batch, Cells, Table, position
+from thalweg.tables.cells import DATES, tidy, written
+from thalweg.tables.decimals import Decimals
+from thalweg.tables.table import Batch, Cells, Origin, Table, position
 
 
 def is_frame(data: Any) -> bool:
-    return isinstance(data, Mapping) or hasattr(data, "columns") or _has_fields(data)
+    if isinstance(data, Mapping) or _has_fields(data):
+        return True
+    return hasattr(type(data), "columns") and getattr(data, "ndim", 2) == 2  # not a Dask Series
 
 
 def _has_fields(data: Any) -> bool:
@@ -22,32 +27,44 @@ def _has_fields(data: Any) -> bool:
 
 
 class Frame(Table):
-    def __init__(self, data: Any, decimals: Decimals | None = None) -> None:
-        self._decimals = decimals
+    def __init__(
+        self, data: Any, decimals: Decimals, added: Mapping[str, Any], source: str = ""
+    ) -> None:
+        self.decimals, self._origin = decimals, Origin("row", source)
+        self._beside = {n: c.compute() if hasattr(c, "dask") else c for n, c in added.items()}
+        index: list[Any] = []
         if isinstance(data, Mapping) or _has_fields(data):
-            self._keys = list(data if isinstance(data, Mapping) else data.dtype.names)
+            keys = list(data if isinstance(data, Mapping) else data.dtype.names)
         else:
-            import narwhals
+            data, native = _wrapped(data), data
+            keys = list(data.columns)
+            if hasattr(getattr(native, "index", None), "get_level_values"):
+                index = [n for n in native.index.names if n is not None and n not in keys]
+                self._beside |= {name: native.index.get_level_values(name) for name in index}
+            elif hasattr(getattr(native, "schema", None), "pandas_metadata"):
+                from thalweg.tables.arrow import pandas_index
 
-            try:
-                data = narwhals.from_native(data)
-            except (TypeError, ValueError) as error:
-                raise InputError(
-                    f"this {type(data).__name__} is not a usable table: {error}"
-                ) from None
-            data = data.collect() if isinstance(data, narwhals.LazyFrame) else data
-            self._keys = list(data.columns)
-        self._data = data
-        super().__init__([tidy(str(key)) for key in self._keys])
+                index = pandas_index(native.schema)
+        self._data, self._keys = data, [*keys, *self._beside]
+        super().__init__([tidy(str(key)) for key in self._keys], [tidy(str(n)) for n in index])
 
-    def columns(self) -> dict[str, Any]:
-        if len(set(self.names)) < len(self.names):
-            raise InputError("two columns have the same name; rename one")
-        return {name: self._column(name) for name in self.names}
+    def with_decimals(self, decimals: Decimals) -> "Frame":
+        """A partition that reads its numbers as the whole table does."""
+        frame = copy.copy(self)
+        frame.decimals = copy.deepcopy(decimals)
+        return frame
 
     def _column(self, name: str) -> Any:
         key = self._keys[position(self.names, name)]
+        if key in self._beside:
+            return self._beside[key]
         return self._data.get_column(key) if hasattr(self._data, "get_column") else self._data[key]
+
+    def holds_numbers(self, name: str) -> bool:
+        column = self._column(name)
+        if hasattr(kind := getattr(column, "dtype", None), "is_numeric"):
+            return bool(kind.is_numeric())  # type: ignore[union-attr]
+        return getattr(kind, "kind", "O") in "iuf"
 
     def plain_columns(self, names: Sequence[str]) -> list[Vector] | None:
         columns = [self._column(name) for name in names]
@@ -67,100 +84,92 @@ class Frame(Table):
         return columns
 
     def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
-        columns = [cells_of(self._column(n), n, n in as_text) for n in names]
+        columns = [_cells(self._column(n), n, n in as_text) for n in names]
+        rows = len(columns[0].numbers)
         for name, column in zip(names, columns, strict=True):
-            if len(column.numbers) != len(columns[0].numbers):
-                lengths = (
-                    f"{len(column.numbers):,} rows and {names[0]!r} has {len(columns[0].numbers):,}"
+            if len(column.numbers) != rows:
+                raise InputError(
+                    f"column {name!r} has {len(column.numbers):,} rows"
+                    f" and {names[0]!r} has {rows:,}"
                 )
-                raise InputError(f"column {name!r} has {lengths}")
-        texts = (text for column in columns for text in column.texts[:5000])
-        yield Batch(columns, self._decimals or decimals_of(texts))
+        yield Batch(columns, self.decimals, range(1, rows + 1), self._origin)
 
 
-def cells_of(column: Any, name: str, as_text: bool = False) -> Cells:
-    if type(column) is not np.ndarray:
-        if np.ma.isMaskedArray(column):
-            column = column.tolist()
-        elif not isinstance(column, list | tuple | range) and (
-            cells := _series(column, name, as_text)
-        ):
+def _wrapped(data: Any) -> Any:
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"this {type(data).__name__} is not a usable table: {error}") from None
+    return frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+
+
+def _cells(column: Any, name: str, as_text: bool) -> Cells:
+    if np.ma.isMaskedArray(column):
+        column = np.array(column.tolist(), object)
+    elif isinstance(column, list | tuple | range):
+        has_text = any(isinstance(value, str | bool) for value in column)
+        column = np.array(column, object) if has_text else _array(column, name)
+    elif not isinstance(column, np.ndarray):
+        if cells := _series(column, name, as_text):
             return cells
-        column = np.asarray(
-            column.to_list() if hasattr(column, "to_list") else column,
-            dtype=object if _has_text(column) else None,
-        )
+        listed = hasattr(column, "to_list") and not hasattr(column.dtype, "kind")
+        column = np.array(column.to_list(), object) if listed else _array(column, name)
     if column.ndim != 1:
         raise InputError(
             f"column {name!r} must be one-dimensional, but its shape is {column.shape}"
         )
     if column.dtype.kind in "biuf" and not as_text:
-        return Cells(column.astype(np.float64, copy=False))
-    if column.dtype.kind in "cmM" and not as_text:
-        raise InputError(
-            f"column {name!r} holds {column.dtype} values; convert them to real numbers"
-        )
-    seen: dict[Any, int] = {}
-    codes = np.array([seen.setdefault(value, len(seen)) for value in column.tolist()], np.int64)
-    return Cells(np.full(len(codes), np.nan), codes, [_text(value) for value in seen])
+        return Cells(np.asarray(column, np.float64))
+    if column.dtype.kind in "mM" and not as_text:
+        raise InputError(f"column {name!r} holds {DATES}")
+    return _objects(column.tolist(), name, as_text)
 
 
-def _has_text(column: Any) -> bool:
-    return (
-        hasattr(column, "to_list") or any(isinstance(v, str) for v in column)
-        if np.iterable(column)
-        else False
-    )
+def _array(column: Any, name: str) -> Any:
+    try:
+        return np.asarray(column)
+    except ValueError:
+        raise InputError(f"column {name!r} must have one value in each cell") from None
+
+
+def _objects(values: list[Any], name: str, as_text: bool) -> Cells:
+    """Python values of any mixture of types. Those that are numbers stay numbers."""
+    kinds = set(map(type, values))
+    real = {k for k in kinds if issubclass(k, numbers.Real | decimal.Decimal)} - {bool}
+    if not as_text and any(issubclass(kind, complex) for kind in kinds):
+        raise InputError(f"column {name!r} holds complex values; convert them to real numbers")
+    if not as_text and any(issubclass(k, datetime.date | datetime.timedelta) for k in kinds):
+        raise InputError(f"column {name!r} holds {DATES}")
+    found = np.full(len(values), np.nan)
+    if real and not as_text:
+        found = np.array([v if type(v) in real else np.nan for v in values], np.float64)
+        values = [None if type(value) in real else value for value in values]
+    seen: dict[str, int] = {"": -1}
+    texts = values if kinds == {str} else map(written, values)
+    codes = np.array([seen.setdefault(text, len(seen) - 1) for text in texts], np.int64)
+    return Cells(found, codes, [tidy(text) for text in seen][1:])
 
 
 def _series(column: Any, name: str, as_text: bool) -> Cells | None:
-    """A frame's column of numbers or of text, without a Python loop over its rows."""
+    """A column of a frame library, without a Python loop over its rows."""
     import narwhals
 
     series = narwhals.from_native(column, series_only=True, pass_through=True)
+    native = series.to_native() if isinstance(series, narwhals.Series) else column
+    if hasattr(coded := getattr(native, "array", native), "categories"):  # pandas' Categorical
+        texts = [tidy(written(value)) for value in coded.categories]
+        if coded.categories.dtype.kind == "f":
+            return Cells(np.asarray(coded, np.float64), None, texts, True, coded.ordered)
+        nothing = np.full(len(coded), np.nan)
+        return Cells(nothing, np.asarray(coded.codes, np.int64), texts, True, coded.ordered)
     if not isinstance(series, narwhals.Series):
         return None
-    kind = series.dtype
-    if (kind.is_numeric() or kind == narwhals.Boolean) and not as_text:
+    if (series.dtype.is_numeric() or series.dtype == narwhals.Boolean) and not as_text:
         return Cells(np.asarray(series.cast(narwhals.Float64).to_numpy(), np.float64))
-    if kind.is_temporal() and not as_text:
-        raise InputError(
-            f"column {name!r} holds dates or times; convert them to numbers, such as days"
-        )
-    declared = kind in (narwhals.Categorical, narwhals.Enum)
-    if not (declared or kind == narwhals.String):
-        return None
-    import pyarrow
+    if getattr(native, "dtype", None) == np.dtype(object):
+        return _objects(native.tolist(), name, as_text)
+    from thalweg.tables import arrow
 
-    try:
-        return from_arrow(series.to_arrow(), categorical=declared)
-    except pyarrow.ArrowException:  # pandas calls a column text after a look at its first values
-        return None
-
-
-def from_arrow(texts: Any, values: Any = None, *, categorical: bool = False) -> Cells:
-    """An Arrow column of text, beside the numbers already read from the same cells, NaN for none.
-
-    Arrays come by DLPack, since Arrow's `to_numpy` imports pandas.
-    """
-    numbers: Any = np.full(len(texts), np.nan) if values is None else np.from_dlpack(values)
-    if texts.null_count == len(texts):
-        return Cells(numbers, categorical=categorical)
-    texts = texts.combine_chunks() if hasattr(texts, "chunks") else texts
-    coded = (texts.dictionary_decode() if hasattr(texts, "indices") else texts).dictionary_encode(
-        "encode"
-    )
-    codes, words = np.from_dlpack(coded.indices).astype(np.int64), coded.dictionary.to_pylist()
-    if None in words:
-        codes[codes == words.index(None)] = -1
-    return Cells(numbers, codes, [_text(word) for word in words], categorical)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        whole = isinstance(value, numbers.Integral) or float(value).is_integer()
-        return str(math.trunc(value)) if whole else str(value)
-    text = value.decode() if isinstance(value, bytes) else str(value)
-    return "" if value is None or text in ("<NA>", "NaT") else text
+    return arrow.cells(series.to_arrow(), name, as_text)

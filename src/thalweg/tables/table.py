@@ -1,14 +1,89 @@
 """What every kind of table offers: its column names, and its cells in batches of rows."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+import codecs
+import functools
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Vector
-from thalweg.tables.cells import Decimals
+from thalweg.tables.cells import Readings, name_key, readings
+from thalweg.tables.decimals import Decimals
 
 BATCH_CELLS = 2_000_000
+
+
+class LeftOut(StrEnum):
+    """Every line but the names is a row in use, or one of these."""
+
+    TITLE = auto()
+    COMMENT = auto()
+    UNITS = auto()
+    BLANK = auto()
+    MISSING = auto()
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the caller knows of how a table was saved."""
+
+    decimal: str | None = None
+    sheet: str | int | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            checks.choice("decimal", self.decimal, (".", ","))
+        if not (self.sheet is None or isinstance(self.sheet, str)):
+            object.__setattr__(self, "sheet", checks.count("sheet", self.sheet))
+        try:
+            if self.encoding is not None:
+                "".encode(codecs.lookup(self.encoding).name)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f'encoding must name a text encoding, such as "cp1252", not {self.encoding!r}'
+            ) from None
+
+    def updated(self, given: Mapping[str, Any]) -> "Options":
+        for name in given:
+            checks.choice("an option for a table", name, list(vars(self)))
+        return replace(self, **given)
+
+    def refuse(self, source: str, *names: str) -> None:
+        """Refuse those of the named options that were given, as not applying to this source."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise InputError(f"{name}= (--{name}) does not apply to {source}; leave it out")
+
+
+@dataclass(frozen=True)
+class Sought:
+    """The names that pick out the header among a file's lines, and a sheet among others."""
+
+    needed: Collection[str] = ()
+    possible: Collection[str] = ()  # a model's names, some of which are columns
+
+    @functools.cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(map(name_key, [*self.needed, *self.possible]))
+
+    def count_in(self, names: Sequence[str]) -> int:
+        return len(self.keys.intersection(map(name_key, names)))
+
+    def places_in(self, names: Sequence[str]) -> list[int]:
+        return [j for j, name in enumerate(names) if name_key(name) in self.keys]
+
+    def met_by(self, names: Sequence[str]) -> bool:
+        keys = set(map(name_key, names))
+        return keys.issuperset(map(name_key, self.needed)) and not (
+            self.possible and keys.isdisjoint(map(name_key, self.possible))
+        )
 
 
 @dataclass
@@ -17,24 +92,60 @@ class Cells:
 
     numbers: Vector  # NaN where the cell is empty or text
     codes: Integers | None = None
-    texts: Sequence[str] = ()
+    texts: Sequence[str] = ()  # tidy
     categorical: bool = False  # the table itself says so
+    ordered: bool = False  # as `texts` are; or by value, where the cells are numbers
+
+    @functools.cached_property
+    def readings(self) -> list[Readings]:
+        return [readings(text) for text in self.texts]
+
+    def empty(self) -> Any:
+        """For each cell, whether it is missing or only a rule of dashes."""
+        if self.codes is None:
+            return np.isnan(self.numbers)
+        return np.array([not text.strip("-=") for text in self.texts] + [True])[self.codes]
+
+
+class Origin(NamedTuple):
+    """How a message points at a row: line 7 of a.csv."""
+
+    unit: str = "row"
+    source: str = ""
+
+    @property
+    def of(self) -> str:
+        return self.source and f" of {self.source}"
+
+    def place(self, number: int) -> str:
+        return f"{self.unit} {number:,}{self.of}"
 
 
 @dataclass
 class Batch:
     columns: list[Cells]
-    decimals: Decimals = Decimals.PLAIN
-    origin: str = ""  # " of a.csv", where there are several files
-    first_row: int = 1
+    decimals: Decimals
+    numbers: Any  # of its lines or rows, as the user would count them
+    origin: Origin
+    left_out: Counter[LeftOut] = field(default_factory=Counter)
     done: float = 0.0  # the share of the table read so far, if that is known
+
+    def place(self, row: int) -> str:
+        return self.origin.place(self.numbers[row])
 
 
 @dataclass
 class Table:
     names: list[str]  # "" for a column without one
+    index: Collection[str] = ()  # names of a pandas index: there when asked for, but not features
+    notes: Sequence[str] = ()  # for the summary: how the table was taken
     in_memory: bool = True
+    remote: bool = False  # in partitions on a cluster
     size: int = 0  # bytes on disk
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether the column's type says that it holds nothing else."""
+        return False
 
     def plain_columns(self, names: Sequence[str]) -> list[Vector] | None:
         """The columns themselves, if they are float arrays with nothing to convert or leave out."""
@@ -44,13 +155,15 @@ class Table:
         raise NotImplementedError
 
 
-def position(names: Sequence[str], name: object, origin: str = "") -> int:
+def position(names: Sequence[str], name: str, origin: str = "") -> int:
     """Where a column stands, or an error that offers the nearest names."""
-    found = [index for index, known in enumerate(names) if known == name]
+    if names.count(name) == 1:
+        return names.index(name)
+    found = [index for index, known in enumerate(names) if name_key(known) == name_key(name)]
     if len(found) > 1:
         raise InputError(f"{len(found)} columns{origin} are named {name!r}; rename all but one")
     if not found:
         listed = checks.listing(repr(known[:40]) for known in names if known)
-        hint = checks.suggestion(str(name), names) or f"; the columns are {listed}"
+        hint = checks.suggestion(name, names) or f"; the columns are {listed}"
         raise InputError(f"there is no column {name!r}{origin}{hint}")
     return found[0]
