@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.tables import arrow
 from thalweg.tables.cells import is_number, tidy
 from thalweg.tables.heading import Line
 from thalweg.tables.layout import Layout
@@ -105,10 +106,12 @@ class Spaces(Dialect):
         space = codes == ord(" ")
         if b'"' in data:
             space &= ~np.logical_xor.accumulate(codes == ord('"'))
-        spare = space[:-1] & (space[1:] | (codes[1:] == ord("\n")))  # all but the last of a run
-        codes, space = (np.compress(np.append(~spare, True), a) for a in (codes, space))
-        space[1:] &= codes[:-1] == ord("\n")  # and that too, at the start of a line
-        return (codes[~space] if space.any() else codes).data
+        ends = codes == ord("\n")
+        kept = ~space
+        kept[1:] |= ~(space[:-1] | ends[:-1])  # and the first space after each cell
+        if (space[:-1] & ends[1:]).any():
+            return bytes(arrow.compressed(codes, kept)).replace(b" \n", b"\n")
+        return arrow.compressed(codes, kept)
 
     def plain(self, width: int, spare: int) -> Callable[[str], object]:
         cell = rf'(?:{_QUOTED}|[^ \t"]+)'
