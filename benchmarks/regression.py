@@ -137,7 +137,23 @@ def small_and_large():
             )
 
 
+def aligned_text():
+    table, (x, y) = Table("Columns aligned by spaces"), awkward(2_000_000, 6)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "aligned.txt"
+        np.savetxt(path, np.c_[x, y], "%13.5e", header="a b c d e f y")
+
+        def with_numpy():
+            data = np.loadtxt(path)
+            return np.linalg.lstsq(np.c_[data[:, :-1], np.ones(len(data))], data[:, -1])[0][:-1]
+
+        ours, coef = timed(lambda: tw.regress(path, "y").coef)
+        np.testing.assert_allclose(with_numpy(), coef, rtol=1e-6)
+        theirs = timed(lambda: np.loadtxt(path))[0]
+        table.row(f"{path.stat().st_size / 1e6:.0f} MB, and the fit", ours, {"loadtxt": theirs})
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ("linear", "logistic", "sparse", "small_and_large"):
+    for part in sys.argv[1:] or ("linear", "logistic", "sparse", "small_and_large", "aligned_text"):
         globals()[part]()
