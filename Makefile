@@ -2,7 +2,7 @@ PYTHON ?= python3
 USER_ENV := .venv-demo
 DEV_ENV := .venv
 
-.PHONY: demo test lint wheel bench gallery
+.PHONY: demo test plain emulated lint wheel bench gallery
 
 demo: $(USER_ENV)/installed
 	$(USER_ENV)/bin/thalweg compare "(1 - x)^2 + 100(y - x^2)^2" --start x=-1.2,y=1 --plot race.png
@@ -10,6 +10,12 @@ demo: $(USER_ENV)/installed
 
 test: $(DEV_ENV)/installed
 	$(DEV_ENV)/bin/pytest -q -n 2 --dist loadgroup
+
+plain: $(DEV_ENV)/installed
+	THALWEG_PLAIN_PYTHON=1 $(DEV_ENV)/bin/pytest -q tests/test_smoke.py
+
+emulated: $(DEV_ENV)/installed
+	.ci/emulate $(DEV_ENV)/bin/python
 
 lint: $(DEV_ENV)/installed
 	$(DEV_ENV)/bin/ruff check .

@@ -1,12 +1,15 @@
 """Writing a file so that it is either whole or not there."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from thalweg.errors import InputError
+
+_DRAFTS = ".thalweg-*.tmp"
 
 
 def writable(given: str | os.PathLike[str]) -> Path:
@@ -27,14 +30,56 @@ def writable(given: str | os.PathLike[str]) -> Path:
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Yield a stream whose contents replace `path` only once all of them are on disk."""
     path = path.resolve()  # write through a link, not over it
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as stream:
+    _remove_abandoned(path.parent)
+    with _draft(path.parent) as draft:
+        with draft.open("wb") as stream:
             if path.exists():
                 draft.chmod(path.stat().st_mode)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        except PermissionError:
+            raise PermissionError(
+                f"cannot replace {path}: it is protected, or open in another program"
+            ) from None
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[Path]:
+    """An empty file, held so that `_remove_abandoned` leaves it alone, and removed afterwards."""
+    draft = folder / _DRAFTS.replace("*", os.urandom(8).hex())
+    try:
+        while True:
+            with draft.open("ab") as held:
+                _lock(held, wait=True)
+                if os.fstat(held.fileno()).st_nlink:  # else it was removed before it was locked
+                    if sys.platform == "win32":  # which cannot rename an open file
+                        held.close()
+                    yield draft
+                    return
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A killed writer leaves its draft, but not its lock. Windows protects one that is open."""
+    for draft in folder.glob(_DRAFTS):
+        with suppress(OSError), draft.open("rb") as stream:
+            if sys.platform == "win32":
+                stream.close()
+            if stream.closed or _lock(stream, wait=False):
+                draft.unlink()
+
+
+def _lock(stream: IO[bytes], *, wait: bool) -> bool:
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except OSError:  # it is held, or this file system has no locks
+        return False
+    return True

@@ -1,9 +1,13 @@
 """The compiled code under the conditions that break caches and thread pools."""
 
+import compileall
+import importlib
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,21 +50,59 @@ def test_first_runs_at_once_then_a_damaged_cache_then_a_warm_one(tmp_path):
 def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("THALWEG_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    assert cache.cached("name", "thalweg.errors", lambda: b"code") == b"code"
+    assert cache.cached("name", b"source", lambda: b"code") == b"code"
 
 
-def test_an_edit_to_any_imported_module_builds_anew(tmp_path, monkeypatch):
-    monkeypatch.setenv("THALWEG_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_ROOT", tmp_path)
-    (package := tmp_path / "thalweg").mkdir()
-    (package / "top.py").write_text("from thalweg.middle import f")
-    (package / "middle.py").write_text("from thalweg import (\n    low as renamed,\n)")
+def test_no_home_folder(tmp_path, monkeypatch):
+    def nobody(_):
+        raise KeyError
+
+    for name in ("THALWEG_CACHE_DIR", "HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pytest.importorskip("pwd"), "getpwuid", nobody)
+    monkeypatch.chdir(tmp_path)
+    assert cache.cached("name", b"source", lambda: b"code") == b"code"
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("compiler", ["numba", "llvmlite", "processor"])
+def test_another_compiler_or_processor_builds_anew(compiler, tmp_path, monkeypatch):
+    monkeypatch.setenv("THALWEG_CACHE_DIR", str(tmp_path))
+    assert [cache.cached("k", b"", lambda: code) for code in (b"old", b"unused")] == [b"old"] * 2  # noqa: B023
+    if compiler == "processor":
+        monkeypatch.setattr(cache, "processor", lambda: "another")
+    else:
+        monkeypatch.setattr(importlib.import_module(compiler), "__version__", "99")
+    assert cache.cached("k", b"", lambda: b"new") == b"new"
+
+
+def test_an_upgrade_under_a_running_process_and_an_install_without_source(tmp_path):
+    package = shutil.copytree(Path(tw.__file__).parent, tmp_path / "thalweg")
     (package / "low.py").write_text("N = 1")
-    assert cache.cached("k", "thalweg.top", lambda: b"old") == cache.cached(
-        "k", "thalweg.top", lambda: b"unused"
-    )
-    (package / "low.py").write_text("N = 2")
-    assert cache.cached("k", "thalweg.top", lambda: b"new") == b"new"
+    (package / "top.py").write_text("""
+from thalweg import low
+from thalweg.native.kernels import Kernel
+from thalweg.native.structs import struct
+@struct
+class Answer:
+    n: int
+@Kernel
+def tell(answer):
+    answer.n = low.N
+def told():
+    tell(answer := Answer())
+    return answer.n
+""")
+    places = {"THALWEG_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
+    script = "import sys; from thalweg.top import *; {}; print(told(), 'numba' in sys.modules)"
+    upgrade = "open(low.__file__, 'w').write('N = 22')"
+    assert output(python(script.format(upgrade), **places)) == ["1", "True"]
+    assert output(python(script.format("pass"), NUMBA_DISABLE_JIT="1", **places)) == ["22", "True"]
+    compileall.compile_dir(package, legacy=True, quiet=1)
+    for path in package.rglob("*.py"):
+        path.unlink()
+    assert output(python(script.format("pass"), **places)) == ["22", "False"]
+    assert output(python(script.format("low.N = 3"), **places)) == ["3", "True"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
@@ -102,6 +144,6 @@ print((batch(400) - before) // 400)
 
 
 def test_importing_loads_nothing_heavy():
-    heavy = {"numpy", "llvmlite", "sympy", "matplotlib", "duckdb"}
+    heavy = {"numpy", "llvmlite", "sympy", "matplotlib", "pyarrow"}
     script = f"import sys, thalweg, thalweg.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

@@ -11,8 +11,8 @@ import numpy as np
 
 from thalweg.graph.programs import BlockProgram
 from thalweg.native.kernels import Kernel, compiled
-from thalweg.native.primitives import address_in, call
-from thalweg.native.structs import Integers, Matrix, Vector, data_of, struct
+from thalweg.native.primitives import address_in, call, sqrt
+from thalweg.native.structs import Address, Integers, Matrix, Vector, addresses_of, struct
 from thalweg.native.vectors import add, dot, fill
 
 _STRETCH = 256
@@ -22,7 +22,7 @@ _STRETCH = 256
 class Rows:
     """A range of rows, and one thread's means of running the model on them."""
 
-    program: int
+    program: Address
     columns: Integers  # addresses
     table: Integers  # the program's inputs, then its outputs
     work: Vector
@@ -35,7 +35,7 @@ def rows_for(program: BlockProgram, columns: Sequence[Vector], parameters: int) 
     count = len(columns[0])
     return Rows(
         program=program.ready(count),
-        columns=np.array([data_of(column) for column in columns]),
+        columns=addresses_of(columns, count),
         table=np.empty(len(columns) + 2 * parameters + 3, np.int64),
         work=program.workspace(),
         scratch=np.empty((parameters + 3, min(count + 1, _STRETCH))),
@@ -51,7 +51,7 @@ def absorb(triangle: Matrix, block: Matrix, count: int) -> None:
         square = dot(v, v)
         if square == 0:
             continue
-        triangle[j, j] = -math.copysign(math.sqrt(top * top + square), top)
+        triangle[j, j] = -math.copysign(sqrt(top * top + square), top)
         head = top - triangle[j, j]
         for k in range(j + 1, len(triangle)):
             share = (head * triangle[j, k] + dot(v, block[k][:count])) / (head * triangle[j, j])

@@ -8,6 +8,7 @@ import math
 
 from thalweg.curves.linearise import Rows, absorb, linearise
 from thalweg.native.kernels import Kernel, compiled
+from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Integers, Matrix, Vector, struct
 from thalweg.native.vectors import assign, dot, fill
 
@@ -46,7 +47,7 @@ def column_norm(triangle: Matrix, j: int) -> float:
     total = 0.0
     for i in range(j + 1):
         total += triangle[i, j] ** 2
-    return math.sqrt(total)
+    return sqrt(total)
 
 
 @compiled
@@ -59,9 +60,7 @@ def _factor(lm: Marquardt, triangle: Matrix, damping: float, own_scale: bool) ->
             lm.block[j, i] = 0.0 if j < count and lm.held[j] else triangle[i, j]
         if j < count:
             scale = column_norm(triangle, j) if own_scale else lm.scale[j]
-            lm.damped[j, j] = (
-                1.0 if lm.held[j] or not scale > 1e-150 else math.sqrt(damping) * scale
-            )
+            lm.damped[j, j] = 1.0 if lm.held[j] or not scale > 1e-150 else sqrt(damping) * scale
     absorb(lm.damped, lm.block, count + 1)
 
 
@@ -117,7 +116,7 @@ def begin(lm: Marquardt) -> None:
 def advance(lm: Marquardt) -> None:
     count, rss = len(lm.θ), column_norm(lm.tried, len(lm.θ)) ** 2
     size = column_norm(lm.spread, 1)
-    noise = 1e-14 * (math.sqrt(lm.rss) + 1e-14 * size) * size  # the rounding of rss
+    noise = 1e-14 * (sqrt(lm.rss) + 1e-14 * size) * size  # the rounding of rss
     potential = _potential(lm, lm.trial, lm.tried) if math.isfinite(rss) else math.nan
     gain = (lm.rss - rss) / lm.promise
     if lm.promise < noise and rss < lm.rss + noise:  # the values cannot tell, but the slopes can
@@ -182,7 +181,7 @@ def conclude(lm: Marquardt, nonlinear: bool, inverse: Matrix) -> int:
                 known += lm.damped[j, i] * inverse[i, k]
             inverse[j, k] = ((1.0 if j == k and not lm.held[j] else 0.0) - known) / lm.damped[j, j]
     for j in range(count):
-        error, effect = math.sqrt(dot(inverse[j], inverse[j])), column_norm(lm.triangle, j)
+        error, effect = sqrt(dot(inverse[j], inverse[j])), column_norm(lm.triangle, j)
         idle = effect * max(abs(lm.θ[j]), 1.0) <= 1e-14 * column_norm(lm.spread, 1) and nonlinear
         if lm.ending == UNDEFINED or (
             not lm.held[j] and (error * effect > _TIED or idle or effect < 1e-150)

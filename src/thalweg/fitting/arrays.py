@@ -1,5 +1,6 @@
 """From X and y to the blocks of a regression, with no copy of X."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,7 @@ _IN_PLACE_CELLS = 1 << 28  # in a block: a pass over one is too short to keep Ct
 def read_matrix(given: Any) -> Any:
     """X as a two-dimensional array or a CSR matrix, copied only if it is neither."""
     if hasattr(given, "tocsr"):
-        x = given.tocsr()
-        if x.ndim != 2 or x.dtype.kind not in "biuf":
-            raise InputError("a sparse X must have two dimensions and real values")
-        return x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+        return _read_sparse(given)
     if np.ma.is_masked(given):
         raise InputError("X has masked entries; remove those rows, or pass a table")
     usable = isinstance(given, np.ndarray) and given.dtype.kind in "biuf"
@@ -27,6 +25,21 @@ def read_matrix(given: Any) -> Any:
     if x.ndim not in (1, 2):
         raise InputError(f"X must have a row for each observation, but its shape is {x.shape}")
     return x[:, None] if x.ndim == 1 else x
+
+
+def _read_sparse(given: Any) -> Any:
+    if given.ndim != 2 or given.dtype.kind not in "biuf":
+        raise InputError("a sparse X must have two dimensions and real values")
+    x = copy.copy(given)  # checking it may put other arrays in it
+    try:
+        if hasattr(x, "check_format"):  # SciPy builds one without a look at its indices
+            x.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"the sparse X is malformed: {error}") from None
+    x = x.tocsr()
+    x.data = np.ascontiguousarray(x.data, np.float32 if x.dtype == np.float32 else np.float64)
+    x.indices, x.indptr = map(np.ascontiguousarray, (x.indices, x.indptr))
+    return x
 
 
 def read_column(name: str, given: Any, rows: int, *, real: bool = True) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from thalweg.fitting.products import dense_product, matrix_struct, sparse_product
-from thalweg.native.structs import Matrix, Vector
+from thalweg.native.structs import Address, Matrix, Vector
 
 R = TypeVar("R")
 
@@ -41,7 +41,7 @@ class Block:
             part = self.x[rows] if len(self.y) > step else self.x
             yield rows, np.asarray(part.toarray() if self.sparse else part, np.float64)
 
-    def native(self, centre: Vector) -> tuple[int, Any]:
+    def native(self, centre: Vector) -> tuple[Address, Any]:
         """The product kernel's address, and the struct that it takes."""
         x = self.x
         if self.sparse:

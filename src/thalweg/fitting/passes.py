@@ -1,7 +1,6 @@
 """One pass over a block: loss and gradient together, each stretch of rows read once from memory."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,17 +15,19 @@ from thalweg.fitting.products import (
     sparse_product,
 )
 from thalweg.native.kernels import Kernel, compiled, vectorised
+from thalweg.native.pool import run_alone, run_together
 from thalweg.native.primitives import address_in, call
 from thalweg.native.structs import (
+    Address,
     Integers,
     IntegerTable,
     Matrix,
     Vector,
     address_of,
+    addresses_of,
     data_of,
     struct,
 )
-from thalweg.native.team import run_alone, run_together
 
 Z, LOSS, SLOPE, CURVATURE = range(4)  # a slab's scratch rows
 _SLABS = 16  # fixed, so that sums are the same on any number of threads
@@ -46,11 +47,12 @@ class Model:
 class Rows:
     """A block as kernels see it."""
 
-    product: int
-    matrix: int
-    losses: int
+    product: Address
+    matrix: Address
+    losses: Address
     y: Vector
     weights: Vector  # empty if there are none
+    work: Matrix  # the losses' workspace, a row for each thread's slab
 
 
 @struct
@@ -66,26 +68,28 @@ class Pass:
     sums: Matrix  # three rows for each slab, each ending with its plain sum and then the loss
 
 
-def rows_of(block: Block, model: Model, *, curved: bool) -> tuple[Rows, Any]:
-    """The second result must be kept for as long as the first is used."""
+def rows_of(block: Block, model: Model, *, curved: bool) -> Rows:
     product, matrix = block.native(model.centre)
-    weighted = block.weights is not None
-    losses = row_losses(model.family, weighted=weighted, curved=curved).ready(len(block.y))
-    weights = block.y[:0] if block.weights is None else block.weights
+    losses = row_losses(model.family, weighted=block.weights is not None, curved=curved)
     return Rows(
-        product=product, matrix=address_of(matrix), losses=losses, y=block.y, weights=weights
-    ), matrix
+        product=product,
+        matrix=address_of(matrix),
+        losses=losses.ready(len(block.y)),
+        y=block.y,
+        weights=block.y[:0] if block.weights is None else block.weights,
+        work=np.empty((_SLABS, len(losses.workspace()))),
+    )
 
 
 @compiled
 def apply_losses(
-    rows: Rows, table: Integers, scratch: Matrix, y: Vector, weights: Vector, count: int
+    rows: Rows, slab: int, table: Integers, scratch: Matrix, y: Vector, weights: Vector, count: int
 ) -> None:
     """Fill in the scratch rows from the first, which holds z."""
     table[5], table[6], table[7] = address_in(scratch[Z]), address_in(y), address_in(weights)
     for k in range(3):
         table[8 + k] = address_in(scratch[LOSS + k])
-    call(rows.losses, 0, count, table[5:], table[8:], table)
+    call(rows.losses, 0, count, table[5:], table[8:], rows.work[slab])
 
 
 @Kernel
@@ -98,7 +102,7 @@ def _slab(job: Pass, slab: int) -> None:
         z, slope, curvature = scratch[Z][:count], scratch[SLOPE][:count], scratch[CURVATURE][:count]
         multiply(rows.product, rows.matrix, table, TIMES, start, z, job.coefficients)
         shift(z, job.constant)
-        apply_losses(rows, table, scratch, rows.y[start:], rows.weights[start:], count)
+        apply_losses(rows, slab, table, scratch, rows.y[start:], rows.weights[start:], count)
         multiply(rows.product, rows.matrix, table, TRANSPOSED, start, slope, sums[0])
         sums[0, width] += total(slope)
         sums[0, width + 1] += total(scratch[LOSS][:count])
@@ -128,11 +132,11 @@ def one_pass(block: Block, model: Model, coefficients: Vector, curved: bool = Fa
 
     Columns are centred, and followed by one of ones.
     """
-    rows, matrix = rows_of(block, model, curved=curved)
+    rows = rows_of(block, model, curved=curved)
     centre, width = model.centre, len(model.centre)
     cells = block.x.nnz if block.sparse else block.x.size
     slabs = 1 if cells < _WORTH_THREADS else max(2, min(_SLABS, cells // (50 * width)))
-    by_columns = not block.sparse and not matrix.by_rows
+    by_columns = not block.sparse and not rows.matrix.owner.by_rows
     stretch = (
         256 if block.sparse else (_COLUMN_CELLS if by_columns else _ROW_CELLS) // max(width, 1)
     )
@@ -165,10 +169,7 @@ def curvatures(block: Block, model: Model, coefficients: Vector) -> Vector | Non
         return block.weights
     z, results = predictors(block, model.centre, coefficients), np.empty((3, len(block.y)))
     program = row_losses(model.family, weighted=block.weights is not None, curved=True)
-    inputs = [
-        data_of(column) for column in (z, block.y, z if block.weights is None else block.weights)
-    ]
-    program(0, len(z), inputs, [data_of(row) for row in results])
+    program(0, len(z), [z, block.y, z if block.weights is None else block.weights], list(results))
     return np.asarray(results[2])
 
 
@@ -190,5 +191,6 @@ def column_sums(block: Block) -> Vector:
 
 
 def _product(block: Block, centre: Vector, kind: int, rows: Vector, columns: Vector) -> None:
-    request = np.array([kind, 0, len(rows), data_of(rows), data_of(columns)])
+    places = addresses_of([rows, columns], [len(block.y), len(centre)])
+    request = np.array([kind, 0, len(rows), *places.tolist()])
     (sparse_product if block.sparse else dense_product)(block.native(centre)[1], data_of(request))

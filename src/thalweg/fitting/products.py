@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from thalweg.native.kernels import Kernel, compiled, vectorised
 from thalweg.native.primitives import address_in, call, offset, peek, prefetch, vector_at
-from thalweg.native.structs import Holds, Integers, Vector, struct
+from thalweg.native.structs import Address, Holds, Integers, Vector, struct
 
 TIMES, TRANSPOSED, SQUARED = range(3)  # rows = X·columns; columns += Xᵀ·rows; the same with X²
 
 
 @compiled
 def multiply(
-    kernel: int,
-    matrix: int,
+    kernel: Address,
+    matrix: Address,
     request: Integers,
     kind: int,
     start: int,

@@ -13,6 +13,7 @@ from thalweg.fitting.passes import LOSS, SLOPE, Rows, Z, apply_losses, rows_of, 
 from thalweg.fitting.products import TIMES, TRANSPOSED, multiply
 from thalweg.fitting.solution import Solution
 from thalweg.native.kernels import Kernel
+from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Integers, Matrix, Vector, struct
 from thalweg.native.vectors import dot, fill, length
 from thalweg.optimizers.rule import rescaling
@@ -79,7 +80,7 @@ def _batches(job: Epoch, size: int) -> None:
             scratch[Z, i] += constant
             scratch[4, i] = rows.y[batch[i]]
             scratch[5, i] = rows.weights[batch[i]] if len(rows.weights) else 1.0
-        apply_losses(rows, job.table, scratch, scratch[4], scratch[5], len(batch))
+        apply_losses(rows, 0, job.table, scratch, scratch[4], scratch[5], len(batch))
         fill(slope, 0.0)
         for i in range(len(batch)):
             multiply(
@@ -93,7 +94,7 @@ def _batches(job: Epoch, size: int) -> None:
             )
         factor, plain = job.averaging / len(batch), total(scratch[SLOPE][: len(batch)])
         if job.root:
-            error = math.sqrt(factor * total(scratch[LOSS][: len(batch)]))
+            error = sqrt(factor * total(scratch[LOSS][: len(batch)]))
             factor = factor / (2 * error) if error else 0.0
         for j in range(width):
             whole = (
@@ -132,7 +133,7 @@ class _Descent:
         per_call = self.size * max(1, _CELLS_PER_CALL // (self.size * (loss.width + 20)))
         for index in self.random.permutation(len(loss.source)):
             block = loss.source[index]
-            rows, _matrix = rows_of(block, loss.model, curved=False)
+            rows = rows_of(block, loss.model, curved=False)
             order = self.random.permutation(len(block.y))
             for first in range(0, len(order), per_call):
                 part = order[first : first + per_call]

@@ -36,7 +36,7 @@ class Evaluator:
         """The first output, and the others stacked along a new first axis."""
         if set(map(type, values)) <= {float}:
             return self.point(values)
-        arrays = [np.asarray(value) for value in values]
+        arrays = [np.asarray(value, np.float64) for value in values]
         try:
             shape = np.broadcast_shapes(*{array.shape for array in arrays})
         except ValueError:
@@ -44,14 +44,13 @@ class Evaluator:
             raise InputError(f"the variables' shapes do not broadcast together: {shapes}") from None
         rows = math.prod(shape)
         shared = frozenset(i for i, array in enumerate(arrays) if array.size == 1)
-        columns = [
-            array if i in shared else np.ascontiguousarray(np.broadcast_to(array, shape))
+        inputs = [
+            np.ravel(array if i in shared else np.broadcast_to(array, shape))
             for i, array in enumerate(arrays)
         ]
         results = np.empty((len(self._outputs), *shape))
         program = self.block(shared)
-        inputs = [column.ctypes.data for column in columns]
-        outputs = [results.ctypes.data + 8 * rows * i for i in range(len(results))]
+        outputs = list(results.reshape(len(results), rows))
         step = max(64, _WORK_PER_CALL // (program.size + 20))
         if rows <= step:
             program(0, rows, inputs, outputs)

@@ -14,8 +14,9 @@ from thalweg.formula import names
 from thalweg.formula.evaluation import Evaluator
 from thalweg.formula.parser import parse
 from thalweg.formula.tokens import plain
+from thalweg.graph.collector import in_bulk
 from thalweg.graph.derivatives import gradient, hessian_product
-from thalweg.graph.nodes import Node, in_bulk
+from thalweg.graph.nodes import Node
 from thalweg.graph.stability import stabilised
 
 _WHOLE_HESSIAN = 12  # variables; with more, the code for one column is run for each

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from thalweg.graph.nodes import Node, in_bulk, ordered
+from thalweg.graph.collector import in_bulk
+from thalweg.graph.nodes import Node, ordered
 from thalweg.graph.operations import OPERATIONS
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from thalweg.graph.nodes import Node
 from thalweg.graph.operations import OPERATIONS
-from thalweg.native.machine import function_attributes, vector_routine
+from thalweg.native.machine import function_attributes, processor, vector_routine
 
 _CALL = re.compile(r"call (?:reassoc )?([^@\n]+) (@[\w.]+)\((.*)\)")
 _ARGUMENT_TYPE = re.compile(r"(?:^|, )(<\d+ x \w+>|\w+) ")
@@ -53,6 +53,7 @@ class Emitter:
     def __init__(self, *, for_gpu: bool = False) -> None:
         self._attributes = "nounwind" if for_gpu else function_attributes()
         self._alignment = "" if for_gpu else ", align 1"
+        self.converts_halves = for_gpu or processor().converts_halves
         self._lines: list[str] = []
         self._count = 0
         self._block = "start"

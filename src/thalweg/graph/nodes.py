@@ -1,9 +1,7 @@
 """Expressions in which equal parts are one shared node."""
 
-import gc
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from thalweg.errors import InputError
@@ -84,6 +82,8 @@ class Node:
 class Graph:
     """Makes nodes, and returns the existing one when asked for the same thing twice."""
 
+    node_type = Node
+
     def __init__(self) -> None:
         self.counter = iter(range(2**62))
         self._nodes: dict[Any, Node] = {}
@@ -92,14 +92,16 @@ class Graph:
 
     def input(self, name: str) -> Node:
         if (node := self._nodes.get(name)) is None:
-            node = self._nodes[name] = Node(self, "input")
+            node = self.node_type(self, "input")
             node.name = name
+            node = self._nodes.setdefault(name, node)  # threads may share a formula
         return node
 
     def number(self, value: float) -> Node:
         if (node := self._nodes.get(value)) is None:
-            node = self._nodes[value] = Node(self, "number")
+            node = self.node_type(self, "number")
             node.value, node.tame = float(value) + 0.0, math.isfinite(value)
+            self._nodes[value] = node
         return node
 
     def apply(self, op: str, *given: Node | float) -> Node:
@@ -115,7 +117,7 @@ class Graph:
         if a.value is None or b.value is None:
             if (simpler := _simplified(op, a, b)) is not None:
                 return simpler
-            node = Node(self, op, args)
+            node = self.node_type(self, op, args)
             polynomial = b.value is not None and (op == "div" or (op == "power" and b.value >= 0))
             node.tame = (OPERATIONS[op].tame or polynomial) and a.tame and b.tame
             return node
@@ -125,7 +127,7 @@ class Graph:
             value = math.nan
         if op in _EXACT and a.op == b.op == "number":
             return self.number(value)
-        node = Node(self, op, args)
+        node = self.node_type(self, op, args)
         node.value, node.tame = value, math.isfinite(value)
         return node
 
@@ -147,18 +149,6 @@ def _simplified(op: str, a: Node, b: Node) -> Node | None:
     if op == "power" and b.value in (0, 1):
         return a if b.value == 1 else a.graph.number(1)
     return None
-
-
-@contextmanager
-def in_bulk() -> Iterator[None]:
-    """Pause the cycle collector, whose passes over a growing graph make building it quadratic."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def ordered(roots: Iterable[Node], *, constants: bool = False) -> list[Node]:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.graph.collector import in_bulk
 from thalweg.graph.emitter import Emitter, Lanes
-from thalweg.graph.nodes import Node, expanded, in_bulk, ordered
+from thalweg.graph.nodes import Node, expanded, ordered
 from thalweg.native.machine import Library, assemble, processor
-from thalweg.native.structs import Vector
+from thalweg.native.structs import NOWHERE, Address, Vector, addresses_of, data_of
 
 _PART = 600  # LLVM's time grows faster than a function's length, and so does its use of the stack
 _WORTH_OPTIMISING = 30_000  # evaluations that cost as much in quick code as optimising it does
@@ -44,21 +45,21 @@ class Program:
         self._slots = {node: slot for slot, node in enumerate(dict.fromkeys(crossing))}
         self._text = self._write()
         self._evaluations = 0
-        self._libraries: list[Library] = []  # replaced code may still be running in a thread
         self._quick = True
-        self.address = 0
+        self._address = NOWHERE
 
     def workspace(self) -> Vector:
         return np.empty(len(self._slots) * self.lanes.count)
 
-    def ready(self, evaluations: int = 0) -> int:
+    def ready(self, evaluations: int = 0) -> Address:
         """The code's address, after counting these evaluations towards optimising it."""
         self._evaluations += evaluations
         quick = self._evaluations < _WORTH_OPTIMISING
-        if not self.address or (self._quick and not quick):
-            self._libraries.append(library := Library(assemble(self._text, quick=quick)))
-            self.address, self._quick = library.address("program"), quick
-        return self.address
+        if self._address is NOWHERE or (self._quick and not quick):
+            address = Library(assemble(self._text, quick=quick)).address("program")
+            address.owner = address.owner, self._address  # what it replaces may still be running
+            self._address, self._quick = address, quick
+        return self._address
 
     def _write(self) -> str:
         raise NotImplementedError
@@ -114,7 +115,7 @@ class PointProgram(Program):
 
     def __call__(self, point: Sequence[float]) -> tuple[float, Vector]:
         pack, rest_type, work_type = self._buffers
-        first = _POINT(self.ready(1))(pack(*point), rest := rest_type(), work_type())
+        first = _POINT(self.ready(1).value)(pack(*point), rest := rest_type(), work_type())
         return first, np.frombuffer(memoryview(rest))
 
     @functools.cached_property
@@ -155,12 +156,13 @@ class BlockProgram(Program):
         super().__init__(inputs, outputs)
 
     def __call__(
-        self, start: int, stop: int, inputs: Sequence[int], outputs: Sequence[int]
+        self, start: int, stop: int, inputs: Sequence[Vector], outputs: Sequence[Vector]
     ) -> None:
-        """Run on columns at these addresses."""
-        tables = [(_ADDRESS * len(table))(*table) for table in (inputs, outputs)]
-        work = self.workspace()
-        _BLOCK(self.ready((stop - start) // 2))(start, stop, *tables, work.ctypes.data)
+        if (len(inputs), len(outputs)) != (len(self._inputs), len(self._outputs)):
+            raise TypeError("a program needs one column for each input and each output")
+        rows = [1 if j in self._shared else stop for j in range(len(inputs))]
+        arrays = addresses_of(inputs, rows), addresses_of(outputs, stop), self.workspace()
+        _BLOCK(self.ready((stop - start) // 2).value)(start, stop, *map(data_of, arrays))
 
     def _write(self) -> str:
         code = Emitter()

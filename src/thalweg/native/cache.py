@@ -1,19 +1,22 @@
-"""Object code kept on disk between processes. A damaged or read-only cache costs only time."""
+"""Object code kept on disk between processes. A damaged or missing cache costs only time."""
 
 import contextlib
 import hashlib
+import importlib.util
 import os
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import llvmlite
+import numpy as np
+
 from thalweg.files import replacing
+from thalweg.native import fingerprints
 from thalweg.native.machine import processor
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^ *from (thalweg[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _DIGEST_BYTES = 32
+_NO_FOLDER = (OSError, RuntimeError, KeyError)  # the last two, where the user has no home
 
 
 def folder() -> Path:
@@ -21,42 +24,49 @@ def folder() -> Path:
         return Path(chosen)
     import platformdirs
 
-    return platformdirs.user_cache_path("thalweg")
+    return platformdirs.user_cache_path("thalweg").expanduser()
 
 
-def cached(name: str, module: str, build: Callable[[], bytes]) -> bytes:
-    """The code of `name`, built anew when `module` or anything that it imports has changed."""
-    key = hashlib.sha256(f"{name} {processor()} {sys.version}".encode())
-    for source in _sources(module).values():
-        key.update(source)
-    path = folder() / f"{name}-{key.hexdigest()[:24]}.o"
-
-    def seal(code: bytes) -> bytes:
-        return hashlib.sha256(key.digest() + code).digest()
-
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:_DIGEST_BYTES] == seal(code := stored[_DIGEST_BYTES:]):
+def cached(name: str, source: bytes, build: Callable[[], bytes]) -> bytes:
+    """The code of `name`, built anew for another `source`, compiler or processor."""
+    with contextlib.suppress(*_NO_FOLDER):
+        key = _key(source)
+        stored = _path(name, key).read_bytes()
+        if stored[:_DIGEST_BYTES] == _seal(key, code := stored[_DIGEST_BYTES:]):
             return code
     code = build()
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path) as stream:
-            stream.write(seal(code) + code)
+    with contextlib.suppress(*_NO_FOLDER):
+        # Building imports the rest of the compiler, which an upgrade may have replaced meanwhile.
+        if fingerprints.back_end() == fingerprints.AS_IMPORTED:
+            path = _path(name, key := _key(source))
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(path) as stream:
+                stream.write(_seal(key, code) + code)
     return code
 
 
-def _sources(module: str) -> dict[str, bytes]:
-    """The text of a module and of every module of this package that it reaches."""
-    found: dict[str, bytes] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in found:
-            path = _ROOT / f"{name.replace('.', '/')}.py"
-            found[name] = path.read_bytes() if path.is_file() else b""
-            for parent, names in _IMPORT.findall(found[name]):
-                waiting.append(base := parent.decode())
-                if (_ROOT / base.replace(".", "/")).is_dir():
-                    waiting += [f"{base}.{child}" for child in re.findall(r"\w+", names.decode())]
-    return found
+def _key(source: bytes) -> bytes:
+    settings = {n: os.environ[n] for n in sorted(os.environ) if n.startswith("NUMBA_")}
+    settings.pop("NUMBA_DISABLE_JIT", None)  # which `compiler` overrules
+    versions = sys.version, np.__version__, llvmlite.__version__, _numba_version()
+    made_by = f"{processor()} {versions} {settings}".encode(errors="replace")
+    return hashlib.sha256(source + fingerprints.AS_IMPORTED + made_by).digest()
+
+
+def _path(name: str, key: bytes) -> Path:
+    return folder() / f"{name}-{key.hex()[:24]}.o"
+
+
+def _seal(key: bytes, code: bytes) -> bytes:
+    return hashlib.sha256(key + code).digest()
+
+
+def _numba_version() -> str:
+    """Importing Numba, or even `importlib.metadata`, takes longer than most runs."""
+    if "numba" in sys.modules:
+        return str(sys.modules["numba"].__version__)
+    spec = importlib.util.find_spec("numba")
+    site = Path(spec.origin).parents[1] if spec and spec.origin else Path()
+    if len(found := list(site.glob("numba-[0-9]*.dist-info"))) == 1:
+        return found[0].stem.removeprefix("numba-")
+    return str(importlib.import_module("numba").__version__)

@@ -2,6 +2,8 @@
 
 A `Kernel` is a way in: it takes one struct, and an index if threads share it. It may call any
 function marked `@compiled`. None of them allocates: the struct brings every array.
+
+With `THALWEG_PLAIN_PYTHON=1` the same functions run as they are written.
 """
 
 import ctypes
@@ -9,16 +11,21 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from thalweg.native import door, fingerprints, objects, structs
 from thalweg.native.cache import cached
-from thalweg.native.machine import Library, assemble
-from thalweg.native.structs import address_of
+from thalweg.native.door import Outcome
+from thalweg.native.machine import Library, define_symbol
+from thalweg.native.structs import PLAIN_PYTHON, Address
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_int64)
-_unregistered: list[tuple[Callable[..., Any], bool]] = []
+unregistered: list[Callable[..., Any]] = []  # marked, but not yet known to Numba
+_RUN = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_Run = Callable[[int, int, int], int]
 _building = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -28,49 +35,86 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class Halt(Exception):
+    """Raised in a kernel to leave it at once, from any depth."""
+
+
 def compiled(function: F) -> F:
     """Mark a function that kernels call. Its arithmetic is done exactly as written."""
-    _unregistered.append((function, False))
+    vars(function)["reorders"] = False
+    unregistered.append(function)
     return function
 
 
 def vectorised(function: F) -> F:
     """Like `compiled`, but sums may be reordered to fill SIMD lanes. NaN is still honoured."""
-    _unregistered.append((function, True))
+    vars(compiled(function))["reorders"] = True
     return function
 
 
+class Loaded(NamedTuple):
+    door: _Run
+    run: _Run
+    entry: Address
+
+
 class Kernel:
-    """A function compiled on first use, for each kind of struct, and run without the GIL."""
+    """A function compiled on first use, for each kind of struct, and run without the GIL.
+
+    Whenever Python calls it or takes its address, the struct's arrays are checked.
+    """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
-        self._loaded: dict[type, tuple[Callable[[int, int], float], int, Library]] = {}
+        self.function = function
+        vars(function)["reorders"] = False
+        self._loaded: dict[type, Loaded] = {}
 
     def __call__(self, record: Any, index: int = 0) -> bool:
-        """Run it. Return whether it ended by returning, and not by raising."""
-        entry = self._loaded.get(type(record)) or self._load(type(record))
-        return not entry[0](address_of(record), index)
+        """Run it. Return whether it ended by returning, and not by a `Halt`."""
+        return self.each(record, index, index + 1)
 
-    def address(self, record: Any) -> int:
-        """Where compiled code can `call` it with such a struct and an index."""
-        return (self._loaded.get(type(record)) or self._load(type(record)))[1]
+    def each(self, record: Any, start: int, stop: int) -> bool:
+        """Run it for each of these indices."""
+        if PLAIN_PYTHON:
+            structs.check(record)
+            return all(self.interpret(record, index) for index in range(start, stop))
+        loaded = self._loaded.get(type(record)) or self._load(type(record))
+        outcome = loaded.door(at := ctypes.addressof(record), start, stop)
+        if outcome and outcome == Outcome.DOUBTED:
+            structs.check(record)
+            outcome = loaded.run(at, start, stop)
+        return not outcome
 
-    def _load(self, kind: type) -> tuple[Callable[[int, int], float], int, Library]:
+    def address(self, record: Any) -> Address:
+        """Where compiled code can `call` it with this struct and an index."""
+        self.each(record, 0, 0)
+        return Address(1, self) if PLAIN_PYTHON else self._loaded[type(record)].entry
+
+    def interpret(self, record: Any, index: int) -> bool:
+        try:
+            with np.errstate(all="ignore"):
+                self.function(record, *[index] * (self.function.__code__.co_argcount - 1))
+        except Halt:
+            return False
+        return True
+
+    def _load(self, kind: type) -> Loaded:
         with _building:
             if kind not in self._loaded:
-                name = f"{self._function.__name__}-{kind.__name__}"
-                library = Library(
-                    cached(name, self._function.__module__, lambda: self._build(kind))
-                )
-                address = library.address("entry")
-                self._loaded[kind] = _ENTRY(address), address, library
+                name = f"{self.function.__name__}-{kind.__name__}"
+                source = fingerprints.of(self.function, kind)
+                self._loaded[kind] = linked(cached(name, source, lambda: self._build(kind)))
             return self._loaded[kind]
 
     def _build(self, kind: type) -> bytes:
         logging.getLogger("thalweg").info("Compiling for this machine; later runs start at once.")
-        from thalweg.native import lowering
+        from thalweg.native.compiler import object_code
 
-        while _unregistered:
-            lowering.register(*_unregistered.pop())
-        return assemble(lowering.translate(self._function, kind))
+        return object_code(self.function, kind)
+
+
+def linked(code: bytes) -> Loaded:
+    objects.self_test()
+    define_symbol(door.NDARRAY, id(np.ndarray))
+    entry, run, checked = map(Library(code).address, door.WAYS_IN)
+    return Loaded(_RUN(checked.value), _RUN(run.value), entry)

@@ -1,6 +1,6 @@
 """Teaches Numba about structs and primitives, and has it turn a kernel into LLVM text.
 
-Numba is imported here alone, and only when the disk cache does not hold the kernel.
+Numba is imported only when the disk cache does not hold the kernel.
 """
 
 import re
@@ -14,9 +14,10 @@ from numba.core.registry import CPUDispatcher
 from numba.core.typing import templates
 from numba.np.arrayobj import populate_array
 
-from thalweg.native import primitives
-from thalweg.native.machine import function_attributes, processor, whole_program
-from thalweg.native.structs import DATA, SHAPE, is_struct
+from thalweg.native import door, primitives
+from thalweg.native.machine import processor, whole_program
+from thalweg.native.objects import DATA, SHAPE
+from thalweg.native.structs import Address, is_enum, is_struct
 
 # Without Numba's runtime a kernel cannot allocate, so its code stands alone and can be cached.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "nopython": True}
@@ -30,13 +31,13 @@ _calls: dict[Any, set[Any]] = {}  # for each compiled function, those that it ca
 _open: list[set[Any]] = []  # the same for the functions being compiled now
 
 
-def register(function: Callable[..., Any], reorder: bool) -> None:
-    """Let kernels call this function, with or without the freedom to reorder its sums.
+def register(function: Callable[..., Any]) -> None:
+    """Let kernels call this function.
 
     Each function is compiled once and called by name. Numba's own way, linking and optimising
     every callee again in every caller, takes three times as long on the solver.
     """
-    dispatcher = _dispatcher(function, reorder)
+    dispatcher = _dispatcher(function)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         callee = dispatcher.overloads[signature.args]
@@ -46,8 +47,8 @@ def register(function: Callable[..., Any], reorder: bool) -> None:
     _declare(function, lambda *kinds: _compile(dispatcher, kinds).signature, lower)
 
 
-def _dispatcher(function: Callable[..., Any], reorder: bool) -> Any:
-    freedom = {"reassoc", "contract", "nsz"} if reorder else False
+def _dispatcher(function: Any) -> Any:
+    freedom = {"reassoc", "contract", "nsz"} if getattr(function, "reorders", False) else False
     return CPUDispatcher(function, locals={}, targetoptions=_OPTIONS | {"fastmath": freedom})
 
 
@@ -70,22 +71,12 @@ def _declare(function: Any, typer: Callable[..., Any], lower: Callable[..., Any]
 
 
 def translate(function: Callable[..., None], record: type) -> str:
-    """LLVM text for `double entry(struct*, i64)`, which returns 0 unless the kernel raised."""
+    """LLVM text for a kernel and its `door`."""
     indexed = function.__code__.co_argcount == 2
-    kernel = _compile(_dispatcher(function, False), (StructType(record), *[types.int64] * indexed))
-    inner = kernel.fndesc.mangled_name
-    entry = f"""
-        define double @entry(ptr %record, i64 %index) {function_attributes()} {{
-          %result = alloca ptr
-          %error = alloca ptr
-          %status = call i32 @"{inner}"(ptr %result, ptr %error, ptr %record
-                                        {", i64 %index" * indexed})
-          %raised = icmp sgt i32 %status, 0
-          %answer = uitofp i1 %raised to double
-          ret double %answer
-        }}"""
+    kernel = _compile(_dispatcher(function), (StructType(record), *[types.int64] * indexed))
+    ways_in = door.text(kernel.fndesc.mangled_name, record, indexed=indexed)
     callees = sorted(library.get_llvm_str() for library in _calls[kernel.library])
-    text = whole_program([kernel.library.get_llvm_str() + entry, *callees], "entry")
+    text = whole_program([kernel.library.get_llvm_str() + ways_in, *callees], door.WAYS_IN)
     if needed := re.findall(r"^declare .*@((?:numba_|NRT_|_?Py)\w+)", text, re.MULTILINE):
         raise TypeError(f"{function.__name__} needs Numba's runtime for {needed}")
     return text
@@ -100,6 +91,8 @@ class StructType(types.Type):  # type: ignore[misc]
         kind = self.record.kinds[name]
         if is_struct(kind):
             return StructType(kind)
+        if kind in (Address, object) or is_enum(kind):
+            return types.int64
         if kind in _SCALARS:
             return _SCALARS[kind]
         (holds,) = kind.__metadata__
@@ -145,7 +138,7 @@ def _read_field(context: Any, builder: Any, owner: StructType, record: Any, name
 def _write_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
     owner, given = signature.args
     kind = owner.field_type(name)
-    if kind not in _SCALARS.values():
+    if kind not in _SCALARS.values() or owner.record.kinds[name] in (Address, object):
         raise TypeError(f"compiled code can assign only numbers, and {name} is not one")
     address = owner.field_address(builder, values[0], name)
     pointer = builder.bitcast(address, context.get_data_type(kind).as_pointer())
@@ -189,11 +182,14 @@ def _atomic_read(builder: Any, counters: Any, index: Any) -> Any:
 
 
 def _relax(builder: Any) -> None:
-    if "x86" in processor().triple:
-        kind = ir.FunctionType(ir.VoidType(), [])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
-        )
+    if processor().is_x86:
+        name, hint = "llvm.x86.sse2.pause", []
+    elif processor().is_arm:
+        name, hint = "llvm.aarch64.isb", [ir.IntType(32)(15)]  # `yield` does nothing on most
+    else:
+        return
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in hint])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), hint)
 
 
 def _offset(builder: Any, a: Any, b: Any) -> Any:
@@ -208,6 +204,10 @@ def _vector_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return array._getvalue()
 
 
+def _sqrt(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [_REAL]), values)
+
+
 def _prefetch(builder: Any, address: Any) -> None:
     flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, soon, as data
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[flag.type for flag in flags]])
@@ -217,11 +217,13 @@ def _prefetch(builder: Any, address: Any) -> None:
 
 _primitive(primitives.prefetch, types.none, _prefetch)
 _primitive(primitives.call, types.float64, _call)
+_primitive(primitives.identity, types.int64, lambda builder, field: field)
 _primitive(primitives.peek, types.int64, _peek)
 _primitive(primitives.atomic_add, types.int64, _atomic_add)
 _primitive(primitives.atomic_read, types.int64, _atomic_read)
 _primitive(primitives.relax, types.none, _relax)
 _primitive(primitives.fused, types.float64, lambda builder, a, b, c: builder.fma(a, b, c))
+_declare(primitives.sqrt, lambda kind: templates.signature(types.float64, types.float64), _sqrt)
 _primitive(primitives.rank, types.int64, lambda builder, size: builder.bitcast(size, _WORD))
 _primitive(primitives.unrank, types.float64, lambda builder, bits: builder.bitcast(bits, _REAL))
 _primitive(primitives.address_in, types.int64, lambda builder, data: builder.ptrtoint(data, _WORD))

@@ -3,11 +3,14 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
+
+from thalweg.native import symbols
+from thalweg.native.structs import Address
 
 # LLVM's objects are not safe to share between threads, and a fork must not copy them mid-use.
 _lock = threading.RLock()
@@ -24,6 +27,19 @@ class Processor:
     features: str
 
     @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def converts_halves(self) -> bool:
+        """Whether it has instructions for float16. Without, LLVM calls on a library."""
+        return self.is_arm or "+f16c" in self.features.split(",")
+
+    @property
     def vector_bytes(self) -> int:
         features = self.features.split(",")
         return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
@@ -33,7 +49,10 @@ class Processor:
 def processor() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot ask on every system; the processor's name implies them
+        features = ""
     return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
@@ -51,7 +70,7 @@ def vector_routine(name: str, arity: int) -> str | None:
         llvm.load_library_permanently("libmvec.so.1")
     except RuntimeError:
         return None
-    isa = {16: "b", 32: "d", 64: "e"}[cpu.vector_bytes] if "x86" in cpu.triple else "n"
+    isa = {16: "b", 32: "d", 64: "e"}[cpu.vector_bytes] if cpu.is_x86 else "n"
     symbol = f"_ZGV{isa}N{cpu.vector_bytes // 8}{'v' * arity}_{name}"
     return symbol if llvm.address_of_symbol(symbol) else None
 
@@ -88,18 +107,23 @@ def assemble_ptx(text: str) -> str:
         return str(target.emit_assembly(module))
 
 
-def whole_program(texts: Sequence[str], entry: str) -> str:
-    """Link modules of LLVM text, and optimise them as a program that has one way in."""
+def whole_program(texts: Sequence[str], entries: Collection[str]) -> str:
+    """Link modules of LLVM text, and optimise them as a program that has only these ways in."""
     with _lock, llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
         for text in texts[1:]:
             module.link_in(llvm.parse_assembly(text, context))
         for value in [*module.functions, *module.global_variables]:
-            if not value.is_declaration and value.name != entry:
+            if not value.is_declaration and value.name not in entries:
                 value.linkage = "internal"
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         builder = llvm.create_pass_builder(_shared_target(2), options)
         builder.getModulePassManager().run(module, builder)
         return str(module)
+
+
+def define_symbol(name: str, address: int) -> None:
+    with _lock:
+        llvm.add_symbol(name, address)
 
 
 class Library:
@@ -109,8 +133,16 @@ class Library:
         with _lock:
             empty = llvm.parse_assembly("")
             self._engine = llvm.create_mcjit_compiler(empty, _target(0))
+            if lacking := [n for n in symbols.undefined(code) if not llvm.address_of_symbol(n)]:
+                raise RuntimeError(
+                    f"code compiled for {processor().triple} needs {', '.join(lacking)}, which no"
+                    " library of this system provides"
+                )
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
-    def address(self, name: str) -> int:
-        return int(self._engine.get_function_address(name))
+    def address(self, name: str) -> Address:
+        with _lock:
+            if not (found := self._engine.get_function_address(name)):
+                raise RuntimeError(f"the compiled code has no function {name}")
+        return Address(found, self)

@@ -1,4 +1,4 @@
-"""Mutable records that Python and compiled code share.
+"""Mutable records that Python and compiled code share, and the addresses in them.
 
 Compiled code receives a struct as one pointer and reads its array fields straight from the NumPy
 objects, so a call converts nothing, and each side sees what the other has written.
@@ -7,27 +7,65 @@ objects, so a call converts nothing, and each side sees what the other has writt
 import ctypes
 import inspect
 import math
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.native import objects
+
+PLAIN_PYTHON = os.environ.get("THALWEG_PLAIN_PYTHON", "0") not in ("", "0")
+
 
 @dataclass(frozen=True)
 class Holds:
-    """What compiled code may assume of an array field, which is always in C order."""
+    """What compiled code may assume of an array, which is always in C order."""
 
     dtype: str
     ndim: int
 
+    def check(self, name: str, array: Any) -> None:
+        if not isinstance(array, np.ndarray):
+            found = type(array).__name__
+        elif array.dtype != self.dtype or array.ndim != self.ndim or not array.flags.c_contiguous:
+            found = f"{array.dtype} of shape {array.shape} and strides {array.strides}"
+        else:
+            return
+        raise TypeError(f"{name} must be {self.ndim}-D contiguous {self.dtype}, not {found}")
 
-Vector = Annotated[NDArray[np.float64], Holds("float64", 1)]
+
+_VECTOR = Holds("float64", 1)
+Vector = Annotated[NDArray[np.float64], _VECTOR]
 Matrix = Annotated[NDArray[np.float64], Holds("float64", 2)]
 Integers = Annotated[NDArray[np.int64], Holds("int64", 1)]
 IntegerTable = Annotated[NDArray[np.int64], Holds("int64", 2)]
 
-DATA, SHAPE = object.__basicsize__, object.__basicsize__ + 16  # fields of NumPy's array object
+
+class Address(ctypes.Structure):
+    """Of code or of a struct, with what keeps that alive. Compiled code sees the number alone."""
+
+    _fields_ = (("value", ctypes.c_int64), ("owner", ctypes.py_object))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+
+NOWHERE = Address(0, None)
+
+
+class _Struct(ctypes.Structure):
+    kinds: dict[str, Any]
+
+    if PLAIN_PYTHON:  # NumPy's floats divide by zero and overflow as the machine does
+
+        def __getattribute__(self, name: str) -> Any:
+            value = super().__getattribute__(name)
+            return np.float64(value) if type(value) is float else value
+
 
 _SCALARS: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
 
@@ -36,33 +74,80 @@ T = TypeVar("T")
 
 @dataclass_transform(kw_only_default=True)
 def struct(declared: type[T]) -> type[T]:
-    """Make a struct of a class whose fields are numbers, arrays or other structs.
+    """Make a struct of a class whose fields are numbers, enums, arrays, addresses or structs.
 
     Fields that are not given start at zero, which is the only default that may be declared.
+    A field of type `object` is any Python object, which compiled code can only take the `id` of.
     """
     kinds = inspect.get_annotations(declared)
-    fields = [
-        (name, kind if is_struct(kind) else _SCALARS.get(kind, ctypes.py_object))
-        for name, kind in kinds.items()
-    ]
+    fields = [(name, _stored(kind)) for name, kind in kinds.items()]
     body = {"_fields_": fields, "kinds": kinds, "__module__": declared.__module__}
-    base: Any = ctypes.Structure
-    return cast(
-        type[T], type(base)(declared.__name__, (base,), body | {"__doc__": declared.__doc__})
-    )
+    base: Any = _Struct
+    made = type(base)(declared.__name__, (base,), body | {"__doc__": declared.__doc__})
+    return cast(type[T], made)
+
+
+def _stored(kind: Any) -> Any:
+    if is_struct(kind) or kind is Address:
+        return kind
+    return _SCALARS.get(int if is_enum(kind) else kind, ctypes.py_object)
 
 
 def is_struct(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, ctypes.Structure)
+    return isinstance(kind, type) and issubclass(kind, _Struct)
 
 
-def address_of(record: Any) -> int:
-    return ctypes.addressof(record)
+def is_enum(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, IntEnum)
+
+
+def array_fields(kind: Any, start: int = 0) -> Iterator[tuple[tuple[str, ...], int, Holds]]:
+    """The path, offset and type of each array in a struct, and in the structs inside it."""
+    for name, field in kind.kinds.items():
+        offset = start + getattr(kind, name).offset
+        if is_struct(field):
+            yield from (((name, *path), *rest) for path, *rest in array_fields(field, offset))  # type: ignore[misc]
+        elif hasattr(field, "__metadata__"):
+            yield (name,), offset, field.__metadata__[0]
+
+
+def check(record: Any) -> None:
+    """Raise a TypeError unless every array in a struct is as its field declares."""
+    for path, offset, holds in array_fields(type(record)):
+        given = ctypes.py_object.from_buffer(record, offset)
+        holds.check(".".join([type(record).__name__, *path]), given.value if given else None)
+
+
+def address_of(record: Any) -> Address:
+    return Address(ctypes.addressof(record), ctypes.py_object(record))
+
+
+def callback(function: Any) -> Address:
+    """Of a Python function that `ctypes` has wrapped."""
+    return Address(ctypes.c_void_p.from_buffer(function).value, ctypes.py_object(function))
 
 
 def data_of(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, five times sooner."""
-    return ctypes.c_int64.from_address(id(array) + DATA).value
+    """`array.ctypes.data`, five times sooner. The caller must know the array's type and order."""
+    objects.self_test()
+    return objects.word(id(array) + objects.DATA)
+
+
+class _Table(bytearray):
+    columns: Sequence[Vector]
+
+
+def addresses_of(columns: Sequence[Vector], rows: int | Sequence[int]) -> Integers:
+    """Where columns of at least so many rows lie. They live as long as the result does."""
+    table = _Table(8 * len(columns))
+    table.columns = columns = list(columns)
+    addresses = np.frombuffer(table, np.int64)
+    for j, column in enumerate(columns):
+        _VECTOR.check("a column", column)
+        if len(column) < (needed := rows if isinstance(rows, int) else rows[j]):
+            raise TypeError(f"a column must have {needed} rows, not {len(column)}")
+        addresses[j] = data_of(column)
+    return addresses
 
 
 def aligned(shape: tuple[int, ...]) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 import math
 
 from thalweg.native.kernels import vectorised
-from thalweg.native.primitives import rank, unrank
+from thalweg.native.primitives import rank, sqrt, unrank
 from thalweg.native.structs import Vector
 
 
@@ -61,11 +61,11 @@ def length(a: Vector) -> float:
     """The Euclidean norm, also where its square does not fit a float. NaN if any entry is."""
     square = dot(a, a)
     if 1e-280 < square < 1e280 or math.isnan(square):
-        return math.sqrt(square)
+        return sqrt(square)
     peak, square = largest(a), 0.0
     for j in range(len(a)):
         square += (a[j] / peak) ** 2
-    return peak * math.sqrt(square) if 0 < peak < math.inf else peak
+    return peak * sqrt(square) if 0 < peak < math.inf else peak
 
 
 @vectorised

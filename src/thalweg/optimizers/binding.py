@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.optimizers import leaves
+from thalweg.optimizers.inspection import check_for, inspect_arrays
 from thalweg.optimizers.leaves import Array, format_of
-from thalweg.optimizers.survey import findings_for, survey
 from thalweg.optimizers.sweep import GRADIENT, PARAMETER, SCALARS, STATE, Sweep
 from thalweg.optimizers.tracing import Arithmetic, Trace
 from thalweg.trees import Structure, dotted, spelt
@@ -44,7 +44,7 @@ class Binding:
         self.sweep.rows[:, SCALARS] = self.scalars.ctypes.data
         for row, slots in zip(self.sweep.rows, self.state.values(), strict=True):
             row[STATE:] = [array.ctypes.data for array in slots.values()]
-        self._findings = findings_for(self.sweep.rows, self._models)
+        self._check = check_for(self.sweep.rows, self._models)
 
     def _adopt(self, stored: NamedState | None) -> NamedState:
         names = [dotted(path) for path in self._paths]
@@ -76,11 +76,11 @@ class Binding:
         Return the leaves that had to be copied into dense form, for `put_back` after the step.
         """
         self._xs, self._gs = self._tree.leaves(params, "params"), self._tree.leaves(grads, "grads")
-        self._survey(self._xs, self._gs)
-        if not (self._findings.any_odd or self._findings.may_overlap):
+        self._inspect(self._xs, self._gs)
+        if not (self._check.any_odd or self._check.may_overlap):
             return []
         given, xs, gs = self._xs, list(self._xs), list(self._gs)
-        odd = np.flatnonzero(self._findings.odd).tolist()
+        odd = np.flatnonzero(self._check.odd).tolist()
         for i in odd:
             xs[i] = leaves.parameter(xs[i], self._paths[i], params)
             gs[i] = leaves.gradient(gs[i], self._paths[i], xs[i].shape)
@@ -91,8 +91,8 @@ class Binding:
                 g.dtype.type,
             ):
                 raise Outgrown
-        self._survey(tuple(xs), tuple(gs))
-        if self._findings.may_overlap:
+        self._inspect(tuple(xs), tuple(gs))
+        if self._check.may_overlap:
             leaves.refuse_overlaps(xs, gs, self._paths)
         copied = []
         for i in odd:
@@ -105,9 +105,9 @@ class Binding:
         self._xs, self._gs = tuple(xs), tuple(gs)
         return copied
 
-    def _survey(self, xs: tuple[Any, ...], gs: tuple[Any, ...]) -> None:
-        self._findings.params, self._findings.grads = id(xs), id(gs)
-        survey(self._findings)
+    def _inspect(self, xs: tuple[Any, ...], gs: tuple[Any, ...]) -> None:
+        self._check.params, self._check.grads = xs, gs
+        inspect_arrays(self._check)
 
     def put_back(self, params: Any, copied: list[tuple[int, Array]]) -> None:
         for i, x in copied:
@@ -121,7 +121,7 @@ class Binding:
 
     def release(self) -> None:
         """Let go of the caller's arrays."""
-        self._xs = self._gs = ()
+        self._xs = self._gs = self._check.params = self._check.grads = ()
 
     def rescale_extremes(self, low: float, high: float) -> None:
         """Bring the norm into its limits on copies, where its square or inverse would overflow."""

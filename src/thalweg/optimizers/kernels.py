@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from thalweg.graph.emitter import Emitter, Lanes
 from thalweg.graph.nodes import Node
 from thalweg.native.machine import Library, assemble, processor
+from thalweg.native.structs import Address
+from thalweg.optimizers import halves
 from thalweg.optimizers.tracing import Arithmetic
 
 
@@ -31,13 +32,8 @@ _SMALLEST_NORMAL = {"double": 2.0**-1022, "float": 2.0**-126}
 _SUMS = 4  # separate running sums, so that additions need not wait for each other
 
 
-class Compiled(NamedTuple):
-    address: int
-    library: Library  # keeps the address valid
-
-
 @functools.lru_cache(maxsize=256)
-def step_kernel(arithmetic: Arithmetic, parameter: str, gradient: str) -> Compiled:
+def step_kernel(arithmetic: Arithmetic, parameter: str, gradient: str) -> Address:
     """`double step(start, stop, arrays**, scalars*)`: x, g and then the state, in place."""
     real = FORMATS[parameter].computed
     stored = [FORMATS[parameter].stored, FORMATS[gradient].stored, *[real] * len(arithmetic.slots)]
@@ -58,7 +54,7 @@ def step_kernel(arithmetic: Arithmetic, parameter: str, gradient: str) -> Compil
 
 
 @functools.cache
-def squares_kernel(gradient: str) -> Compiled:
+def squares_kernel(gradient: str) -> Address:
     """`double squares(start, stop, arrays**)`: the gradient's sum of squares, in float64."""
     kind = FORMATS[gradient].stored
     code = Emitter()
@@ -81,9 +77,8 @@ def squares_kernel(gradient: str) -> Compiled:
     return load(code)
 
 
-def load(code: Emitter) -> Compiled:
-    library = Library(assemble(code.text()))
-    return Compiled(library.address("kernel"), library)
+def load(code: Emitter) -> Address:
+    return Library(assemble(code.text())).address("kernel")
 
 
 def _width(real: str) -> int:
@@ -117,7 +112,10 @@ def convert(code: Emitter, lanes: Lanes, value: str, to: str) -> str:
 
 
 def read(code: Emitter, lanes: Lanes, kind: str, place: str) -> str:
-    value = code.load(lanes.of(kind), place)
+    if kind == "half" and not code.converts_halves:
+        value, kind = halves.widened(code, lanes.count, code.load(lanes.of("i16"), place)), "float"
+    else:
+        value = code.load(lanes.of(kind), place)
     if kind == "i16":  # bfloat16 is the upper half of a float32
         words = lanes.of("i32")
         value = code.let(f"zext {lanes.of('i16')} {value} to {words}")
@@ -141,6 +139,8 @@ def write_outputs(
 
 
 def _write(code: Emitter, lanes: Lanes, kind: str, value: str, place: str) -> None:
+    if kind == "half" and not code.converts_halves:
+        return code.store(lanes.of("i16"), halves.narrowed(code, lanes.count, value), place)
     if kind != "i16":
         return code.store(lanes.of(kind), convert(code, lanes, value, kind), place)
     words = lanes.of("i32")

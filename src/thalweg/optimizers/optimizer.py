@@ -1,8 +1,9 @@
 """A rule with its state, for loops that the caller owns."""
 
 import os
+import threading
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -37,8 +38,12 @@ class Optimizer(Rule):
     {'w': array([ 0.5, -1.5])}
     """
 
+    if TYPE_CHECKING:  # annotated in earnest, it would be a setting
+        _lock = threading.RLock()
+
     def __new__(cls, *_: Any, **__: Any) -> Self:
         optimizer = super().__new__(cls)
+        optimizer._lock = threading.RLock()
         optimizer.reset()
         return optimizer
 
@@ -47,12 +52,13 @@ class Optimizer(Rule):
 
         If anything is wrong, `InputError` is raised and no parameter or state has changed.
         """
-        if self._binding and self._binding.serves(self.traced):
-            try:
-                return self._step(self._binding, params, grads)
-            except Outgrown:
-                pass
-        return self._step(Binding(self.traced, params, grads, self._state), params, grads)
+        with self._lock:  # a binding points at one caller's arrays at a time
+            if self._binding and self._binding.serves(self.traced):
+                try:
+                    return self._step(self._binding, params, grads)
+                except Outgrown:
+                    pass
+            return self._step(Binding(self.traced, params, grads, self._state), params, grads)
 
     def _step(self, binding: Binding, params: Any, grads: Any) -> None:
         scalars = binding.scalars

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from thalweg.native.kernels import Kernel
+from thalweg.native.pool import run_alone, run_together
 from thalweg.native.primitives import call
 from thalweg.native.structs import IntegerTable, Vector, struct
-from thalweg.native.team import run_alone, run_together
 from thalweg.optimizers.kernels import FORMATS, squares_kernel, step_kernel
 from thalweg.optimizers.tracing import Arithmetic
 
@@ -68,7 +68,7 @@ class Sweep:
         self.rows = np.zeros((len(arrays), STATE + slots), np.int64)
         self._code = [(step_kernel(*array[:3]), squares_kernel(array[2])) for array in arrays]
         for row, (step, squares) in zip(self.rows, self._code, strict=True):
-            row[_STEP], row[_SQUARES] = step.address, squares.address
+            row[_STEP], row[_SQUARES] = step.value, squares.value
         pieces = pieces_of([array[3] for array in arrays], _PIECE)
         self._count = len(pieces)
         self._squares = np.zeros(self._count)

@@ -17,6 +17,33 @@ _CHANGING = ("lr", "t", "scale")
 _Steps = tuple[tuple[str, tuple[int, ...]], ...]
 
 
+class _Symbol(Node):
+    """A node in a rule's hands, where `t == 1` and `t in {1, 2}` must not quietly be false."""
+
+    __slots__ = ()
+    graph: "_RuleGraph"
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self) if self.graph.in_rule else self is other
+
+    def __hash__(self) -> int:
+        return bool(self) if self.graph.in_rule else self.index
+
+    __index__ = __int__ = __mod__ = __floordiv__ = Node.__bool__
+
+
+class _RuleGraph(Graph):
+    node_type = _Symbol
+    in_rule = False
+
+    def apply(self, op: str, *given: Node | float) -> Node:
+        was, self.in_rule = self.in_rule, False
+        try:
+            return super().apply(op, *given)
+        finally:
+            self.in_rule = was
+
+
 class State:
     """What a rule remembers about a parameter. Any attribute may be used, and starts at zero."""
 
@@ -51,10 +78,12 @@ class Trace(NamedTuple):
 
 
 def trace(advance: Callable[[Node, Node, State, Node, Node], Any], *, rescaled: bool) -> Trace:
-    graph = Graph()
+    graph = _RuleGraph()
     x, g, lr, t, scale = map(graph.input, ("x", "g", *_CHANGING))
     state = State(graph)
+    graph.in_rule = True
     results = [advance(x, g * scale if rescaled else g, state, lr, t)]
+    graph.in_rule = False
     slots = tuple(sorted(vars(state)))
     results += [vars(state)[slot] for slot in slots]
     if not all(isinstance(result, Node | float | int) for result in results):

@@ -5,7 +5,7 @@ import queue
 
 import numpy as np
 
-from thalweg.native.structs import Matrix, aligned
+from thalweg.native.structs import NOWHERE, Matrix, addresses_of, aligned
 from thalweg.native.threads import spread, thread_count
 from thalweg.solve.conclusion import answer, audited
 from thalweg.solve.driver import drive
@@ -100,9 +100,9 @@ def _batch(runner: Runner, ends: Ends, width: int) -> Batch:
         f=f,
         squares=squares,
         alarms=alarms,
-        inputs=np.array([row.ctypes.data for row in x], np.int64),
-        outputs=np.array([row.ctypes.data for row in (f, *g)], np.int64),
+        inputs=addresses_of(list(x), width),
+        outputs=addresses_of([f, *g], width),
         work=block.workspace() if block else f,
-        function=block.ready(len(ends.starts) * min(run.maxiter, 1000) // 4) if block else 0,
+        function=block.ready(len(ends.starts) * min(run.maxiter, 1000) // 4) if block else NOWHERE,
         steps=min(run.maxiter, _ADAPTIVE_STEPS) if adaptive else run.maxiter,
     )

@@ -10,7 +10,8 @@ from thalweg.formula.formula import Formula
 from thalweg.graph.emitter import Emitter, Lanes
 from thalweg.graph.nodes import Node, expanded, ordered
 from thalweg.native.machine import processor
-from thalweg.optimizers.kernels import Compiled, load, without_denormals
+from thalweg.native.structs import NOWHERE, Address
+from thalweg.optimizers.kernels import load, without_denormals
 from thalweg.optimizers.tracing import STEP, Arithmetic
 from thalweg.solve.stepping import WINDOW
 
@@ -19,21 +20,21 @@ _WORTH_FUSING = 20_000  # steps
 _REAL = Lanes()
 
 _Key = tuple[Arithmetic, bool]
-_known: weakref.WeakKeyDictionary[Formula, dict[_Key, int | Compiled]] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[Formula, dict[_Key, int | Address]] = weakref.WeakKeyDictionary()
 
 
-def coaster(formula: Formula, arithmetic: Arithmetic, negated: bool, steps: int) -> int:
+def coaster(formula: Formula, arithmetic: Arithmetic, negated: bool, steps: int) -> Address:
     """The fused loop's address, or 0 until these further steps make it worth compiling."""
     if len(formula.variables) > _MOST_VARIABLES or formula.with_gradient.point.size > _MOST_NODES:
-        return 0
+        return NOWHERE
     known, key = _known.setdefault(formula, {}), (arithmetic, negated)
     if isinstance(entry := known.get(key, 0), int):
         taken = entry + steps
         entry = known[key] = taken if taken < _WORTH_FUSING else _fuse(formula, *key)
-    return 0 if isinstance(entry, int) else entry.address
+    return NOWHERE if isinstance(entry, int) else entry
 
 
-def _fuse(formula: Formula, arithmetic: Arithmetic, negated: bool) -> Compiled:
+def _fuse(formula: Formula, arithmetic: Arithmetic, negated: bool) -> Address:
     """`double coast(steps, arrays**, scalars*, least, best_x*, best_g*, best_f*)`: steps taken.
 
     It stops short of a point that is not finite, or whose squared slope is `least` or less.

@@ -3,6 +3,7 @@
 import math
 
 from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
 from thalweg.native.vectors import assign, in_units, subtract
 from thalweg.solve.directions import BFGS, FEW, LBFGS, Compass, learn, point_downhill, reset
@@ -99,7 +100,7 @@ def _accept(problem: Problem, descent: Descent, here: Point) -> None:
     descent.climbed += descent.line.rise
     share = descent.line.rise / descent.climbed
     # A variable at rest near zero has no size to compare with, but its steps gain nothing.
-    descent.stride = min(descent.stride, 10 * math.sqrt(share))
+    descent.stride = min(descent.stride, 10 * sqrt(share))
     record = here.f < descent.lowest or here.slope < descent.flattest
     small = descent.stride <= 1e-4 or share <= 1e-12
     descent.idle = 0 if record else descent.idle + (10 if small else 1)

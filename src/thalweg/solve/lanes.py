@@ -5,13 +5,13 @@ A lane only marches. As soon as one needs a decision, it is handed to the driver
 
 import math
 
-from thalweg.native.kernels import Kernel, compiled, vectorised
-from thalweg.native.primitives import call
-from thalweg.native.structs import Integers, Matrix, Vector, struct
+from thalweg.native.kernels import Halt, Kernel, compiled, vectorised
+from thalweg.native.primitives import call, sqrt
+from thalweg.native.structs import NOWHERE, Address, Integers, Matrix, Vector, struct
 from thalweg.native.vectors import assign, fill
 from thalweg.solve import endings
 from thalweg.solve.driver import FIRST_LOOK
-from thalweg.solve.problem import POLL, Halt, ask
+from thalweg.solve.problem import POLL, ask
 from thalweg.solve.run import Run
 from thalweg.solve.stepping import Stepper, take_step
 
@@ -34,7 +34,7 @@ class Batch:
     """One thread's means. Lane arrays have a row for each variable and a column for each lane."""
 
     run: Run
-    drive: int
+    drive: Address
     ends: Ends
     stepper: Stepper
     x: Matrix
@@ -45,7 +45,7 @@ class Batch:
     inputs: Integers
     outputs: Integers
     work: Vector
-    function: int = 0  # a `BlockProgram`, or 0 to run one start at a time
+    function: Address = NOWHERE  # a `BlockProgram`, or 0 to run one start at a time
     steps: int = 0  # that lanes may take
     first: int = 0
     stop: int = 0
@@ -139,7 +139,7 @@ def _finish(batch: Batch, row: int, lane: int, done: int) -> bool:
         run.here.x[j] = ends.starts[row, j] if lane < 0 else batch.x[j, lane]
     for k in range(len(state)):
         state[k] = 0.0 if lane < 0 else batch.stepper.state[k * width + lane]
-    run.nit, run.alarm = (0, 0.0) if lane < 0 else (done, math.sqrt(batch.alarms[lane]))
+    run.nit, run.alarm = (0, 0.0) if lane < 0 else (done, sqrt(batch.alarms[lane]))
     ends.nfev[row] = run.nit - run.problem.nfev
     if call(batch.drive, run, 0):
         raise Halt

@@ -3,6 +3,7 @@
 import math
 
 from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
 from thalweg.native.vectors import dot, in_units, largest
 from thalweg.solve.problem import (
@@ -114,5 +115,5 @@ def _interpolation(start: float, climb: float, end: float) -> float:
     if end > 0 and abs(2 * climb - start - end) < 1e-3 * (end - start):
         return min(max(start / (start - end), 1e-9), 1 - 1e-9)  # the slopes alone are more exact
     a, b = (start + end - 2 * climb) / -start, (3 * climb - 2 * start - end) / -start
-    cubic = 1 / (b + math.sqrt(b * b + 3 * a))
+    cubic = 1 / (b + sqrt(b * b + 3 * a))
     return min(max(cubic, 0.02), 0.98) if cubic > 0 else 0.5

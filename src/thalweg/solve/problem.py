@@ -3,19 +3,15 @@
 import math
 
 from thalweg.native import vectors
-from thalweg.native.kernels import compiled, vectorised
-from thalweg.native.primitives import call, rank, unrank
-from thalweg.native.structs import Vector, struct
+from thalweg.native.kernels import Halt, compiled, vectorised
+from thalweg.native.primitives import call, rank, sqrt, unrank
+from thalweg.native.structs import Address, Vector, struct
 
 POLL, REPORT, REFINE = range(3)  # what the hook is asked, when it is not given a point to evaluate
 
 RESOLUTION = 1e-10  # working accuracy, as a fraction of each variable's `size`
 UNDERFLOW = 1e-280  # slopes and differences below this have lost their digits
 _NEARBY = 1e-4
-
-
-class Halt(Exception):
-    """The hook has asked for the run to end."""
 
 
 @struct
@@ -30,9 +26,9 @@ class Point:
 
 @struct
 class Problem:
-    function: int  # `double f(x*, g*, work*)`, or 0 if the hook evaluates
+    function: Address  # `double f(x*, g*, work*)`, or 0 if the hook evaluates
     work: Vector
-    hook: int  # `double hook(point or request)`, in Python
+    hook: Address  # `double hook(point or request)`, in Python
     negated: bool
     bounded: bool
     lower: Vector
@@ -138,7 +134,7 @@ def separation(a: Point, b: Point, unit: Vector) -> float:
     total, x, y = 0.0, a.x, b.x
     for j in range(len(x)):
         total += ((x[j] - y[j]) / unit[j]) ** 2
-    return math.sqrt(total)
+    return sqrt(total)
 
 
 @vectorised

@@ -10,7 +10,14 @@ import numpy as np
 
 from thalweg import checks
 from thalweg.errors import InputError
-from thalweg.native.structs import Vector, address_of, aligned, data_of
+from thalweg.native.structs import (
+    NOWHERE,
+    Vector,
+    address_of,
+    addresses_of,
+    aligned,
+    callback,
+)
 from thalweg.optimizers.kernels import step_kernel
 from thalweg.solve import endings
 from thalweg.solve.coasting import coaster
@@ -100,9 +107,9 @@ class Runner:
         )
         lower, upper = start.box or (_NOTHING, _NOTHING)
         problem = Problem(
-            function=program.ready() if program else 0,
+            function=program.ready() if program else NOWHERE,
             work=program.workspace() if program else _NOTHING,
-            hook=ctypes.c_void_p.from_buffer(self._hook).value or 0,
+            hook=callback(self._hook),
             negated=self.task.maximize,
             bounded=bounded,
             lower=lower,
@@ -166,7 +173,7 @@ class Runner:
             run, objective = self.run, self.task.objective
             evaluate = objective.evaluate
             points = run.here, run.descent.line.trial, run.scouting.scout
-            arrays = {address_of(point): (point.x, point.g) for point in points}
+            arrays = {address_of(point).value: (point.x, point.g) for point in points}
             while True:
                 if request == POLL:
                     self._poll()
@@ -239,7 +246,7 @@ def rates(rate: Callable[[int], float], first: int, stop: int) -> Vector:
             found.append(rate(step))
     except (InputError, LookupError):
         pass
-    return np.array(found)
+    return np.array(found, np.float64)
 
 
 def make_stepper(method: Method, x: Vector, g: Vector) -> Stepper:
@@ -253,13 +260,10 @@ def make_stepper(method: Method, x: Vector, g: Vector) -> Stepper:
         )
     arithmetic, scalars = rule.traced
     state = aligned((len(arithmetic.slots), len(x)))
-    base = data_of(state)
     limits = rule.norm_limits()
     return Stepper(
-        kernel=step_kernel(arithmetic, "float64", "float64").address,
-        arrays=np.array(
-            [data_of(x), data_of(g), *range(base, base + state.nbytes, x.nbytes or 1)], np.int64
-        ),
+        kernel=step_kernel(arithmetic, "float64", "float64"),
+        arrays=addresses_of([x, g, *state], len(x)),
         scalars=np.array(scalars),
         state=state.reshape(-1),
         rates=_NOTHING,

@@ -3,6 +3,7 @@
 import math
 
 from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
 from thalweg.native.vectors import assign
 from thalweg.solve import descent as descents
@@ -113,12 +114,12 @@ def choose_units(problem: Problem, descent: Descent, scouting: Scouting, home: P
     Return False if there is no room for that inside the domain.
     """
     x, kick, unit, scout = home.x, scouting.kick, scouting.unit, scouting.scout
-    share = KICK * math.sqrt(len(x))
+    share = KICK * sqrt(len(x))
     if len(x) > FEW and descent.compass.pairs:  # no wider than the last step's error calls for
         last = 0.0
         for j in range(len(x)):
             last += (descent.s[j] / _size(problem, j)) ** 2 if descent.s[j] else 0.0
-        share = min(max(2000 * math.sqrt(last), KICK), share)
+        share = min(max(2000 * sqrt(last), KICK), share)
     seed = 88172645 + len(x)
     for j in range(len(x)):
         widest = _WIDEST_KICK * span(problem, x, j) * min(problem.coarseness, 10.0)
@@ -174,7 +175,7 @@ def _rebalance(problem: Problem, scouting: Scouting, home: Point) -> bool:
         effect = abs(kick[j] * (scout.g[j] - home.g[j])) + abs(kick[j] * home.g[j])
         factor = 1.0 if measurable else 30.0
         if effect < 1e-4 * strongest:
-            factor *= min(math.sqrt(strongest / effect) / 30, 1e4 if effect == 0 else 1e3)
+            factor *= min(sqrt(strongest / effect) / 30, 1e4 if effect == 0 else 1e3)
         room = _WIDEST_KICK * span(problem, home.x, j) / unit[j]
         factor = min(factor, room) if room > 2 and kick[j] else 1.0
         scouting.way[j] = factor * kick[j]

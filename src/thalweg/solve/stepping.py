@@ -4,7 +4,7 @@ import math
 
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import call
-from thalweg.native.structs import Integers, Vector, struct
+from thalweg.native.structs import NOWHERE, Address, Integers, Vector, struct
 from thalweg.native.vectors import assign, length, subtract
 from thalweg.optimizers.rule import rescaling
 from thalweg.optimizers.tracing import RATE, SCALE, STEP
@@ -22,13 +22,13 @@ class Stepper:
     state: Vector
     scalars: Vector
     arrays: Integers  # the addresses that the kernel works on
-    kernel: int = 0  # the rule's `step_kernel`, or 0 for a line-search method
+    kernel: Address = NOWHERE  # the rule's `step_kernel`, or 0 for a line-search method
     rate: float = 0.0
     rescaled: bool = False
     low: float = 0.0  # limits of the gradient's norm, if `rescaled`
     high: float = 0.0
     adaptive: bool = False  # the rate is ours to shrink
-    coaster: int = 0  # the fused loop, if there is one
+    coaster: Address = NOWHERE  # the fused loop, if there is one
     first_rate: int = 0
     shrunk: float = 0.0  # the factor on `rate`
     restarted: int = 0  # the step at which the state was last zero

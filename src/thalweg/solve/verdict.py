@@ -6,9 +6,8 @@ height there is a level floor, and scouts are sent ever farther along that, both
 no Hessian, so it holds at kinks and flat minima too, and costs about as much as one more descent.
 """
 
-import math
-
 from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
 from thalweg.native.vectors import assign, in_units, subtract
 from thalweg.solve.descent import Descent
 from thalweg.solve.directions import FEW, LBFGS
@@ -122,7 +121,7 @@ def settle(problem: Problem, descent: Descent, scouting: Scouting, start: Point)
         lean, wall = tangents(start, scout)
         hair = 1e-6 * abs(wall - lean)
     for j in range(len(start.x)):  # a variable that hardly matters need not be placed so finely
-        weak = scouting.unit[j] / (KICK * math.sqrt(len(start.x)))
+        weak = scouting.unit[j] / (KICK * sqrt(len(start.x)))
         problem.size[j] = max(problem.size[j], min(weak, 1e-2 * span(problem, start.x, j)))
     copy(scout, start)
     scouting.noise = scouting.excess = 0.0

@@ -18,7 +18,7 @@ from thalweg.tables.table import Batch, Cells, Origin, Table, position
 
 def is_frame(data: Any) -> bool:
     if isinstance(data, Mapping) or _has_fields(data):
-        return True
+        return not hasattr(data, "tocsr")  # a sparse matrix may be a dict
     return hasattr(type(data), "columns") and getattr(data, "ndim", 2) == 2  # not a Dask Series
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from thalweg.native.kernels import Kernel
+from thalweg.native.pool import run_alone, run_together, run_with_openmp
 from thalweg.native.structs import IntegerTable, Matrix
-from thalweg.native.team import run_alone, run_together, run_with_openmp
 from thalweg.optimizers.sweep import GRADIENT, Sweep
 from thalweg.optimizers.tracing import Arithmetic
 

@@ -1,8 +1,8 @@
 """Threads that share jobs of a few microseconds, too short to wake a sleeping thread for.
 
-Helpers spin for a moment after each job and then sleep. Every thread has its own run of tasks,
+Workers spin for a moment after each job and then sleep. Every thread has its own run of tasks,
 which keeps their data in its cache, and then takes what is left of the others' runs. So the
-caller never waits for a helper that is asleep, and no result depends on who ran what.
+caller never waits for a worker that is asleep, and no result depends on who ran what.
 """
 
 import atexit
@@ -14,7 +14,7 @@ import numpy as np
 
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.primitives import atomic_add, atomic_read, call, relax
-from thalweg.native.structs import Integers, address_of, struct
+from thalweg.native.structs import NOWHERE, PLAIN_PYTHON, Address, Integers, address_of, struct
 from thalweg.native.threads import thread_count
 
 _LINE = 16  # counters lie this far apart, so that no two share a cache line
@@ -26,8 +26,8 @@ _PATIENCE = 10_000  # turns of the waiting loop: about 0.2 ms
 class Board:
     counters: Integers
     threads: int
-    task: int = 0
-    record: int = 0
+    task: Address = NOWHERE
+    record: Address = NOWHERE
     count: int = 0
 
 
@@ -69,28 +69,28 @@ def _attend(board: Board, thread: int) -> None:
         relax()
 
 
-class _Team:
+class _Pool:
     def __init__(self) -> None:
         self.busy = threading.Lock()
-        self.helpers: list[threading.Thread] = []
+        self.workers: list[threading.Thread] = []
         self.asleep: list[threading.Lock] = []
-        self.dismissed = False
+        self.stopped = False
 
-    def hire(self) -> None:
+    def start(self) -> None:
         threads = thread_count()
         self.board = Board(counters=np.zeros(_TAKEN + _LINE * threads, np.int64), threads=threads)
         _attend.address(self.board)
         for thread in range(1, threads):
-            helper = threading.Thread(target=self.help, args=[thread], name="thalweg", daemon=True)
-            helper.start()
-            self.helpers.append(helper)
+            worker = threading.Thread(target=self.serve, args=[thread], name="thalweg", daemon=True)
+            worker.start()
+            self.workers.append(worker)
 
-    def help(self, thread: int) -> None:
+    def serve(self, thread: int) -> None:
         bell = threading.Lock()
         bell.acquire()
         while True:
             self.asleep.append(bell)
-            if self.dismissed:
+            if self.stopped:
                 return
             bell.acquire()
             _attend(self.board, thread)
@@ -99,48 +99,37 @@ class _Team:
         for _ in range(len(self.asleep)):
             self.asleep.pop().release()
 
-    def dismiss(self) -> None:
-        self.dismissed = True
+    def stop(self) -> None:
+        self.stopped = True
         self.wake()
-        for helper in self.helpers:
-            helper.join(timeout=1)
+        for worker in self.workers:
+            worker.join(timeout=1)
 
 
-_team = _Team()
-atexit.register(lambda: _team.dismiss())
+_pool = _Pool()
+atexit.register(lambda: _pool.stop())
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_team.__init__)  # type: ignore[misc]
-
-
-@struct
-class Solo:
-    task: int
-    record: int
-
-
-@Kernel
-def _alone(job: Solo, count: int) -> None:
-    for index in range(count):
-        call(job.task, job.record, index)
+    os.register_at_fork(after_in_child=_pool.__init__)  # type: ignore[misc]
 
 
 def run_alone(task: Kernel, record: Any, count: int) -> None:
     """Run `task(record, i)` for each i below `count`, on this thread."""
-    _alone(Solo(task=task.address(record), record=address_of(record)), count)
+    task.each(record, 0, count)
 
 
 def run_together(task: Kernel, record: Any, count: int) -> None:
     """Like `run_alone`, but on all threads, unless another caller has them."""
-    if count < 2 or thread_count() == 1 or _team.busy.locked():
+    if count < 2 or thread_count() == 1 or _pool.busy.locked() or PLAIN_PYTHON:
         return run_alone(task, record, count)
-    with _team.busy:
-        if not _team.helpers:
-            _team.hire()
-        board = _team.board
+    with _pool.busy:
+        if not _pool.workers:
+            _pool.start()
+        board = _pool.board
         board.task, board.record, board.count = task.address(record), address_of(record), count
-        if _team.asleep:
-            _team.wake()
+        if _pool.asleep:
+            _pool.wake()
         _attend(board, 0)
+        board.record = NOWHERE  # or it would keep the caller's arrays
     return None
 
 
@@ -151,6 +140,8 @@ def _join_in(board: Board) -> None:
 
 def run_with_openmp(parallel: Any, threads: int, task: Kernel, record: Any, count: int) -> None:
     """Like `run_together`, but on the threads of another library's `GOMP_parallel`."""
+    if PLAIN_PYTHON:
+        return run_alone(task, record, count)
     counters = np.zeros(_TAKEN + _LINE * threads, np.int64)
     board = Board(
         counters=counters,
@@ -159,4 +150,5 @@ def run_with_openmp(parallel: Any, threads: int, task: Kernel, record: Any, coun
         record=address_of(record),
         count=count,
     )
-    parallel(_join_in.address(board), address_of(board), threads, 0)
+    parallel(_join_in.address(board).value, address_of(board).value, threads, 0)
+    return None
