@@ -78,6 +78,13 @@ def test_numbers_among_text_stay_numbers(tmp_path):
         assert tw.regress(source, "y").predict(source) == pytest.approx(list(frame.y), abs=1e-13)
 
 
+def test_predictions_line_up_with_the_rows(tmp_path):
+    frame = pd.DataFrame({"x": [None, 1, None, 3], "y": [None, 3, None, 7]})
+    for source in sources(frame, tmp_path):
+        np.testing.assert_allclose(tw.regress(frame, "y").predict(source), frame.y)
+        np.testing.assert_allclose(tw.fit("y ~ a*x + b", frame).predict(source), frame.y)
+
+
 def test_categories(tmp_path):
     dose = pd.Categorical(["low", "high"] * 4, ["none", "low", "high"], ordered=True)
     frame = pd.DataFrame({"dose": dose, "k": pd.Categorical([1, 2, 2, 3] * 2), "y": Y})
@@ -89,8 +96,9 @@ def test_categories(tmp_path):
         assert list(tw.regress(source, "y").params) == ["dose[high]", "k[2]", "k[3]", "intercept"]
 
 
-def test_an_index_is_no_feature_unless_it_is_asked_for(tmp_path):
-    frame = pd.DataFrame({"T": Y[::-1], "y": Y}, pd.Index([1, 2, 4, 7, 8, 9, 11, 20], name="t"))
+@pytest.mark.parametrize("index", [[1, 2, 4, 7, 8, 9, 11, 20], range(1, 9)])
+def test_an_index_is_no_feature_unless_it_is_asked_for(index, tmp_path):
+    frame = pd.DataFrame({"T": Y[::-1], "y": Y}, pd.Index(index, name="t"))
     frame.to_parquet(tmp_path / "a.parquet")
     for source in (frame, pa.Table.from_pandas(frame), tmp_path / "a.parquet"):
         assert list(tw.regress(source, "y").params) == ["T", "intercept"]
@@ -117,6 +125,14 @@ def test_groups(tmp_path):
         assert not any(c[0] == "=" for row in csv.reader(stream, delimiter=";") for c in row)
 
 
+def test_groups_that_are_numbers(tmp_path):
+    frame = pd.DataFrame({"g": [10.5, 2.5] * 4, "id": [2**60, 2**60 + 1] * 4, "x": Y, "y": Y})
+    frame.to_csv(tmp_path / "a.csv", sep=";", decimal=",")
+    for source in (frame, pa.table(frame), tmp_path / "a.csv"):
+        assert list(tw.fit("y ~ a*x", source, by="g")) == [2.5, 10.5]
+        assert list(tw.fit("y ~ a*x", source, by="id")) == [2**60, 2**60 + 1]
+
+
 def test_dask_beside_arrays():
     frame, y = pd.DataFrame({"x": np.arange(8.0)}, index=[0] * 8), np.array(Y)
     right, spread = tw.regress(frame, y), dd.from_pandas(frame, 3, sort=False)
@@ -141,7 +157,7 @@ def test_sheets(tmp_path, thalweg_command):
         tw.regress(path, "y", sheet="Third")
     for sheet, slope in [("Old", 1), (1, 2), ("Second", 3)]:
         fit = tw.fit("y ~ a*x", path, sheet=sheet)
-        assert (fit.params["a"], *fit.predict(path)) == pytest.approx([slope, slope, 2 * slope])
+        np.testing.assert_allclose(fit.predict(path), [slope, np.nan, 2 * slope])
         assert fit.left_out == {"title": 1, "comment": 1, "units": 1, "blank": 1, "missing": 0}
     assert "sheet 'Second'" in thalweg_command("regress", path, "--target", "y", "--sheet", "2")[1]
     del book["Second"]

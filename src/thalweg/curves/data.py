@@ -8,9 +8,9 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.fitting.blocks import Source
 from thalweg.native.structs import Integers, Vector
-from thalweg.tables.columns import Selection, read_columns
+from thalweg.tables.columns import read_columns
 from thalweg.tables.report import Report
-from thalweg.tables.table import LeftOut, Table
+from thalweg.tables.table import LeftOut, Selection, Table
 
 
 def read_rows(table: Any, names: Sequence[str]) -> tuple[Source, Report]:
@@ -31,10 +31,10 @@ def read_rows(table: Any, names: Sequence[str]) -> tuple[Source, Report]:
 
 
 def read_groups(
-    table: Table, names: Sequence[str], by: str
+    table: Table, names: Sequence[str], by: str, *, exact: bool = False
 ) -> tuple[Any, Integers, list[Vector], Report]:
     """The groups in sorted order, their sizes, and the columns in that order."""
-    as_text = [] if by in names or table.holds_numbers(by) else [by]  # as text, 007 is not 7
+    as_text = [] if by in names or (table.holds_numbers(by) and not exact) else [by]  # 007 is not 7
     read = read_columns(table, Selection([*names, by], as_text, names, keep_missing=True))
     account = read.account
     *columns, labels = block = read.whole()
@@ -46,8 +46,8 @@ def read_groups(
         labels = places[labels[named].astype(np.int64)]
     else:
         groups, labels = np.unique(labels[named], return_inverse=True)
-        if np.abs(groups).max() >= 2**53:
-            raise InputError(f"column {by!r} has numbers too long to tell apart; make it text")
+        if np.abs(groups).max() >= 2**53 and not exact:  # floats would run such ids together
+            return read_groups(table, names, by, exact=True)
         groups = groups.astype(np.int64) if (groups % 1 == 0).all() else groups
     complete: Any = ~np.isnan(block).any(axis=0)
     labels = labels[complete[named]]

@@ -70,7 +70,7 @@ class Model:
             if name not in columns:
                 hint = (
                     checks.suggestion(name, columns)
-                    or f"; the columns are {checks.listing(columns)}"
+                    or f"; the columns are {checks.listing(filter(None, columns))}"
                 )
                 raise InputError(
                     f"the left side must be made of columns, and {name!r} is not one{hint}"
@@ -91,7 +91,7 @@ class Model:
         self.unbounded = np.full(len(θ), -np.inf), np.full(len(θ), np.inf)
 
     def _refuse_slips(self, columns: Sequence[str], named: Sequence[str]) -> None:
-        spare = [name for name in columns if name not in self.measured.variables]
+        spare = [name for name in columns if name and name not in self.measured.variables]
         if not self.inputs and len(self.parameters) > 1:
             hints = [
                 f"{hint[:-1]} for {n!r}?"

@@ -21,8 +21,9 @@ from thalweg.fitting.blocks import Source
 from thalweg.fitting.result import Fit
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.status import Status
-from thalweg.tables.columns import Reader, Selection, read_columns
+from thalweg.tables.columns import Reader, read_columns
 from thalweg.tables.report import Report, Reported
+from thalweg.tables.table import Selection
 
 VERDICTS = {
     marquardt.FITTED: (
@@ -163,7 +164,9 @@ class CurveFit(Fit):
         names = compiled_model(*self.settings.key).inputs
         data = data.compute() if hasattr(data, "dask") else data
         table = self.settings.reader.open(data, names, options)
-        selection = Selection(names or table.names[:1], numeric=names, keep_missing=True)
+        selection = Selection(
+            names or table.names[:1], numeric=names, keep_missing=True, every_row=True
+        )
         read = read_columns(table, selection)
         return dict(zip(names, read.whole(), strict=False)), read.account.rows
 

@@ -11,10 +11,10 @@ from thalweg.errors import InputError
 from thalweg.fitting.blocks import Block, Source
 from thalweg.native.structs import Matrix, Vector
 from thalweg.tables import cells
-from thalweg.tables.columns import Account, Selection, read_columns
+from thalweg.tables.columns import Account, read_columns
 from thalweg.tables.report import Report
 from thalweg.tables.spool import Spool
-from thalweg.tables.table import Options, Sought, Table, position
+from thalweg.tables.table import Options, Selection, Sought, Table, position
 from thalweg.tables.tally import Tally
 
 _MOST_DENSE_DUMMIES = 64

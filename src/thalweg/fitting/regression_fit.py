@@ -17,9 +17,9 @@ from thalweg.fitting.result import Fit
 from thalweg.fitting.solution import Solution
 from thalweg.native.structs import Matrix, Vector
 from thalweg.status import Status
-from thalweg.tables.columns import Reader, Selection, is_table, read_columns
+from thalweg.tables.columns import Reader, is_table, read_columns
 from thalweg.tables.frames import Frame
-from thalweg.tables.table import Options, Table
+from thalweg.tables.table import Options, Selection, Table
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -133,7 +133,9 @@ class _Predictor:
         design = self.design
         names = design.features or [next(filter(None, table.names))]
         numeric = [name for name in design.features if name not in design.levels]
-        return Selection(names, as_text=list(design.levels), numeric=numeric, keep_missing=True)
+        return Selection(
+            names, as_text=list(design.levels), numeric=numeric, keep_missing=True, every_row=True
+        )
 
     def on_table(self, table: Table) -> Vector:
         columns = read_columns(table, self.selection(table))

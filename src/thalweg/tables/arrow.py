@@ -100,6 +100,17 @@ def pandas_index(schema: Any) -> list[str]:
     return [name for name in stored if isinstance(name, str)]
 
 
+def pandas_ranges(schema: Any, rows: int) -> dict[str, range]:
+    """A named index that counts the rows, which pandas stores as its ends alone."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in stored
+        if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+    }
+    return {name: values for name, values in ranges.items() if len(values) == rows}
+
+
 def pandas_categories(schema: Any) -> Mapping[str, bool]:
     """Whether each column that pandas held as a Categorical was ordered."""
     return {

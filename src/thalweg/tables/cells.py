@@ -9,9 +9,20 @@ from typing import NamedTuple
 
 from thalweg.formula.tokens import plain
 
-SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+SHEET_ERRORS = (
+    "#N/A",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NAME?",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#NV",
+)
 MISSING = frozenset(
-    ["", "?", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "-nan", "NULL", "null", *SHEET_ERRORS]
+    ["", "?", "NA", "<NA>", "N/A", "n/a", "NULL", "null", *SHEET_ERRORS]
+    + [sign + nan for sign in ("", "+", "-") for nan in ("NaN", "nan", "NAN")]
 )
 TRUTHS = {
     spelling: float(truth)
@@ -19,12 +30,14 @@ TRUTHS = {
     for spelling in (str(truth), str(truth).lower(), str(truth).upper())
 }
 
-_WITH = r"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)?(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+_WITH = (
+    r"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)?(?:[{mark}]\d*)?(?:[eE][-+]?\d+|D[-+]\d+)?"
+)
 _POINT, _COMMA = (re.compile(_WITH.format(mark=m, group=g)) for m, g in (".,", ",."))
 _DIGIT = re.compile(r"[-+]?[.,]?\d")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0")
 _DECORATED = re.compile(r"([$€£¥<>~(-]* ?)\d[\d.,' ]*( ?(?:%|[$€£¥)-]|[^\W\d]{1,5}|°\w?|\w+/\w+))?")
-_ANNOTATED = re.compile(r"-?\d+\.\d+ ?(?:±|\+/?-|\(\d|[dD][-+]).*")  # 1.5 ± 0.2, 1.5(2), 1.5D+02
+_ANNOTATED = re.compile(r"-?\d+\.\d+ ?(?:±|\+/?-|\(\d).*")  # 1.5 ± 0.2, 1.5(2)
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:\b|T).*|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b.*"
     r"|\d\d?:\d\d.*"
@@ -71,7 +84,7 @@ def readings(text: str) -> Readings:
     if not _DIGIT.match(text):
         infinite = text.lower().lstrip("+-") in ("inf", "infinity")
         return Readings(math.inf, math.inf) if infinite else WORD
-    bare = text.replace(" ", "").replace("'", "")
+    bare = text.replace(" ", "").replace("'", "").replace("D", "e")  # Fortran's exponent
     return Readings(
         float(bare.replace(",", "")) if _POINT.fullmatch(text) else None,
         float(bare.replace(".", "").replace(",", ".")) if _COMMA.fullmatch(text) else None,
@@ -87,6 +100,11 @@ def level(text: str) -> str:
     if text in TRUTHS:
         return text.capitalize()
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def with_point(text: str) -> str:
+    """A level that is a number with a decimal comma, as other sources spell it."""
+    return text.replace(",", ".") if re.fullmatch(r"-?\d+,\d+", text) else text
 
 
 def disguise(words: Sequence[str]) -> str | None:

@@ -19,7 +19,8 @@ from thalweg.tables.files import Files, matching
 from thalweg.tables.frames import Frame, is_frame
 from thalweg.tables.report import Report
 from thalweg.tables.spool import Spool
-from thalweg.tables.table import Batch, LeftOut, Options, Sought, Table
+from thalweg.tables.summaries import ends_with_total
+from thalweg.tables.table import Batch, LeftOut, Options, Selection, Sought, Table
 from thalweg.tables.tally import Tally
 
 _WORTH_A_BAR = 100 * 2**20  # bytes
@@ -65,16 +66,6 @@ class Reader:
         same = self.path is not None and self.of(data, self.options).path == self.path
         options = self.options if same else Options(self.options.decimal)
         return open_table(data, Sought(names), options.updated(given))
-
-
-@dataclass(frozen=True)
-class Selection:
-    """`as_text` columns are words whatever they hold, and `numeric` ones may hold no word."""
-
-    names: Sequence[str]
-    as_text: Collection[str] = ()
-    numeric: Collection[str] = ()
-    keep_missing: bool = False
 
 
 @dataclass
@@ -144,15 +135,20 @@ def scan(table: Table, selection: Selection) -> Columns:
     tallies = [Tally(name, name in as_text, name in selection.numeric) for name in names]
     account, spool = Account(tallies, notes=list(table.notes)), Spool(in_memory=table.in_memory)
     waiting: list[Matrix] = []
+    last = ""  # the place of the last row
     with progress_bar(1.0, shown=table.size > _WORTH_A_BAR and sys.stderr.isatty()) as advance:
-        for batch in table.batches(names, as_text):
+        for batch in table.batches(selection):
             if (block := _block(batch, account, selection.keep_missing)).size:
                 waiting.append(block)
+                last = batch.place(-1)
             if sum(block.size for block in waiting) >= _FEWEST_BLOCK_CELLS:
                 spool.append(_joined(waiting))
             advance(batch.done, f"read {account.rows:,} rows")
     if waiting:
         spool.append(_joined(waiting))
+    numeric = [j for j, tally in enumerate(tallies) if not tally.texts]
+    if not (table.in_memory or selection.every_row) and ends_with_total(spool, numeric):
+        raise InputError(f"{last} is the sum of the rows above and is not data; delete it")
     return Columns(account, spool)
 
 

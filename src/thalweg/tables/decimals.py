@@ -14,10 +14,11 @@ class Decimals:
 
     given: str | None = None
     semicolons: bool = False  # between the cells, which is done to make room for decimal commas
-    shown: dict[str, set[str]] = field(default_factory=dict)  # by column
+    shown: dict[str | None, set[str]] = field(default_factory=dict)  # by column
     taken: dict[str, str] = field(default_factory=dict)  # the mark that rows were read with
 
-    def observe(self, name: str, cells: Iterable[Readings]) -> None:
+    def observe(self, name: str | None, cells: Iterable[Readings]) -> None:
+        """A column that is not in use has no name here."""
         self.shown.setdefault(name, set()).update(
             "," if point is None else "."
             for point, comma in cells
@@ -31,15 +32,17 @@ class Decimals:
         """
         if self.given:
             return self.given
-        own = self.shown.get(name)
+        usual, own = "," if self.semicolons else ".", self.shown.get(name)
         shown = own or set().union(*self.shown.values())
-        if not shown:
-            return written if (written == ",") == self.semicolons else None
-        if len(shown) > 1:
-            return None
-        if shown == {","} and written == "." and not (own or self.semicolons):
-            return None  # a neighbour's comma is too little to make thousands of 1.234
-        return next(iter(shown))
+        if len(shown) != 1:
+            return usual if written == usual and not shown else None
+        (mark,) = shown
+        if own or mark == usual:
+            return mark
+        # What goes against the separator must come from a column in use, and not from dates such
+        # as 01.03 or lists such as 1,2. Even so it is too little to make thousands of a cell.
+        in_use = any(marks for column, marks in self.shown.items() if column is not None)
+        return mark if in_use and written == mark else None
 
     def contradicted(self, name: str) -> bool:
         """Whether earlier rows were read with a mark that the column has since shown not to use."""

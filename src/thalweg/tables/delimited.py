@@ -4,7 +4,7 @@ import gzip
 import itertools
 import zlib
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +17,7 @@ from thalweg.native.threads import thread_count
 from thalweg.tables.dialects import choose
 from thalweg.tables.layout import HEAD_LINES, TAIL_LINES
 from thalweg.tables.parsing import Block, BlockParser, Parsed
-from thalweg.tables.table import Batch, Options, Origin, Sought, Table
+from thalweg.tables.table import Batch, Options, Origin, Selection, Sought, Table
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 24
@@ -97,8 +97,8 @@ class Delimited(Table):
         data += b"\n" * (data[-1:] not in b"\n")
         yield Block(data, first, data.count(b"\n"), last=True)
 
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
-        parse = BlockParser(self._dialect, self._layout, names, as_text, self._options.decimal)
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        parse = BlockParser(self._dialect, self._layout, selection, self._options.decimal)
         size, done = self._path.stat().st_size, 0
         above, unfinished = self._layout.above, None
         for block, parsed in _ahead(parse, self._blocks()):

@@ -114,7 +114,7 @@ class Spaces(Dialect):
         return arrow.compressed(codes, kept)
 
     def plain(self, width: int, spare: int) -> Callable[[str], object]:
-        cell = rf'(?:{_QUOTED}|[^ \t"]+)'
+        cell = rf'(?:{_QUOTED}|(?!# )[^ \t"]+)'
         row = rf"(?! *#|[-=+_:|\s]*$)[ \t]*{cell}(?:[ \t]+{cell}){{{width - 1}}}[ \t]*"
         return re.compile(row).fullmatch if self.regular else lambda _: False
 
@@ -123,6 +123,7 @@ class Spaces(Dialect):
         cells = (
             next(self._reader([spaced])) if '"' in text else list(filter(None, spaced.split(" ")))
         )
+        cells = cells[: cells.index("#", 1)] if "#" in cells[1:] else cells
         if len(cells) == self.width and self.regular:
             return cells
         if self.gaps and not "".join(text[gap : gap + 1] for gap in self.gaps).strip():
@@ -241,6 +242,7 @@ def _records(dialect: Dialect, lines: Sequence[str]) -> list[Line]:
 
 def _heading_splits(dialect: Dialect, text: str, commented: bool) -> Iterator[list[str]]:
     """Typed names may have units, and a comment need not use the rows' separator."""
+    text = text.lstrip(" ") if commented and dialect == Dialect(" ") else text
     if isinstance(dialect, Spaces) and not dialect.gaps and "\n" not in text:
         yield [tidy(name.strip('"')) for name in _NAME_WITH_UNIT.findall(text)]
     others = [Dialect(separator) for separator in "\t;,"] if commented else []

@@ -2,11 +2,11 @@
 
 import glob
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from thalweg.errors import InputError
-from thalweg.tables.table import Batch, Options, Sought, Table, position
+from thalweg.tables.table import Batch, Options, Selection, Sought, Table, position
 
 
 def matching(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -43,11 +43,11 @@ class Files(Table):
         size = sum(path.stat().st_size for path in paths)
         super().__init__(first.names, first.index, first.notes, in_memory=False, size=size)
 
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
+    def batches(self, selection: Selection) -> Iterator[Batch]:
         for index, path in enumerate(self._paths):
             table = open_file(path, self._sought, self._options) if index else self._first
-            for name in names:
+            for name in selection.names:
                 position(table.names, name, f" of {path.name}")
-            for batch in table.batches(names, as_text):
+            for batch in table.batches(selection):
                 batch.done = (index + min(batch.done, 1)) / len(self._paths)
                 yield batch

@@ -4,7 +4,7 @@ import copy
 import datetime
 import decimal
 import numbers
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Vector
 from thalweg.tables.cells import DATES, tidy, written
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.table import Batch, Cells, Origin, Table, position
+from thalweg.tables.summaries import is_label
+from thalweg.tables.table import Batch, Cells, Origin, Selection, Table, position
 
 
 def is_frame(data: Any) -> bool:
@@ -41,10 +42,13 @@ class Frame(Table):
             if hasattr(getattr(native, "index", None), "get_level_values"):
                 index = [n for n in native.index.names if n is not None and n not in keys]
                 self._beside |= {name: native.index.get_level_values(name) for name in index}
+                if len(native.index) and is_label(native.index[-1]):
+                    raise InputError(f"the row {native.index[-1]!r} is not data; drop it")
             elif hasattr(getattr(native, "schema", None), "pandas_metadata"):
-                from thalweg.tables.arrow import pandas_index
+                from thalweg.tables.arrow import pandas_index, pandas_ranges
 
-                index = pandas_index(native.schema)
+                ranges = pandas_ranges(native.schema, len(native))
+                index, self._beside = [*pandas_index(native.schema), *ranges], self._beside | ranges
         self._data, self._keys = data, [*keys, *self._beside]
         super().__init__([tidy(str(key)) for key in self._keys], [tidy(str(n)) for n in index])
 
@@ -83,7 +87,8 @@ class Frame(Table):
                 return None
         return columns
 
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        names, as_text = selection.names, selection.as_text
         columns = [_cells(self._column(n), n, n in as_text) for n in names]
         rows = len(columns[0].numbers)
         for name, column in zip(names, columns, strict=True):
@@ -166,7 +171,8 @@ def _series(column: Any, name: str, as_text: bool) -> Cells | None:
         return Cells(nothing, np.asarray(coded.codes, np.int64), texts, True, coded.ordered)
     if not isinstance(series, narwhals.Series):
         return None
-    if (series.dtype.is_numeric() or series.dtype == narwhals.Boolean) and not as_text:
+    numeric = series.dtype.is_numeric() or series.dtype == narwhals.Boolean
+    if numeric and not (as_text or series.implementation.is_pyarrow()):
         return Cells(np.asarray(series.cast(narwhals.Float64).to_numpy(), np.float64))
     if getattr(native, "dtype", None) == np.dtype(object):
         return _objects(native.tolist(), name, as_text)

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ from thalweg.tables.cells import MISSING, SHEET_ERRORS, is_number
 from thalweg.tables.table import Sought
 
 _RULE = re.compile(r"[-=+_:|]*(?:---|===)[-=+_:|]*|")
-_MARKER = re.compile(r"\s*(?:#+(?! of )|(?:%|//)(?=\s))")  # but "# of cats" is a name
+_MARKER = re.compile(r"\s*(#+(?! of )|%|//)(\s*(columns|fields):)?", re.I)  # not "# of cats"
+_NOTES = re.compile(r"(comment|note|remark)s?", re.I)
+_CONNECTIVE = re.compile(r"[=~]|vs\.?|versus|against|and|of|by|is|are|the|with")
 _INVENTED = re.compile(r"column\d+")
 
 Splits = Callable[[str, bool], Iterator[list[str]]]  # the ways to cut a heading, commented or not
@@ -62,9 +64,13 @@ class Body:
     def is_numeric(self, j: int) -> bool:
         return j < self.width and self.numeric[j]
 
-    def is_note(self, j: int) -> bool:
-        """Whether a column holds some words and no number."""
-        return any(cells := self.column(j)) and not any(map(is_number, cells))
+    def are_notes(self, names: Sequence[str], first: int) -> bool:
+        """Whether the columns from `first` on are for words alone, by their cells or their name."""
+        columns = ((self.column(j), names[j]) for j in range(first, len(names)))
+        return all(
+            (any(cells) or _NOTES.fullmatch(name)) and not any(map(is_number, cells))
+            for cells, name in columns
+        )
 
     def agrees(self, line: Line) -> bool:
         """Whether a line has a number, and no word, in the columns of numbers."""
@@ -92,10 +98,14 @@ def find_heading(head: Sequence[Line], sought: Sought, splits: Splits) -> Headin
 
     def ways(line: Line) -> Iterator[list[str]]:
         marker = _MARKER.match(line.text)
+        cuts: list[list[str]] = []
         if not (marker and line.hashed) or sought.count_in(line.cells[:1]):
-            yield from splits(line.text, False)
+            cuts += splits(line.text, False)
         if marker:
-            yield from splits(" " * marker.end() + line.text[marker.end() :], True)
+            cuts += splits(" " * marker.end() + line.text[marker.end() :], True)
+        words = line.text[marker.end() if marker else 0 :].split()
+        titles = [words] * is_prose(set(words) - sought.keys)
+        yield from [names for names in cuts if names not in titles] or [[line.text.strip()]]
 
     anchor = _anchor(lines, sought, ways)
     body = Body([line for line in lines if line.number > anchor.number], len(anchor.cells))
@@ -111,7 +121,8 @@ def find_heading(head: Sequence[Line], sought: Sought, splits: Splits) -> Headin
         found = fitting or Heading(line, _trimmed(next(ways(line))), body, [])
         count = sought.count_in(found.names)
         if (count and not (is_row and unnamed)) or not (any(line.numeric) or unnamed):
-            rank = sought.met_by(found.names), bool(count and fitting), count, bool(fitting)
+            met = sought.met_by(found.names), bool(count and fitting)
+            rank = *met, all(met) and not line.hashed, count, bool(fitting)
             # Of equals the lower has the names, unless it is their units: "t, V" over "s, V".
             moved = best and sought.places_in(best.names) != sought.places_in(found.names)
             if rank > best_rank or (rank == best_rank and (moved or line.hashed)):
@@ -124,6 +135,11 @@ def find_heading(head: Sequence[Line], sought: Sought, splits: Splits) -> Headin
     if best.line is not anchor:
         body = Body([line for line in lines if line.number > best.line.number], len(best.names))
     return best._replace(body=body)
+
+
+def is_prose(words: Iterable[str]) -> bool:
+    """Whether these are the words of a title such as "y against x", and not names."""
+    return any(map(_CONNECTIVE.fullmatch, words))
 
 
 def _anchor(
@@ -144,7 +160,7 @@ def _over(body: Body, line: Line, names: list[str]) -> Heading | None:
     if named <= body.width <= len(names):
         return Heading(line, names[: body.width], body, [])
     if named > body.width:
-        notes = all(body.is_note(j) for j in range(body.width, named))
+        notes = body.are_notes(names[:named], body.width)
         return Heading(line, names[:named], body, []) if notes else None
     if sum(any(row.cells[len(names) :]) for row in body.usual) <= len(body.usual) // 2:
         return Heading(line, names, body, [])  # a separator ends the rows
@@ -159,7 +175,10 @@ def _has_row_names(body: Body, header: Line) -> bool:
     first, rows = [row.cells[0] for row in body.usual], body.usual
     if len(set(first)) < len(first) or header.hashed:
         return False
-    if all(row.text.startswith('"') for row in rows):
+    numbers_quoted = all(row.text.count('"') >= 2 * body.width for row in rows) and any(
+        body.numeric
+    )
+    if all(row.text.startswith('"') for row in rows) and not numbers_quoted:
         return True
     if all("," in row.text and "." not in row.text for row in rows):
         return False  # the cell too many may be the half of a number with a decimal comma

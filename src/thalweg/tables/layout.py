@@ -11,25 +11,24 @@ Each line is the names, a row, or left out under a `LeftOut`; whatever else it i
 """
 
 import itertools
-import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from thalweg.errors import InputError
+from thalweg.tables import summaries
 from thalweg.tables.cells import MISSING, is_number, readings
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.heading import Body, Line, Splits, find_heading
+from thalweg.tables.heading import Body, Line, Splits, find_heading, is_prose
 from thalweg.tables.table import LeftOut, Origin, Sought
 
 HEAD_LINES, TAIL_LINES = 1000, 100  # that the conventions are judged on
 
-_SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|mean|average|avg|median|st(andar)?d\.? ?(dev\w*)?)[:.]?", re.I
+_ROW_COUNT = re.compile(r"\W*\d+ (rows?|records?)\b\D*")  # as database shells close a table
+_MEASUREMENT = re.compile(  # 12 kg, $5 and failed readings, but not the units 1/s and 10^3
+    r"\W{0,2}(?!1/|10\^)\d|[<>]|(n\.?[ad]\.?|err(or)?|over\w*|under\w*|ovf|fail\w*)$", re.I
 )
-_SUMMARY_ROWS = 12  # as many as a block of descriptive statistics has
-_QUANTITY = re.compile(r"\W{0,2}(?!1/|10\^)\d")  # 12 kg and $5, but not the units 1/s and 10^3
 
 
 @dataclass
@@ -49,17 +48,20 @@ class Layout:
         if all(line.blank for line in head):
             raise InputError(f"{origin.source} is empty")
         layout = cls(origin, *find_heading(head, sought, splits))
+        blanks = 0  # those just above the first row may be rows with nothing in them
         for line in head:
+            if line.blank:
+                blanks += 1
+                continue
             if line is not layout.header:
                 if not (kind := layout._above_the_rows(line)):
                     break
                 layout.above[kind] += 1
-            layout.start = line.number + line.text.count("\n") + 1
+            layout.above[LeftOut.BLANK] += blanks
+            layout.start, blanks = line.number + line.text.count("\n") + 1, 0
         return layout
 
     def _above_the_rows(self, line: Line) -> LeftOut | None:
-        if line.blank:
-            return LeftOut.BLANK
         if self.header and line.number < self.header.number:
             return LeftOut.COMMENT if line.hashed else LeftOut.TITLE
         if line.hashed:
@@ -79,11 +81,17 @@ class Layout:
                 f" {self.header.number:,}; keep one table, with its names first",
             )
 
-    def decimals(self, given: str | None, *, semicolons: bool = False) -> Decimals:
+    @property
+    def spare(self) -> int:
+        """The empty cells after a separator that ends the rows."""
+        ends = [row.cells[len(self.names) :] for row in self.body.usual]
+        return next((len(end) for end in ends if not any(end)), 0)
+
+    def decimals(self, given: str | None, used: Mapping[int, str], semicolons: bool) -> Decimals:
+        """What the first rows show. `used` names the columns that will be read, by position."""
         found = Decimals(given, semicolons)
-        for j, name in enumerate(self.names):
-            if self.body.is_numeric(j):
-                found.observe(name, map(readings, self.body.column(j)))
+        for j in filter(self.body.is_numeric, range(len(self.names))):
+            found.observe(used.get(j), map(readings, self.body.column(j)))
         return found
 
     def refusal(self, line: Line, reason: str) -> InputError:
@@ -95,15 +103,16 @@ class Layout:
         if len(cells) >= width:
             surplus = "".join(cells[width:])
             return cells[:width] if not surplus or surplus.startswith("#") else None
-        if all(self.body.is_note(j) for j in range(len(cells), width)) and self.body.agrees(line):
+        if self.body.are_notes(self.names, len(cells)) and self.body.agrees(line):
             return cells + [""] * (width - len(cells))
         return None
 
-    def read(self, line: Line) -> list[str] | LeftOut:
-        """A line among the rows."""
-        if line.blank:
+    def read(self, line: Line, *, every_row: bool) -> list[str] | LeftOut:
+        """A line among the rows. With `every_row`, one of empty cells is a row too."""
+        if line.blank and not (every_row and line.text.strip() and not any(line.cells)):
             return LeftOut.BLANK
         if self._is_comment(line):
+            self._refuse_other_names(line)
             return LeftOut.COMMENT
         if (cells := self.fitted(line)) is not None:
             return cells
@@ -125,7 +134,10 @@ class Layout:
         """The lines of text below the last row. `tail` ends where the table does."""
         lines = [line for line in tail if not (line.blank or self._is_comment(line))]
         text = list(itertools.takewhile(self._is_text, reversed(lines)))
-        self._refuse_summaries(lines[: len(lines) - len(text)])
+        seen = {line.number: line for line in (*self.body.rows, *lines) if line not in text}
+        if rows := [row for _, row in sorted(seen.items()) if len(row.cells) >= len(self.names)]:
+            for row, reason in summaries.suspects(rows, self.body, len(self.names)):
+                raise self.refusal(row, reason)
         return text
 
     def _is_comment(self, line: Line) -> bool:
@@ -150,60 +162,29 @@ class Layout:
         """Whether a line is words about the table, and not a row that has something wrong."""
         body, fits = self.body, self.fitted(line) is not None
         figures = [c for j, c in enumerate(line.cells) if body.is_numeric(j) and c not in MISSING]
+        if _ROW_COUNT.fullmatch(line.text):
+            return True
         if not fits and body.is_numeric(0) and line.cells[0][:1].isalpha() and figures:
             return figures[0] == line.cells[0]
-        if any(is_number(cell) or _QUANTITY.match(cell) for cell in figures):
+        if any(is_number(cell) or _MEASUREMENT.match(cell) for cell in figures):
             return False
-        known = (
-            c and not body.is_numeric(j) and c in body.column(j) for j, c in enumerate(line.cells)
-        )
-        return bool(figures or not fits) and not any(known)
+        labels = [
+            (cell, body.column(j))
+            for j, cell in enumerate(line.cells)
+            if cell and not body.is_numeric(j) and not cell.lower().startswith("unit")
+        ]
+        if fits:
+            return bool(figures) and not any(_shape(c) in map(_shape, known) for c, known in labels)
+        return not any(cell in known for cell, known in labels)
 
-    def _refuse_summaries(self, tail: Sequence[Line]) -> None:
-        """A row of sums or means would pass for one more observation."""
-        seen = {line.number: line for line in (*self.body.rows, *tail)}
-        rows = [row for _, row in sorted(seen.items()) if len(row.cells) >= len(self.names)]
-        if not rows:
-            return
-        last = rows[-min(_SUMMARY_ROWS, len(rows) // 2 + 1) :]
-        columns = [[row.cells[j] for row in rows] for j in range(len(self.names))]
-        for j, column in enumerate(columns):
-            for row in rows if self.body.is_numeric(j) else last:
-                label = row.cells[j]
-                if _SUMMARY.fullmatch(label) and (
-                    self.body.is_numeric(j) or column.count(label) == 1
-                ):
-                    raise self.refusal(row, f"is labelled {label!r} and is not data; delete it")
-        stub = next((column for column in columns if any(column)), [])
-        counted = list(itertools.takewhile(lambda cell: re.search(r"\d", cell), stub))
-        labels = stub[len(counted) :]
-        if 0 < len(labels) <= min(_SUMMARY_ROWS, len(counted) - 2) and all(map(_is_label, labels)):
-            raise self.refusal(
-                rows[len(counted)],
-                f"is labelled {labels[0][:40]!r}, unlike the rows above, and may sum them up;"
-                " delete it, or label it like the others",
-            )
-        if _is_total([c for j, c in enumerate(columns) if self.body.is_numeric(j) and c[-1]]):
-            raise self.refusal(rows[-1], "is the sum of the rows above and is not data; delete it")
+    def _refuse_other_names(self, line: Line) -> None:
+        """As `np.savetxt` starts a second table in the same file."""
+        words = re.split(r"[\s,;]+", line.text.lstrip("# ").strip())
+        alike = self.header and self.header.hashed and len(words) == len(self.names)
+        if alike and words != self.names and set(words) & set(self.names) and not is_prose(words):
+            raise self.refusal(line, "names other columns; keep one table in a file")
 
 
 def _shape(label: str) -> str:
-    return re.sub(r"\d+", "0", label)
-
-
-def _is_label(cell: str) -> bool:
-    return cell[:1].isalpha() and cell not in MISSING and not re.search(r"\d", cell)
-
-
-def _is_total(columns: Sequence[Sequence[str]]) -> bool:
-    """Whether two or more columns, and all of these, end with the sum of several cells."""
-
-    def sums(*values: float) -> bool:
-        *parts, total = values
-        return sum(map(bool, parts)) > 3 and total not in parts and math.isclose(sum(parts), total)
-
-    def either(column: Sequence[str]) -> bool:
-        with_point, with_comma = zip(*map(readings, column), strict=True)
-        return any(sums(*(v or 0.0 for v in values)) for values in (with_point, with_comma))
-
-    return len(columns) > 1 and all(map(either, columns))
+    """What labels of one kind have in common: S12 and S7, or two dates."""
+    return re.sub(r"\d+", "0", re.sub(r"^[A-Z]\b", "A", label))

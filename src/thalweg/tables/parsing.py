@@ -6,7 +6,7 @@ them out, rewrites them as plain rows, or refuses them. Then Arrow parses the bl
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from thalweg.tables.cells import MISSING
 from thalweg.tables.dialects import Dialect, OpenQuote
 from thalweg.tables.heading import Line
 from thalweg.tables.layout import Layout
-from thalweg.tables.table import Batch, Cells, LeftOut, position
+from thalweg.tables.table import Batch, Cells, LeftOut, Selection, position
 
 _NULLS = sorted(MISSING)
 
@@ -41,30 +41,22 @@ Parsed = tuple[Batch, Block | None]  # with the lines of a record that the block
 
 class BlockParser:
     def __init__(
-        self,
-        dialect: Dialect,
-        layout: Layout,
-        names: Sequence[str],
-        as_text: Collection[str],
-        decimal: str | None,
+        self, dialect: Dialect, layout: Layout, selection: Selection, decimal: str | None
     ) -> None:
-        self._dialect, self._layout = dialect, layout
-        self._decimals = decimals = layout.decimals(decimal, semicolons=dialect.separator == ";")
-        width = len(layout.names)
-        self._spare = max(layout.body.width - width, 0)  # empty cells after a closing separator
+        self._dialect, self._layout, self._every_row = dialect, layout, selection.every_row
+        used = {position(layout.names, name): name for name in selection.names}
+        self._decimals = decimals = layout.decimals(decimal, used, dialect.separator == ";")
+        width, self._spare = len(layout.names), layout.spare
         self._plain = dialect.plain(width, self._spare)
         self._keys = [str(j) for j in range(width + self._spare)]
-        places = [position(layout.names, name) for name in names]
-        self._wanted = [self._keys[j] for j in places]
+        self._wanted = [self._keys[position(layout.names, name)] for name in selection.names]
 
         # Arrow itself converts the columns of numbers whose decimal mark is known.
         numeric = {
             self._keys[j]: name
-            for j, name in zip(places, names, strict=True)
-            if layout.body.is_numeric(j) and name not in as_text
+            for j, name in used.items()
+            if layout.body.is_numeric(j) and name not in selection.as_text
         }
-        for j, name in zip(places, names, strict=True):
-            decimals.shown[name] = decimals.shown.get(layout.names[j], set())
         marks = {k: m for k, name in numeric.items() for m in ",." if decimals.mark(name, m) == m}
         self._mark = max(".,", key=list(marks.values()).count)
         self._numeric = {key for key, mark in marks.items() if mark == self._mark}
@@ -106,7 +98,9 @@ class BlockParser:
         for line in records:
             at = line.number - block.first
             kept[at : at + line.text.count("\n") + 1] = False
-            found = LeftOut.COMMENT if line in closing else layout.read(line)
+            found = (
+                LeftOut.COMMENT if line in closing else layout.read(line, every_row=self._every_row)
+            )
             if isinstance(found, LeftOut):
                 left_out[found] += 1
             else:

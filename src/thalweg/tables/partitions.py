@@ -11,11 +11,11 @@ import dask
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.tables.columns import Account, Selection, observe_decimals, scan, settled
+from thalweg.tables.columns import Account, observe_decimals, scan, settled
 from thalweg.tables.decimals import Decimals
 from thalweg.tables.files import open_file
 from thalweg.tables.frames import Frame
-from thalweg.tables.table import Options, Sought, Table
+from thalweg.tables.table import Options, Selection, Sought, Table
 from thalweg.tables.tally import merged
 
 R = TypeVar("R")
@@ -110,8 +110,8 @@ def _frame(data: Any, source: str, names: Sequence[str], *columns: Any) -> Frame
     return Frame(data, Decimals(), dict(zip(names, columns, strict=True)), source)
 
 
-def _shown(frame: Frame, names: Sequence[str]) -> dict[str, set[str]]:
-    (batch,) = frame.batches(names, ())
+def _shown(frame: Frame, names: Sequence[str]) -> dict[str | None, set[str]]:
+    (batch,) = frame.batches(Selection(names))
     observe_decimals(batch, names, ())
     return batch.decimals.shown
 

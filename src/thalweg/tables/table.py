@@ -86,6 +86,17 @@ class Sought:
         )
 
 
+@dataclass(frozen=True)
+class Selection:
+    """`as_text` columns are words whatever they hold, and `numeric` ones may hold no word."""
+
+    names: Sequence[str]
+    as_text: Collection[str] = ()
+    numeric: Collection[str] = ()
+    keep_missing: bool = False
+    every_row: bool = False  # even one of empty cells, so that predictions line up with rows
+
+
 @dataclass
 class Cells:
     """One column of one batch. Where a code is not negative, the cell is that one of `texts`."""
@@ -151,7 +162,7 @@ class Table:
         """The columns themselves, if they are float arrays with nothing to convert or leave out."""
         return None
 
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
+    def batches(self, selection: Selection) -> Iterator[Batch]:
         raise NotImplementedError
 
 

@@ -31,6 +31,7 @@ class Tally:
     order: list[str] | None = None  # of an ordered category; empty if that is by value
     first_word: str = ""  # where it stood, for a message
     first_infinity: str = ""
+    first_truth: str = ""
 
     def read(self, column: Cells, batch: Batch, out: Vector) -> None:
         """Write the column's numbers or codes into `out`, with NaN where a cell is missing."""
@@ -72,8 +73,11 @@ class Tally:
             point, comma = cells.WORD if self.as_text else column.readings[code]
             if point is None and comma is None:
                 is_word[code] = self.as_text or text not in cells.TRUTHS
-                values[code] = self._code(text) if is_word[code] else cells.TRUTHS[text]
-                self.spelt += 0 if is_word[code] else int(counts[code])
+                if is_word[code]:
+                    values[code] = self._code(cells.with_point(text) if marks[","] == "," else text)
+                else:
+                    values[code], self.spelt = cells.TRUTHS[text], self.spelt + int(counts[code])
+                    self.first_truth = self.first_truth or self._cell(batch, codes == code, text)
             elif point == comma:
                 values[code] = point
                 self.spelt += int(counts[code]) * text.isalpha()
@@ -121,6 +125,8 @@ class Tally:
             disguise = cells.disguise(words)
             if self.numeric or disguise or _STRAY * figures >= self.texts:
                 raise InputError(f"{self.first_word}, which is not a number{self._mend(disguise)}")
+        if self.first_truth and figures and not self.texts:
+            raise InputError(f"{self.first_truth}, among numbers; correct or empty the cell")
         if self.first_infinity and not self.texts:
             raise InputError(f"{self.first_infinity}, which is not finite")
 
@@ -158,4 +164,5 @@ def merged(parts: Sequence[Tally]) -> Tally:
         list(dict.fromkeys(word for order in orders for word in order)) if orders else None,
         first(part.first_word for part in parts),
         first(part.first_infinity for part in parts),
+        first(part.first_truth for part in parts),
     )

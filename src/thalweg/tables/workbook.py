@@ -1,7 +1,7 @@
 """Tables on the sheets of a workbook. A sheet's text gives its layout, and never its numbers."""
 
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,21 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.extras import require
 from thalweg.tables import arrow
-from thalweg.tables.cells import TRUTHS, tidy
+from thalweg.tables.cells import tidy
 from thalweg.tables.decimals import Decimals
 from thalweg.tables.heading import Line
 from thalweg.tables.layout import HEAD_LINES, TAIL_LINES, Layout
-from thalweg.tables.table import Batch, Cells, LeftOut, Options, Origin, Sought, Table, position
+from thalweg.tables.table import (
+    Batch,
+    Cells,
+    LeftOut,
+    Options,
+    Origin,
+    Selection,
+    Sought,
+    Table,
+    position,
+)
 
 
 def open_workbook(path: Path, sought: Sought, options: Options) -> Table:
@@ -110,21 +120,25 @@ class Sheet(Table):
         with _opened(self._path) as book:
             return _load(book, self.title, kind).select(self._filled)
 
-    def batches(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Batch]:
+    def batches(self, selection: Selection) -> Iterator[Batch]:
+        names, as_text = selection.names, selection.as_text
         layout, left_out = self.layout, self.layout.above.copy()
         filled: Any = np.any([arrow.valid(column) for column in self._grid.columns], axis=0)
         kept = np.arange(len(filled)) >= layout.start - 1
-        left_out[LeftOut.BLANK] += int(np.count_nonzero(kept & ~filled))
-        kept &= filled
-        tail = self._lines(np.flatnonzero(kept)[-TAIL_LINES:])
+        tail = self._lines(np.flatnonzero(kept & filled)[-TAIL_LINES:])
         closing = {line.number for line in layout.closing(tail)}
         hashed = np.flatnonzero(kept & arrow.starts_with(self._grid.column(0), "#"))
         for line in {line.number: line for line in (*self._lines(hashed), *tail)}.values():
-            found = LeftOut.COMMENT if line.number in closing else layout.read(line)
+            found = (
+                LeftOut.COMMENT if line.number in closing else layout.read(line, every_row=False)
+            )
             if isinstance(found, LeftOut):
                 left_out[found] += 1
                 kept[line.number - 1] = False
-        rows = np.flatnonzero(kept)
+        rows = np.flatnonzero(kept & filled)
+        if selection.every_row and len(rows):
+            rows = np.flatnonzero(kept[: rows[-1] + 1])
+        left_out[LeftOut.BLANK] += int(np.count_nonzero(kept)) - len(rows)
         columns = [self._cells(position(self.names, n), rows, n in as_text) for n in names]
         yield Batch(columns, Decimals(self._decimal), rows + 1, layout.origin, left_out, 1.0)
 
@@ -132,14 +146,13 @@ class Sheet(Table):
         text = self._grid.column(j).take(arrow.indices(rows))
         numbers = arrow.floats(self._numbers.column(j))[rows]
         is_number = np.isfinite(numbers)
-        if np.count_nonzero(is_number) == len(text) - text.null_count and not (
-            as_text or self._decimal == ","
-        ):
+        is_number &= ~(arrow.starts_with(text, "true") | arrow.starts_with(text, "false"))
+        plain = not as_text and self._decimal != ","
+        if plain and np.count_nonzero(is_number) == len(text) - text.null_count:
             return Cells(numbers)
         cells = arrow.cells(text)
         if is_number.any() and cells.codes is not None:
-            truths = np.array([word in TRUTHS for word in cells.texts])[cells.codes]
-            is_number &= arrow.valid(self._typed.column(j))[rows] & ~truths
+            is_number &= arrow.valid(self._typed.column(j))[rows]
             used, codes = np.unique(
                 np.append(-1, np.where(is_number, -1, cells.codes)), return_inverse=True
             )
