@@ -1,5 +1,6 @@
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -38,6 +39,9 @@ X, Y = 0.7, 1.3
         ("ln(x) + log10(x)", math.log(X) + math.log10(X)),
         ("e^x + 2e^(-y)", math.exp(X) + 2 * math.exp(-Y)),
         ("Sin(x)cos(y)", math.sin(X) * math.cos(Y)),
+        ("ACOS(x) + ArcSin(x) + Abs(x)", math.pi / 2 + X),
+        ("Atan2(y, x)", math.atan2(Y, X)),
+        ("pi(2)^2 x + x(1.5) + x(2y)", 4 * math.pi * X + 1.5 * X + 2 * X * Y),
         ("max(x, y, 1) - arctan(x)", Y - math.atan(X)),
     ],
 )
@@ -101,6 +105,73 @@ def test_order_of_variables():
 def test_refused(text, said):
     with pytest.raises(tw.InputError, match=said):
         tw.Formula(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "mends"),
+    [
+        ("(x(1)-1)^2+(x(2)-3)^2", ["x1 for", "x*1 for"]),
+        ("b(1)*t + b(2)", ["b1 for", "b*1 for"]),
+        ("2e(1)", ["2*e1 for"]),
+        ("A(1, 2)", ["A1_2 for"]),
+        ("`a b`(3)", ["`a b3`", "`a b`*3"]),
+        ("beta(1)*t", ["write beta1"]),
+        ("1.5x10^-3*y", ["1.5e-3", "1.5*x10"]),
+        ("1.5x10^-3*x9", ["1.5e-3"]),
+        ("y/2x10^n", ["(2*10^...)"]),
+        ("3X10⁸ + 2X10**2", ["3e8"]),
+        ("y/1.5x10^3 + x1", ["1.5e3"]),
+        ("1.5x10-3", ["1.5e-3"]),
+        ("1.5 x 10^-3", ["write * in its place"]),
+        ("1d-3*x", ["1e-3", "1*d - 3"]),
+        ("2.5D+04*x", ["2.5e+04"]),
+        ("1.0d0*x + 2.5d1", ["1.0e0", "1.0*d0"]),
+        ("x^1.5d0", ["1.5e0"]),
+        ("sin^2(x)", ["write sin(x)^2,"]),
+        ("cos²(2(y + 1))", ["write cos(2(y + 1))^2,"]),
+        ("log^(n+1)(x)", ["write log(x)^(n+1),"]),
+        ("sin^2 y", ["write sin(...)^2,"]),
+        ("tan^-1(y)", ["atan(y)", "tan(y)^-1"]),
+        ("sin^(-1)(y)", ["asin(y)", "sin(y)^-1"]),
+        ("np.exp(x)", ["drop 'np.' and write exp"]),
+        ("2*scipy.special.erf(x)", ["drop 'scipy.special.'"]),
+        ("math.e*x", ["exp(1)"]),
+        ("Sepal.Length^2", ["`Sepal.Length`"]),
+        ("x.^2", ["^ without the dot"]),
+        ("x!", ["factorial"]),
+        ("5%*x", ["fraction"]),
+    ],
+)
+def test_the_mend_keeps_the_meaning(text, mends):
+    with pytest.raises(tw.InputError, match=".*".join(map(re.escape, mends))):
+        tw.Formula(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "mend"),
+    [("Atan(x)", "A", "A*tan("), ("b(1)*x", "b", "b1"), ("Sec(1 + x)", "Sec", "Sec*(")],
+)
+def test_declaring_does_not_settle_a_bracket(text, declared, mend):
+    with pytest.raises(tw.InputError, match=re.escape(f"write {mend}")):
+        tw.Formula(text, [declared, "x"])
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "at_two"),
+    [
+        ("+".join(f"2x{k}^2" for k in range(1, 11)), None, 80),
+        ("2x10^2 + x10", None, 10),
+        ("2x10^-1", ["x10"], 1),
+        ("2d - 3", None, 1),
+        ("2d-3", ["d"], 1),
+        ("2d1 + 3d2", None, 10),
+        ("d1 + 0.5d2", None, 3),
+        ("sin(2*pi*ft) + sin(2π tau)", None, 0),
+    ],
+)
+def test_what_only_resembles_other_notation_stays(text, declared, at_two):
+    f = tw.Formula(text, declared)
+    assert f(*[2] * len(f.variables)) == pytest.approx(at_two)
 
 
 def test_declaring_settles_a_name():

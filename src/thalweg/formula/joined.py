@@ -9,7 +9,7 @@ import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from thalweg.formula import names
+from thalweg.formula import names, unsupported
 from thalweg.formula.places import Place
 from thalweg.formula.tokens import Token
 
@@ -34,8 +34,10 @@ _INDEXED_TWICE = re.compile(rf"({_LETTER}){_INDEX}(?:\1{_INDEX})+")
 _MONOMIAL = re.compile(rf"(?P<front>{_SYMBOL})(?P<back>(?:{_COORDINATE})+|[tθ])")
 _USUAL_COEFFICIENT = re.compile(_COEFFICIENT)
 _WITH_PI = re.compile(rf"(?P<front>{_SYMBOL})?pi(?:{_SYMBOL}){{1,2}}")
+_TWO_SYMBOLS = re.compile(rf"(?:{_SYMBOL}){{2}}")
 _FEW_SYMBOLS = re.compile(  # one test that spares most names the rules for these shapes
     "|".join([_INDEXED_TWICE.pattern, _COORDINATES.pattern, _MONOMIAL.pattern, "..", ".*pi.*"])
+    + f"|{_TWO_SYMBOLS.pattern}"
 )
 _ARGUMENT = re.compile(rf"[0-9]*(?:pi)?(?:(?:{_COEFFICIENT}|n)?(?:{_COORDINATE})+)?")
 _ANGLE = re.compile(rf"[0-9]*(?:pi)?(?:(?:{_COEFFICIENT}|[fnw])t|{_SYMBOL})")
@@ -119,20 +121,32 @@ class Names:
         if parameter and len(stem) == 1 and stem.isupper() and stem not in self.parts:
             return None
         factor = self._factor(stem) or self._function(stem)
-        return factor and f"{factor}*e^(...)"
+        return factor and " or ".join(f"{each}*e^(...)" for each in factor.split(" or "))
 
     def _function(self, name: str) -> str | None:
         """`sin2x`, `xlnx` and `ln2`, but not `cost`, `since` or the parameter `logK`."""
         spelling = name[0].lower() + name[1:]
         if not _FUNCTION.search(spelling) or name.lower() in names.FUNCTIONS:
             return None
-        front, *rest = _FUNCTION.split(spelling)
+        reading = self._applied(name, _FUNCTION.split(spelling))
+        if name[0] in "aA" and _FUNCTION.match(name, 1):  # the a of `acosx` may be an amplitude
+            product = self._applied(name, [name[0], *_FUNCTION.split(name[1:])[1:]])
+            return " or ".join(filter(None, dict.fromkeys((product, reading)))) or None
+        return reading
+
+    def _applied(self, name: str, pieces: list[str]) -> str | None:
+        """`pieces` are what precedes the first function, then each function and what follows it."""
+        front, *rest = pieces
         front = name[: len(front)]
         factors = [self._factor(front)] if front else []
         for function, text in zip(rest[::2], rest[1::2], strict=True):
             if not text:
-                applied = any(place.before_operand for place in self._places(name))
-                argument = "..." if applied else None
+                places = self._places(name)
+                applied = (p for p in places if p.before_operand or p.power_and_argument[1])
+                if (place := next(applied, None)) and place.raised:
+                    factors.append(unsupported.call(function, place))
+                    continue
+                argument = "..." if place else None
             elif (function + text).rstrip("0123456789_") in _WORDS:
                 argument = None
             else:
@@ -173,7 +187,9 @@ class Names:
         return _product(name) if usual or any(place.in_phase for place in places) else None
 
     def _multiple_of_pi(self, name: str) -> str | None:
-        """`2pir`, `pir^2` and `sin(npit)`, but not `pin` or `pitch`."""
+        """`2pir`, `pir^2`, `sin(npit)` and `2πrh`, but not `pin` or `pitch`."""
+        if _TWO_SYMBOLS.fullmatch(name) and any(p.touches_pi for p in self._places(name)):
+            return _product(name)
         if not (match := _WITH_PI.fullmatch(name)):
             return None
         for place in self._places(name):

@@ -21,6 +21,17 @@ TWO_ARGUMENTS = ("atan2", "power", "logaddexp")
 ANY_ARGUMENTS = ("min", "max")
 
 
+def split_by_case(word: str) -> str | None:
+    """The product that the capitals in a function's name mark off: `A*cos(...)` for `Acos`."""
+    if word.islower() or word.isupper():
+        return None
+    if word[1:].lower() in FUNCTIONS:
+        return f"{word[0]}*{word[1:].lower()}(...)"
+    if word[-1].isupper() and word[:-1].lower() in FUNCTIONS:
+        return f"{word[:-1].lower()}({word[-1]})*(...)"
+    return None
+
+
 def natural_order(names: Collection[str]) -> tuple[str, ...]:
     """Sorted with runs of digits as numbers: x2 before x10."""
 

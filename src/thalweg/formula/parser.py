@@ -10,11 +10,12 @@ import bisect
 import functools
 import math
 import operator
+import re
 from collections.abc import Collection
 
 from thalweg import checks
 from thalweg.errors import InputError
-from thalweg.formula import joined, names, unsupported
+from thalweg.formula import joined, names, numerals, unsupported
 from thalweg.formula.places import Place
 from thalweg.formula.tokens import Token, plain, refuse, tokenize
 from thalweg.graph.nodes import Graph, Node
@@ -23,6 +24,7 @@ MAX_DEPTH = 200
 
 _OPERANDS = ("name", "quoted", "number", "(", "√", "|")
 _START = operator.attrgetter("start")
+_NUMBER_ALONE = re.compile(r"\([\s0-9,]+\)")  # a quick test for a bracket that may be an index
 _PI = ("pi", "Pi", "PI")
 
 
@@ -44,6 +46,7 @@ class _Parser:
         self.all_tokens = tokens = tokenize(text)
         words = {token.text for token in tokens if token.kind in ("name", "quoted")}
         names.check_count(len(words - {*names.FUNCTIONS, *_PI, "e"}))
+        self.numerals = numerals.Numerals(text, tokens, self.declared)
         self.tokens = iter(tokens)
         self.last = self.next = next(self.tokens)
         self.graph = Graph()
@@ -60,6 +63,9 @@ class _Parser:
 
     def error(self, token: Token, reason: str) -> InputError:
         return refuse(self.text, token.start, reason)
+
+    def place(self, token: Token) -> Place:
+        return Place(self.all_tokens, token)
 
     def apply(self, token: Token, op: str, *args: Node) -> Node:
         node = self.graph.apply(op, *args)
@@ -95,7 +101,11 @@ class _Parser:
 
     def check_unsigned_product(self, first: Token, divisor: Token | None) -> None:
         if self.next.kind == "number":
-            raise self.error(self.next, "a sign is missing before this number")
+            times = self.last.text in ("x", "X") and self.place(self.last).after_number
+            hint = f"; if {self.last.text} means times, write * in its place" * times
+            raise self.error(self.next, f"a sign is missing before this number{hint}")
+        if self.next.text in numerals.SUFFIXES:
+            self.check_numeral()
         if (
             self.next.text[0] == "_"
             and self.next.kind == "name"
@@ -105,6 +115,12 @@ class _Parser:
         if divisor:
             readings = "{head}/({left}*{right}) or ({head}/{left})*{right}"
             raise self.two_readings(divisor, readings, first)
+
+    def check_numeral(self) -> None:
+        if (self.last.kind, self.next.kind) == ("number", "name") and (
+            reason := self.numerals.complaint(self.last, self.next)
+        ):
+            raise self.error(self.last, reason)
 
     def factor(self) -> Node:
         self.depth += 1
@@ -138,6 +154,8 @@ class _Parser:
 
     def two_readings(self, sign: Token, readings: str, first: Token | None = None) -> InputError:
         """`sign` may or may not reach over the next factor: show both ways to say it."""
+        if self.next.text in numerals.SUFFIXES:
+            self.check_numeral()
         head = self.text[(first or sign).start : sign.start][-30:]
         left, at = self.text[sign.stop : self.last.stop].strip()[:30], self.next
         self.factor()
@@ -172,10 +190,9 @@ class _Parser:
             function = names.FUNCTIONS.get(token.text.lower())
         if token.kind in ("name", "quoted") and not function:
             return self.name(token)
+        if function and (self.next.kind != "(" or token.text not in names.FUNCTIONS):
+            self.check_function(token)
         opening = self.take() if function else token
-        if function and opening.kind != "(":
-            mend = f"write {token.text}(x), or `{token.text}` in backticks for a variable"
-            raise self.error(token, f"{token.text} is a function: {mend}")
         if opening.kind not in ("(", "|"):
             found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
             raise self.error(token, f"expected a number, a name or '(', but {found}")
@@ -192,6 +209,23 @@ class _Parser:
         if function:
             return self.call(token, function, args)
         return abs(args[0]) if opening.kind == "|" else args[0]
+
+    def check_function(self, token: Token) -> None:
+        """Refuses a function without its bracket, and capitals that suggest another reading."""
+        word, lower = token.text, token.text.lower()
+        product = f"{word}*(...)" if word in self.declared else names.split_by_case(word)
+        if self.next.kind != "(":
+            place = self.place(token)
+            mend = unsupported.call(lower, place)
+            if product and lower[1:] in names.FUNCTIONS:
+                mend = f"{word[0]}*{unsupported.call(lower[1:], place)}, or {mend}"
+            elif product:
+                mend = f"{product.removesuffix('*(...)')}, or {mend}"
+            variable = f"`{word}` in backticks for a variable"
+            raise self.error(token, f"{word} is a function: write {mend}, or {variable}")
+        if product:
+            mend = f"write {product}, or {lower}(...) for the function of that name"
+            raise self.error(token, f"{word} is ambiguous: {mend}")
 
     def call(self, token: Token, op: str, args: list[Node]) -> Node:
         if op in names.ANY_ARGUMENTS and len(args) > 1:
@@ -213,11 +247,17 @@ class _Parser:
             if word in _PI:
                 return self.graph.pi
             if unsupported.may_be_operator(word) and (
-                reason := unsupported.complaint(word, Place(self.all_tokens, token))
+                reason := unsupported.complaint(word, self.place(token))
             ):
                 raise self.error(token, reason)
             if self.next.kind == "(" and len(word) > 1:
                 raise self.unknown_function(token)
+        if (
+            self.next.kind == "("
+            and _NUMBER_ALONE.match(self.text, self.next.start)
+            and (place := self.place(token)).index
+        ):
+            raise self.error(token, unsupported.indexing(place))
         self.uses.setdefault(word, []).append(token)
         return self.graph.input(word)
 
@@ -229,6 +269,8 @@ class _Parser:
             return self.error(token, f"unknown function {word!r}; write {reading}")
         hint = checks.suggestion(word, names.FUNCTIONS) or "."
         reason = f"unknown function {word[:30]!r}{hint} For a product, write '*' before '('"
+        if (place := self.place(token)).index:
+            reason += f"; for an element, write {unsupported.element(place)}"
         return self.error(token, reason)
 
     def variables(self) -> list[str]:

@@ -8,6 +8,8 @@ from thalweg.formula.tokens import Token
 
 _START = operator.attrgetter("start")
 _OPERANDS = ("name", "quoted", "number", "(", "√")
+_AS_TYPED = {"quoted": "`{}`", "raised": "^({})"}
+_SHOWN = 30  # characters of a bracket that a message repeats
 
 
 class Place:
@@ -41,6 +43,48 @@ class Place:
         return self[-1].kind == "number"
 
     @property
+    def touches_pi(self) -> bool:
+        """As in `2πft`, which is cut after the π where `2pift` is one name."""
+        return self[-1][:2] == ("name", "pi") and self[-1].stop == self[0].start
+
+    @property
+    def index(self) -> list[str]:
+        """The whole numbers that fill the bracket after it, as in `x(1)` or `A(1, 2)`."""
+        numbers, offset = [], 2
+        while self[offset].kind == "number" and self[offset].text.isdecimal():
+            numbers.append(self[offset].text)
+            if self[offset + 1].kind != ",":
+                return numbers if (self[1].kind, self[offset + 1].kind) == ("(", ")") else []
+            offset += 2
+        return []
+
+    @property
+    def power_and_argument(self) -> tuple[str, str]:
+        """For `sin^2(x)`, `2` and `x`. Each is empty where it is absent."""
+        power, offset = "", 1
+        if self[1].kind == "raised":
+            power, offset = self[1].text, 2
+        elif self[1].kind == "^":
+            sign = "-" * (self[2].kind == "-")
+            power, offset = self._group(2 + len(sign))
+            power = sign + power
+        argument = self._group(offset)[0][1:-1] if self[offset].kind == "(" else ""
+        return power, argument
+
+    def _group(self, offset: int) -> tuple[str, int]:
+        """The text of the token or the bracket at `offset`, and the offset after it."""
+        text, depth = "", 0
+        while (token := self[offset]).kind != "end":
+            depth += (token.kind == "(") - (token.kind == ")")
+            if len(text) <= _SHOWN:
+                text += " " * (text != "" and self[offset - 1].stop < token.start)
+                text += _AS_TYPED.get(token.kind, "{}").format(token.text)
+            offset += 1
+            if depth <= 0:
+                return text if len(text) <= _SHOWN else "(...)", offset
+        return "(...)", offset
+
+    @property
     def before_operand(self) -> bool:
         """As in `Σ x`, `Σ|x|` or `sin^2(x)`."""
         if self[1].kind == "|":
@@ -63,8 +107,11 @@ class Place:
 
     @property
     def in_phase(self) -> bool:
-        """Whether it opens an exponent or the argument of exp, sin, cos or tan."""
-        opener = self[self._before("number", "-", "(")]
+        """Whether it opens an exponent or the argument of exp, sin, cos or tan, constants aside."""
+        offset = -1
+        while self[offset].kind in ("number", "-", "(") or self[offset].text == "pi":
+            offset -= 1
+        opener = self[offset]
         return opener.kind == "^" or opener.text.lower() in ("exp", "sin", "cos", "tan")
 
     def subtracted_from(self, name: str) -> bool:

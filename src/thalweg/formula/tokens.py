@@ -29,7 +29,14 @@ _MENDS = {
     "{": "use round brackets",
     "\\": "write functions plainly, like sin(x)",
     "`": "a name in backticks needs a closing one",
+    "!": "write a factorial as its value, or pass a Python function",
+    "%": "write a percentage as a fraction; for a remainder pass a Python function",
+    "#": "leave out the comment",
+    **dict.fromkeys("<>", "for a condition use min, max or sign, or pass a Python function"),
 }
+_OTHER_SIGN = "the operators are + - * / ^, and a name that holds other signs goes in `backticks`"
+_MODULES = {"np", "numpy", "jnp", "jax", "math", "Math", "torch", "tf", "sp", "sympy", "scipy"}
+_DOTTED = re.compile(r"(?:\.[^\W\d]\w*)+")
 _OPERATORS = {
     "∑": "a sum over an index: write out its terms",
     "∏": "a product over an index: write out its terms",
@@ -76,7 +83,7 @@ def tokenize(text: str) -> list[Token]:
             f"the formula has {len(text):,} characters and the limit is {MAX_CHARACTERS:,};"
             " pass a Python function instead"
         )
-    tokens = []
+    tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
         kind, word, (start, stop) = match.lastgroup or "", match[0], match.span()
         if kind == "space":
@@ -84,7 +91,7 @@ def tokenize(text: str) -> list[Token]:
         if kind == "sign":
             kind = word = _SIGNS.get(word, word)
             if word not in "+-*/^(),|√":
-                mend = _MENDS.get(word, "remove it")
+                mend = _dot(text, start, tokens) if word == "." else _MENDS.get(word, _OTHER_SIGN)
                 raise refuse(text, start, f"{word!r} has no meaning in a formula; {mend}")
         elif kind == "name" and not word.isascii():
             word = _unicode_name(text, start, word)
@@ -92,8 +99,24 @@ def tokenize(text: str) -> list[Token]:
             word = plain(word[1:-1])
         elif kind != "name":
             word = word.translate(_LOWERED).replace("−", "-")
-        tokens.append(Token(kind, word, start, stop))
+        tokens.append(tuple.__new__(Token, (kind, word, start, stop)))  # Token() costs a frame
     return [*tokens, Token("end", "", len(text), len(text))]
+
+
+def _dot(text: str, at: int, before: list[Token]) -> str:
+    """The mend for a dot that is no decimal point: `np.exp(x)`, `Sepal.Length` or `x.^2`."""
+    if text.startswith(("*", "/", "^"), at + 1):
+        return f"write {text[at + 1]} without the dot"
+    rest = _DOTTED.match(text, at, at + 60)
+    if not (rest and before and before[-1].kind == "name" and before[-1].stop == at):
+        return "write * for a product, and a decimal point between digits"
+    dotted = before[-1].text[-30:] + rest[0]
+    prefix, _, last = dotted.rpartition(".")
+    if before[-1].text not in _MODULES:
+        return f"write `{dotted}` in backticks for one name, * for a product, or drop '{prefix}.'"
+    if last in ("e", "E"):  # alone, it would be a variable
+        return f"write exp(1) for {dotted}"
+    return f"drop '{prefix}.' and write {last}"
 
 
 def _unicode_name(text: str, start: int, word: str) -> str:
