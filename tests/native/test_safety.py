@@ -206,7 +206,7 @@ def test_float16_without_its_instructions(monkeypatch):
 def test_another_layout_of_objects_is_noticed(offset, monkeypatch):
     monkeypatch.setattr(objects, offset, getattr(objects, offset) - 8)
     with pytest.raises(RuntimeError, match="lay out an array"):
-        objects.self_test.__wrapped__()
+        objects.self_test()
 
 
 @pytest.mark.parametrize("fault", [lambda *_: None, None])

@@ -11,7 +11,7 @@ from thalweg import checks
 from thalweg.curves import fitter, large, marquardt
 from thalweg.curves.data import read_groups, read_rows
 from thalweg.curves.fitter import Setup, fit_one
-from thalweg.curves.model import Model, compiled_model, names_in, spelt_as
+from thalweg.curves.model import Model, compiled_model, sought_by
 from thalweg.curves.results import CurveFit, GroupFits, Settings
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.fitting.blocks import Source
@@ -22,7 +22,7 @@ from thalweg.solve.methods import read_method
 from thalweg.solve.runner import Limits
 from thalweg.tables.columns import Reader, open_table
 from thalweg.tables.frames import is_frame
-from thalweg.tables.table import Options, Sought, Table
+from thalweg.tables.table import Options, Table
 
 _STEPS = 20_000
 
@@ -69,17 +69,18 @@ def fit(
     )
     if checks.flag("absolute_sigma", absolute_sigma) and sigma is None:
         raise InputError("absolute_sigma needs sigma")
+    if not isinstance(by, str | None):
+        raise InputError(f"by must be the name of a column, not {type(by).__name__}")
     if by is not None and method != "auto":
         raise InputError('fits by group use Levenberg-Marquardt; leave method as "auto"')
     table = table.compute() if by is not None and hasattr(table, "dask") else table
     added = {}
     if sigma is not None and not isinstance(sigma, str):
         added, sigma = {"(sigma)": _column_of(sigma, table)}, "(sigma)"
-    options, (measured, others) = Options(decimal, sheet, encoding), names_in(model)
-    needed = [name for name in (sigma, by) if name is not None]
-    opened = open_table(table, Sought([*measured, *needed], others), options, added)
-    columns = spelt_as(opened.names, measured + others)
-    chosen = compiled_model(model, columns, (*start, *bounds, *fixed), sigma is not None)
+    options = Options.of(decimal, sheet, encoding)
+    opened = open_table(table, sought_by(model, sigma, by), options, added)
+    named = (*start, *bounds, *fixed)
+    chosen = compiled_model(model, tuple(opened.names), named, sigma is not None)
     steps = _STEPS if maxiter is None else checks.count("maxiter", maxiter)
     setup = _setup(chosen, start, bounds, fixed, steps)
     started = len({*start, *fixed}) == len(chosen.parameters)

@@ -15,6 +15,7 @@ from thalweg.graph.derivatives import gradient
 from thalweg.graph.nodes import Graph, Node, ordered
 from thalweg.graph.programs import BlockProgram
 from thalweg.tables.cells import name_key
+from thalweg.tables.table import Sought
 
 MAX_PARAMETERS = 200
 
@@ -31,26 +32,24 @@ def sides(text: str) -> tuple[str, str]:
 
 
 @functools.lru_cache(maxsize=64)
-def names_in(text: str) -> tuple[tuple[str, ...], ...]:
-    """The names on each side, without those of functions."""
-    return tuple(
-        tuple(
-            dict.fromkeys(
-                token.text
-                for token in tokenize(side)
-                if token.kind == "quoted" or (token.kind == "name" and token.text not in FUNCTIONS)
-            )
-        )
+def sought_by(text: str, *others: str | None) -> Sought:
+    """The columns that a model needs, with these others, and the names that may be columns."""
+    left, right = (
+        [
+            token.text
+            for token in tokenize(side)
+            if token.kind == "quoted" or (token.kind == "name" and token.text not in FUNCTIONS)
+        ]
         for side in sides(text)
     )
+    return Sought([*left, *filter(None, others)], right)
 
 
-def spelt_as(columns: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+def _as_spelt(columns: Sequence[str], text: str) -> list[str]:
     """The columns' names, in the model's spelling where that looks the same: µ for μ."""
-    if all(name.isascii() and name.isprintable() for name in columns):
-        return tuple(columns)
-    spelling = {name_key(name): name for name in names if name not in columns}
-    return tuple(c if c in names else spelling.get(name_key(c), c) for c in columns)
+    names = {*sought_by(text).needed, *sought_by(text).possible}
+    spelling = {name_key(name): name for name in names.difference(columns)}
+    return [c if c in names else spelling.get(name_key(c), c) for c in columns]
 
 
 class Model:
@@ -63,6 +62,7 @@ class Model:
         left, right = sides(text)
         self.text, self.weighted = text, weighted
         self.key = text, columns, named, weighted  # from which another process can make the same
+        columns = _as_spelt(columns, text)
         self.measured, self.curve = (
             Formula.knowing(side, {*columns, *named}) for side in (left, right)
         )

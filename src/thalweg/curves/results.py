@@ -55,6 +55,7 @@ VERDICTS = {
 }
 _NEARLY = 4.0  # a rival this many times the noise's variance worse is within two standard errors
 _LISTED = 20
+_NOTHING_LEFT_OUT = Report()
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class CurveFit(Fit):
             "message": message,
             "nit": nit,
             "method": "auto",
-            "report": Report(),
+            "report": _NOTHING_LEFT_OUT,
             "source": None,
         } | rest
         return cls(params=params, nobs=nobs, rss=rss, settings=settings, row=row, **fields)

@@ -77,7 +77,7 @@ def rows_of(block: Block, model: Model, *, curved: bool) -> Rows:
         losses=losses.ready(len(block.y)),
         y=block.y,
         weights=block.y[:0] if block.weights is None else block.weights,
-        work=np.empty((_SLABS, len(losses.workspace()))),
+        work=np.empty((_SLABS, losses.work_size)),
     )
 
 
@@ -191,6 +191,5 @@ def column_sums(block: Block) -> Vector:
 
 
 def _product(block: Block, centre: Vector, kind: int, rows: Vector, columns: Vector) -> None:
-    places = addresses_of([rows, columns], [len(block.y), len(centre)])
-    request = np.array([kind, 0, len(rows), *places.tolist()])
+    request = np.array([kind, 0, len(rows), *addresses_of([rows, columns], 0).tolist()])
     (sparse_product if block.sparse else dense_product)(block.native(centre)[1], data_of(request))

@@ -95,7 +95,7 @@ def regress(
     l2 = checks.number("l2", l2, at_least=0)
     features = column_names("features", features)
     categorical = column_names("categorical", categorical) or ()
-    options = Options(decimal, sheet, encoding)
+    options = Options.of(decimal, sheet, encoding)
     request = Request("", features, None, categorical, logistic, options)
     prepared = prepare(data, target, weights, request)
     try:

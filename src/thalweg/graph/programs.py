@@ -43,13 +43,14 @@ class Program:
             a for n in steps for a in n.args if self._home.get(a, self._home[n]) != self._home[n]
         )
         self._slots = {node: slot for slot, node in enumerate(dict.fromkeys(crossing))}
+        self.work_size = len(self._slots) * self.lanes.count
         self._text = self._write()
         self._evaluations = 0
         self._quick = True
         self._address = NOWHERE
 
     def workspace(self) -> Vector:
-        return np.empty(len(self._slots) * self.lanes.count)
+        return np.empty(self.work_size)
 
     def ready(self, evaluations: int = 0) -> Address:
         """The code's address, after counting these evaluations towards optimising it."""

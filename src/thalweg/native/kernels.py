@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from thalweg.native import door, fingerprints, objects, structs
+from thalweg.native import door, fingerprints, structs
 from thalweg.native.cache import cached
 from thalweg.native.door import Outcome
 from thalweg.native.machine import Library, define_symbol
@@ -69,25 +69,21 @@ class Kernel:
         vars(function)["reorders"] = False
         self._loaded: dict[type, Loaded] = {}
 
-    def __call__(self, record: Any, index: int = 0) -> bool:
-        """Run it. Return whether it ended by returning, and not by a `Halt`."""
-        return self.each(record, index, index + 1)
-
-    def each(self, record: Any, start: int, stop: int) -> bool:
-        """Run it for each of these indices."""
+    def __call__(self, record: Any, start: int = 0, count: int = 1) -> bool:
+        """Run it for `count` indices. Return whether it ended by returning, not by a `Halt`."""
         if PLAIN_PYTHON:
             structs.check(record)
-            return all(self.interpret(record, index) for index in range(start, stop))
+            return all(self.interpret(record, start + index) for index in range(count))
         loaded = self._loaded.get(type(record)) or self._load(type(record))
-        outcome = loaded.door(at := ctypes.addressof(record), start, stop)
+        outcome = loaded.door(at := ctypes.addressof(record), start, start + count)
         if outcome and outcome == Outcome.DOUBTED:
             structs.check(record)
-            outcome = loaded.run(at, start, stop)
+            outcome = loaded.run(at, start, start + count)
         return not outcome
 
     def address(self, record: Any) -> Address:
         """Where compiled code can `call` it with this struct and an index."""
-        self.each(record, 0, 0)
+        self(record, 0, 0)
         return Address(1, self) if PLAIN_PYTHON else self._loaded[type(record)].entry
 
     def interpret(self, record: Any, index: int) -> bool:
@@ -114,7 +110,6 @@ class Kernel:
 
 
 def linked(code: bytes) -> Loaded:
-    objects.self_test()
     define_symbol(door.NDARRAY, id(np.ndarray))
     entry, run, checked = map(Library(code).address, door.WAYS_IN)
     return Loaded(_RUN(checked.value), _RUN(run.value), entry)

@@ -91,8 +91,10 @@ class StructType(types.Type):  # type: ignore[misc]
         kind = self.record.kinds[name]
         if is_struct(kind):
             return StructType(kind)
-        if kind in (Address, object) or is_enum(kind):
+        if kind is Address:
             return types.int64
+        if is_enum(kind):
+            return types.IntEnumMember(kind, types.int64)
         if kind in _SCALARS:
             return _SCALARS[kind]
         (holds,) = kind.__metadata__
@@ -138,7 +140,7 @@ def _read_field(context: Any, builder: Any, owner: StructType, record: Any, name
 def _write_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
     owner, given = signature.args
     kind = owner.field_type(name)
-    if kind not in _SCALARS.values() or owner.record.kinds[name] in (Address, object):
+    if not (owner.record.kinds[name] in _SCALARS or is_enum(owner.record.kinds[name])):
         raise TypeError(f"compiled code can assign only numbers, and {name} is not one")
     address = owner.field_address(builder, values[0], name)
     pointer = builder.bitcast(address, context.get_data_type(kind).as_pointer())
@@ -217,7 +219,6 @@ def _prefetch(builder: Any, address: Any) -> None:
 
 _primitive(primitives.prefetch, types.none, _prefetch)
 _primitive(primitives.call, types.float64, _call)
-_primitive(primitives.identity, types.int64, lambda builder, field: field)
 _primitive(primitives.peek, types.int64, _peek)
 _primitive(primitives.atomic_add, types.int64, _atomic_add)
 _primitive(primitives.atomic_read, types.int64, _atomic_read)

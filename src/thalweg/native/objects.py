@@ -5,7 +5,6 @@ C interfaces, and are tried against the public attributes before anything relies
 """
 
 import ctypes
-import functools
 
 import numpy as np
 
@@ -25,7 +24,6 @@ def dtype_code(name: str) -> int:
     return word(id(np.dtype(name)) + DTYPE_CODE)
 
 
-@functools.cache
 def self_test() -> None:
     if not (ctypes.sizeof(ctypes.c_void_p) == 8 and _offsets_hold()):
         raise RuntimeError(
@@ -53,3 +51,6 @@ def _offsets_hold() -> bool:
         and word(word(at + SHAPE) + 8) == array.shape[1]
         and word(word(at + STRIDES) + 8) == array.strides[1]
     )
+
+
+self_test()

@@ -8,13 +8,14 @@ caller never waits for a worker that is asleep, and no result depends on who ran
 import atexit
 import os
 import threading
+from ctypes import addressof
 from typing import Any
 
 import numpy as np
 
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.primitives import atomic_add, atomic_read, call, relax
-from thalweg.native.structs import NOWHERE, PLAIN_PYTHON, Address, Integers, address_of, struct
+from thalweg.native.structs import PLAIN_PYTHON, Integers, struct
 from thalweg.native.threads import thread_count
 
 _LINE = 16  # counters lie this far apart, so that no two share a cache line
@@ -26,8 +27,8 @@ _PATIENCE = 10_000  # turns of the waiting loop: about 0.2 ms
 class Board:
     counters: Integers
     threads: int
-    task: Address = NOWHERE
-    record: Address = NOWHERE
+    task: int = 0  # plain addresses, since the caller holds both until the job is done
+    record: int = 0
     count: int = 0
 
 
@@ -114,7 +115,7 @@ if hasattr(os, "register_at_fork"):
 
 def run_alone(task: Kernel, record: Any, count: int) -> None:
     """Run `task(record, i)` for each i below `count`, on this thread."""
-    task.each(record, 0, count)
+    task(record, 0, count)
 
 
 def run_together(task: Kernel, record: Any, count: int) -> None:
@@ -125,11 +126,10 @@ def run_together(task: Kernel, record: Any, count: int) -> None:
         if not _pool.workers:
             _pool.start()
         board = _pool.board
-        board.task, board.record, board.count = task.address(record), address_of(record), count
+        board.task, board.record, board.count = task.address(record).value, addressof(record), count
         if _pool.asleep:
             _pool.wake()
         _attend(board, 0)
-        board.record = NOWHERE  # or it would keep the caller's arrays
     return None
 
 
@@ -146,9 +146,9 @@ def run_with_openmp(parallel: Any, threads: int, task: Kernel, record: Any, coun
     board = Board(
         counters=counters,
         threads=threads,
-        task=task.address(record),
-        record=address_of(record),
+        task=task.address(record).value,
+        record=addressof(record),
         count=count,
     )
-    parallel(_join_in.address(board).value, address_of(board).value, threads, 0)
+    parallel(_join_in.address(board).value, addressof(board), threads, 0)  # type: ignore[arg-type]
     return None

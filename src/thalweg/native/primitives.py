@@ -39,11 +39,6 @@ def peek(address: int) -> int:
     return objects.word(int(address))
 
 
-def identity(field: object) -> int:
-    """The `id` of the Python object in a struct's field."""
-    return id(field)
-
-
 def atomic_add(counters: Integers, index: int, amount: int) -> int:
     """Add to a counter that threads share, and return what it held before."""
     counters[index] += amount

@@ -5,12 +5,15 @@ objects, so a call converts nothing, and each side sees what the other has writt
 """
 
 import ctypes
+import functools
 import inspect
 import math
 import os
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import repeat
 from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import numpy as np
@@ -28,11 +31,15 @@ class Holds:
     dtype: str
     ndim: int
 
-    def check(self, name: str, array: Any) -> None:
-        if not isinstance(array, np.ndarray):
-            found = type(array).__name__
-        elif array.dtype != self.dtype or array.ndim != self.ndim or not array.flags.c_contiguous:
-            found = f"{array.dtype} of shape {array.shape} and strides {array.strides}"
+    @functools.cached_property
+    def _kind(self) -> tuple[np.dtype[Any], int, bool]:
+        return np.dtype(self.dtype), self.ndim, True
+
+    def check(self, name: str, given: Any) -> None:
+        if not isinstance(given, np.ndarray):
+            found = type(given).__name__
+        elif (given.dtype, given.ndim, given.flags.c_contiguous) != self._kind:
+            found = f"{given.dtype} of shape {given.shape} and strides {given.strides}"
         else:
             return
         raise TypeError(f"{name} must be {self.ndim}-D contiguous {self.dtype}, not {found}")
@@ -55,6 +62,7 @@ class Address(ctypes.Structure):
 
 
 NOWHERE = Address(0, None)
+_word_at = ctypes.c_int64.from_address
 
 
 class _Struct(ctypes.Structure):
@@ -77,7 +85,6 @@ def struct(declared: type[T]) -> type[T]:
     """Make a struct of a class whose fields are numbers, enums, arrays, addresses or structs.
 
     Fields that are not given start at zero, which is the only default that may be declared.
-    A field of type `object` is any Python object, which compiled code can only take the `id` of.
     """
     kinds = inspect.get_annotations(declared)
     fields = [(name, _stored(kind)) for name, kind in kinds.items()]
@@ -127,27 +134,26 @@ def callback(function: Any) -> Address:
     return Address(ctypes.c_void_p.from_buffer(function).value, ctypes.py_object(function))
 
 
-def data_of(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, five times sooner. The caller must know the array's type and order."""
-    objects.self_test()
-    return objects.word(id(array) + objects.DATA)
+def data_of(values: NDArray[Any]) -> int:
+    """`values.ctypes.data`, five times sooner. The caller must know the array's type and order."""
+    return _word_at(id(values) + objects.DATA).value
 
 
-class _Table(bytearray):
+class _Table(array):  # type: ignore[type-arg]
     columns: Sequence[Vector]
 
 
 def addresses_of(columns: Sequence[Vector], rows: int | Sequence[int]) -> Integers:
     """Where columns of at least so many rows lie. They live as long as the result does."""
-    table = _Table(8 * len(columns))
-    table.columns = columns = list(columns)
-    addresses = np.frombuffer(table, np.int64)
-    for j, column in enumerate(columns):
+    for column, needed in zip(
+        columns, repeat(rows) if isinstance(rows, int) else rows, strict=False
+    ):
         _VECTOR.check("a column", column)
-        if len(column) < (needed := rows if isinstance(rows, int) else rows[j]):
+        if len(column) < needed:
             raise TypeError(f"a column must have {needed} rows, not {len(column)}")
-        addresses[j] = data_of(column)
-    return addresses
+    table = _Table("q", map(data_of, columns))
+    table.columns = tuple(columns)
+    return np.frombuffer(table, np.int64)
 
 
 def aligned(shape: tuple[int, ...]) -> NDArray[np.float64]:

@@ -106,7 +106,7 @@ class Binding:
         return copied
 
     def _inspect(self, xs: tuple[Any, ...], gs: tuple[Any, ...]) -> None:
-        self._check.params, self._check.grads = xs, gs
+        self._check.params, self._check.grads = id(xs), id(gs)
         inspect_arrays(self._check)
 
     def put_back(self, params: Any, copied: list[tuple[int, Array]]) -> None:
@@ -121,7 +121,7 @@ class Binding:
 
     def release(self) -> None:
         """Let go of the caller's arrays."""
-        self._xs = self._gs = self._check.params = self._check.grads = ()
+        self._xs = self._gs = ()
 
     def rescale_extremes(self, low: float, high: float) -> None:
         """Bring the norm into its limits on copies, where its square or inverse would overflow."""

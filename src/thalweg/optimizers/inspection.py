@@ -21,14 +21,14 @@ from thalweg.native.objects import (
     TYPE,
     WRITEABLE,
 )
-from thalweg.native.primitives import identity, peek
+from thalweg.native.primitives import peek
 from thalweg.native.structs import Integers, IntegerTable, struct
 from thalweg.optimizers.sweep import GRADIENT, PARAMETER
 
 
 @struct
 class ArrayCheck:
-    """What `inspect_arrays` learns of two tuples, the parameters and the gradients."""
+    """What `inspect_arrays` learns of two tuples, the parameters and the gradients, by `id`."""
 
     rows: IntegerTable
     ndarray: int
@@ -36,8 +36,8 @@ class ArrayCheck:
     spans: IntegerTable  # the first and last byte of each parameter
     order: Integers  # parameters by address
     odd: Integers  # 1 where a leaf is not as its models are
-    params: object = ()
-    grads: object = ()
+    params: int = 0
+    grads: int = 0
     any_odd: bool = False
     may_overlap: bool = False
 
@@ -112,7 +112,7 @@ def _spans_meet(check: ArrayCheck) -> bool:
         if spans[order[i], 0] < spans[order[i - 1], 1]:
             return True
     for leaf in range(len(order)):
-        low, high = _span(check, peek(identity(check.grads) + ITEMS + 8 * leaf))
+        low, high = _span(check, peek(check.grads + ITEMS + 8 * leaf))
         before, count = 0, len(order)  # find the last parameter that starts below `high`
         while count > 1:
             before += count // 2 if spans[order[before + count // 2], 0] < high else 0
@@ -126,8 +126,8 @@ def _spans_meet(check: ArrayCheck) -> bool:
 def inspect_arrays(check: ArrayCheck) -> None:
     check.any_odd = False
     for leaf in range(len(check.odd)):
-        x = peek(identity(check.params) + ITEMS + 8 * leaf)
-        g = peek(identity(check.grads) + ITEMS + 8 * leaf)
+        x = peek(check.params + ITEMS + 8 * leaf)
+        g = peek(check.grads + ITEMS + 8 * leaf)
         check.spans[leaf, 0], check.spans[leaf, 1] = _span(check, x)
         usual = (
             peek(x + TYPE) == check.ndarray

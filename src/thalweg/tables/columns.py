@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -27,15 +27,19 @@ _WORTH_A_BAR = 100 * 2**20  # bytes
 _FEWEST_BLOCK_CELLS = 150_000  # smaller batches are joined, so that a pass has few to visit
 
 
+def is_path(data: Any) -> bool:
+    return isinstance(data, str) or hasattr(data, "__fspath__")
+
+
 def is_table(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike) or is_frame(data)
+    return is_path(data) or is_frame(data)
 
 
 def open_table(
     data: Any, sought: Sought, options: Options, added: Mapping[str, Any] | None = None
 ) -> Table:
     """`added` are columns that were given beside a frame, under names that no frame has."""
-    if isinstance(data, str | os.PathLike):
+    if is_path(data):
         for name in added or ():
             raise InputError(f"with a file, {name.strip('()')} must be the name of a column")
         return Files(matching(data), sought, options)
@@ -51,8 +55,7 @@ def open_table(
     return Frame(data, Decimals(options.decimal), added or {})
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(NamedTuple):
     """Opens tables to predict on. A fit's sheet and encoding were for its own file alone."""
 
     path: str | None
@@ -60,7 +63,7 @@ class Reader:
 
     @classmethod
     def of(cls, data: Any, options: Options) -> "Reader":
-        return cls(os.fspath(data) if isinstance(data, str | os.PathLike) else None, options)
+        return cls(os.fspath(data) if is_path(data) else None, options)
 
     def open(self, data: Any, names: Sequence[str], given: Mapping[str, Any]) -> Table:
         same = self.path is not None and self.of(data, self.options).path == self.path

@@ -31,7 +31,7 @@ class Frame(Table):
     def __init__(
         self, data: Any, decimals: Decimals, added: Mapping[str, Any], source: str = ""
     ) -> None:
-        self.decimals, self._origin = decimals, Origin("row", source)
+        self.decimals, self._source = decimals, source
         self._beside = {n: c.compute() if hasattr(c, "dask") else c for n, c in added.items()}
         index: list[Any] = []
         if isinstance(data, Mapping) or _has_fields(data):
@@ -50,7 +50,8 @@ class Frame(Table):
                 ranges = pandas_ranges(native.schema, len(native))
                 index, self._beside = [*pandas_index(native.schema), *ranges], self._beside | ranges
         self._data, self._keys = data, [*keys, *self._beside]
-        super().__init__([tidy(str(key)) for key in self._keys], [tidy(str(n)) for n in index])
+        names = list(map(tidy, map(str, self._keys)))
+        super().__init__(names, index and [tidy(str(name)) for name in index])
 
     def with_decimals(self, decimals: Decimals) -> "Frame":
         """A partition that reads its numbers as the whole table does."""
@@ -97,7 +98,7 @@ class Frame(Table):
                     f"column {name!r} has {len(column.numbers):,} rows"
                     f" and {names[0]!r} has {rows:,}"
                 )
-        yield Batch(columns, self.decimals, range(1, rows + 1), self._origin)
+        yield Batch(columns, self.decimals, range(1, rows + 1), Origin("row", self._source))
 
 
 def _wrapped(data: Any) -> Any:

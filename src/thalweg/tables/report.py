@@ -1,14 +1,13 @@
 """What a fit says of its table: the lines that it left out, and how it took the rest."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from thalweg.tables.table import LeftOut
 
 
-@dataclass(frozen=True)
-class Report:
-    counts: Mapping[LeftOut, int] = field(default_factory=dict)
+class Report(NamedTuple):
+    counts: Mapping[LeftOut, int] = {}
     notes: Sequence[str] = ()
 
     def sentences(self, rows: int) -> list[str]:

@@ -4,7 +4,7 @@ import codecs
 import functools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -29,31 +29,32 @@ class LeftOut(StrEnum):
     MISSING = auto()
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """What the caller knows of how a table was saved."""
 
     decimal: str | None = None
     sheet: str | int | None = None
     encoding: str | None = None
 
-    def __post_init__(self) -> None:
-        if self.decimal is not None:
-            checks.choice("decimal", self.decimal, (".", ","))
-        if not (self.sheet is None or isinstance(self.sheet, str)):
-            object.__setattr__(self, "sheet", checks.count("sheet", self.sheet))
+    @classmethod
+    def of(cls, decimal: Any, sheet: Any, encoding: Any) -> "Options":
+        if decimal is not None:
+            checks.choice("decimal", decimal, (".", ","))
+        if not (sheet is None or isinstance(sheet, str)):
+            sheet = checks.count("sheet", sheet)
         try:
-            if self.encoding is not None:
-                "".encode(codecs.lookup(self.encoding).name)
+            if encoding is not None:
+                "".encode(codecs.lookup(encoding).name)
         except (LookupError, TypeError, ValueError):
             raise InputError(
-                f'encoding must name a text encoding, such as "cp1252", not {self.encoding!r}'
+                f'encoding must name a text encoding, such as "cp1252", not {encoding!r}'
             ) from None
+        return cls(decimal, sheet, encoding)
 
     def updated(self, given: Mapping[str, Any]) -> "Options":
         for name in given:
-            checks.choice("an option for a table", name, list(vars(self)))
-        return replace(self, **given)
+            checks.choice("an option for a table", name, self._fields)
+        return self.of(*self._replace(**given))
 
     def refuse(self, source: str, *names: str) -> None:
         """Refuse those of the named options that were given, as not applying to this source."""
