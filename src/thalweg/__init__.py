@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from thalweg.fitting.result import Fit as Fit
     from thalweg.formula.formula import Formula as Formula
     from thalweg.optimizers.optimizer import Optimizer as Optimizer
+    from thalweg.problem.gradient_check import check_gradient as check_gradient
     from thalweg.rules import GD as GD
     from thalweg.rules import Adadelta as Adadelta
     from thalweg.rules import Adagrad as Adagrad
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from thalweg.scipy import scipy_method as scipy_method
     from thalweg.solve.compare import Race as Race
     from thalweg.solve.compare import compare as compare
-    from thalweg.solve.gradient_check import check_gradient as check_gradient
     from thalweg.solve.methods import LineSearch as LineSearch
     from thalweg.solve.minimize import maximize as maximize
     from thalweg.solve.minimize import minimize as minimize
@@ -55,7 +55,7 @@ _HOMES = {
         "load",
     ],
     "solve.compare": ["Race", "compare"],
-    "solve.gradient_check": ["check_gradient"],
+    "problem.gradient_check": ["check_gradient"],
     "solve.methods": ["LineSearch"],
     "solve.minimize": ["maximize", "minimize"],
     "solve.multistart": ["multistart"],

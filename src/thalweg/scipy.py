@@ -1,19 +1,30 @@
 """Every method of `minimize`, as a method of `scipy.optimize.minimize`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, OptimizeResult
 
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.solve.methods import read_method
 from thalweg.solve.minimize import minimize
+from thalweg.solve.result import Result
 from thalweg.status import Status
 
 _CODES = {status: code for code, status in enumerate(Status)} | {Status.STOPPED: 99}
+_FIELDS = ("x", "fun", "jac", "success", "message", "nit", "nfev", "lr", "path", "derivatives")
+
+# SciPy's own methods need these to be told when to stop, or how to take differences. Ours go on
+# to working accuracy, which meets any such tolerance, and find their own steps.
+_NOT_NEEDED = ("ftol", "xtol", "xrtol", "xatol", "fatol", "eps", "finite_diff_rel_step")
 
 
 def scipy_method(method: Any = "auto") -> Callable[..., Any]:
-    """A `method=` for SciPy. Its options are `gtol` (or `tol`), `maxiter`, `record` and `disp`.
+    """A `method=` for SciPy, with the options `gtol` (or `tol`), `maxiter`, `maxfev` (or `maxfun`),
+    `maxtime`, `record` and `disp`. A Hessian and SciPy's other tolerances are taken, but not needed.
 
     SciPy's `status` is a number, 0 for success; ours is in `verdict`.
 
@@ -22,45 +33,66 @@ def scipy_method(method: Any = "auto") -> Callable[..., Any]:
     array([1., 1.])
     """
     read_method(method, 1)
+    return functools.partial(_thalweg_method, method)
 
-    def thalweg_method(
-        fun: Callable[..., Any],
-        x0: Any,
-        args: Any = (),
-        jac: Any = None,
-        hess: Any = None,
-        hessp: Any = None,
-        bounds: Any = None,
-        constraints: Any = (),
-        callback: Any = None,
-        tol: float | None = None,
-        gtol: float | None = None,
-        maxiter: int | None = None,
-        record: bool = False,
-        disp: bool = False,
-        **unknown: Any,
-    ) -> Any:
-        from scipy.optimize import OptimizeResult
 
-        checks.no_others(unknown, thalweg_method)
-        if constraints or hess is not None or hessp is not None:
-            raise InputError("thalweg's methods take bounds, but no constraints and no Hessian")
-        result = minimize(
-            fun,
-            x0,
-            method,
-            jac=jac,
-            args=args,
-            bounds=bounds,
-            gtol=tol if gtol is None else gtol,
-            maxiter=maxiter,
-            record=record,
-            callback=callback,
-        )
-        if disp:
-            print(result)
-        fields = ("x", "fun", "jac", "success", "message", "nit", "nfev", "lr", "path")
-        given = {name: value for name in fields if (value := getattr(result, name)) is not None}
-        return OptimizeResult(given | {"status": _CODES[result.status], "verdict": result.status})
+class _Result(OptimizeResult):  # type: ignore[misc]
+    """`hess_inv` costs further calls, so it joins the other keys only when it is asked for."""
 
-    return thalweg_method
+    def __missing__(self, key: str) -> Any:
+        if key != "hess_inv" or "ours" not in vars(self):
+            raise KeyError(key)
+        return self.setdefault(key, vars(self)["ours"].hess_inv)
+
+
+def _thalweg_method(
+    method: Any,
+    fun: Callable[..., Any],
+    x0: Any,
+    args: Any = (),
+    jac: Any = None,
+    hess: Any = None,
+    hessp: Any = None,
+    bounds: Any = None,
+    constraints: Any = (),
+    callback: Any = None,
+    tol: float | None = None,
+    gtol: float | None = None,
+    maxiter: int | None = None,
+    maxfev: int | None = None,
+    maxfun: int | None = None,
+    maxtime: float | None = None,
+    record: bool = False,
+    disp: bool = False,
+    **unknown: Any,
+) -> Any:
+    checks.no_others(unknown.keys() - _NOT_NEEDED, _thalweg_method)
+    if constraints:
+        raise InputError("thalweg's methods take bounds, but no constraints")
+    if bounds is not None and not isinstance(bounds, Bounds) and len(bounds) == 1:
+        bounds = list(bounds) * np.size(x0)
+    result = minimize(
+        fun,
+        x0,
+        method,
+        jac=jac,
+        args=args,
+        bounds=bounds,
+        gtol=(tol if gtol is None else gtol) or None,  # to SciPy, 0 means as far as it will go
+        maxiter=maxiter,
+        maxfev=maxfun if maxfev is None else maxfev,
+        maxtime=maxtime,
+        record=record,
+        callback=callback,
+    )
+    if disp:
+        print(result)
+    return _converted(result)
+
+
+def _converted(result: Result) -> Any:
+    given = {name: value for name in _FIELDS if (value := getattr(result, name)) is not None}
+    converted: Any = _Result(given, status=_CODES[result.status], verdict=result.status)
+    converted["njev"] = result.nfev * (result.derivatives == "given")
+    vars(converted)["ours"] = result
+    return converted

@@ -28,6 +28,8 @@ def _command(name: str) -> Callable[..., None]:
         starts: Annotated[int | None, Option(help="Search from this many points.")] = None,
         gtol: options.Gtol = None,
         maxiter: Annotated[int | None, Option(help="The most steps to take.")] = None,
+        maxfev: Annotated[int | None, Option(help="The most evaluations, from one start.")] = None,
+        maxtime: Annotated[float | None, Option(help="The most seconds, from one start.")] = None,
         plot: options.Plot = None,
         as_json: options.Json = False,
     ) -> None:
@@ -35,12 +37,11 @@ def _command(name: str) -> Callable[..., None]:
         x0, box = options.point("--start", start), options.limits(bounds)
         formula, chosen = options.formula(text, x0, box), options.method(method, lr)
 
-        from thalweg.solve.methods import read_method
+        from thalweg.problem.task import read_task
+        from thalweg.solve.methods import Limits, read_method
         from thalweg.solve.minimize import solve
-        from thalweg.solve.objective import read_task
-        from thalweg.solve.runner import Limits
 
-        limits, names = Limits.read(gtol, maxiter), formula.variables
+        limits, names = Limits.read(gtol, maxiter, maxfev, maxtime), formula.variables
         task = read_task(
             formula, x0 or dict.fromkeys(names, 0.0), bounds=box, maximize=name == "maximize"
         )

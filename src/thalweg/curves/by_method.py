@@ -9,12 +9,12 @@ from thalweg.curves.fitter import Setup
 from thalweg.curves.large import triangles
 from thalweg.fitting.blocks import Source
 from thalweg.native.structs import Vector
-from thalweg.solve.layout import Layout
-from thalweg.solve.methods import Method
+from thalweg.problem.layout import Layout
+from thalweg.problem.objective import Objective
+from thalweg.problem.task import Start, Task
+from thalweg.solve.methods import Limits, Method
 from thalweg.solve.minimize import solve
-from thalweg.solve.objective import Objective, Start, Task
 from thalweg.solve.result import Result
-from thalweg.solve.runner import Limits
 
 
 @dataclass
@@ -47,8 +47,4 @@ def solve_by(source: Source, setup: Setup, θ: Vector, method: Method, limits: L
         (setup.lower / unit, setup.upper / unit) if bounded else None,
     )
     result = solve(Task(_MeanSquare(source, setup, unit), start), method, limits)
-    return dataclasses.replace(
-        result,
-        flat=result.flat * unit,
-        message=result.message.split(" The run passed")[0].split(" Held at")[0],
-    )
+    return dataclasses.replace(result, flat=result.flat * unit, message=result.verdict)

@@ -17,9 +17,8 @@ from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.fitting.blocks import Source
 from thalweg.formula.tokens import plain
 from thalweg.native.structs import Matrix
-from thalweg.solve.layout import Layout, read_bounds
-from thalweg.solve.methods import read_method
-from thalweg.solve.runner import Limits
+from thalweg.problem.layout import Layout, read_bounds
+from thalweg.solve.methods import Limits, read_method
 from thalweg.tables.columns import Reader, open_table
 from thalweg.tables.frames import is_frame
 from thalweg.tables.table import Options, Table

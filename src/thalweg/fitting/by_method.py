@@ -8,11 +8,11 @@ import numpy as np
 from thalweg.fitting.loss import Loss
 from thalweg.fitting.solution import Solution
 from thalweg.native.structs import Vector
-from thalweg.solve.layout import Layout
-from thalweg.solve.methods import Method
+from thalweg.problem.layout import Layout
+from thalweg.problem.objective import Objective
+from thalweg.problem.task import Start, Task
+from thalweg.solve.methods import Limits, Method
 from thalweg.solve.minimize import solve
-from thalweg.solve.objective import Objective, Start, Task
-from thalweg.solve.runner import Limits
 from thalweg.status import Status
 
 _ROOT_CIRCLES = (

@@ -82,7 +82,7 @@ def regress(
     logistic = checks.choice("family", family, FAMILIES) == "logistic"
     root = checks.choice("loss", loss, ("mse", "rmse")) == "rmse"
     chosen, intercept = read_method(method, 1), checks.flag("intercept", intercept)
-    if root and (logistic or chosen.escapes):
+    if root and (logistic or chosen.automatic):
         raise InputError(
             'loss="rmse" is for a linear fit by a rule; "auto" has the same answer without it'
         )
@@ -102,7 +102,7 @@ def regress(
         with np.errstate(all="ignore"):
             whole, sample = losses(prepared, family, intercept, l2)
             raw = _read_start(start, whole)
-            if chosen.escapes:
+            if chosen.automatic:
                 solve(whole, solution, sample, raw)
             else:
                 _solve_by(chosen, whole, sample, solution, raw, batching, root)
@@ -195,7 +195,7 @@ def _result(
         method=method.name,
         lr=solution.lr,
         path=np.array(solution.path)[:, : loss.free] if solution.path else None,
-        values=np.array(solution.values) * (loss.averaging if method.escapes else 1)
+        values=np.array(solution.values) * (loss.averaging if method.automatic else 1)
         if solution.values
         else None,
         coef=raw[:-1],

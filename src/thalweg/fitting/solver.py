@@ -13,17 +13,18 @@ from functools import partial
 
 import numpy as np
 
+from thalweg.descent.directions import Direction
 from thalweg.fitting.loss import Loss
 from thalweg.fitting.metric import Metric, from_gram
 from thalweg.fitting.newton import newton, rough_fit
 from thalweg.fitting.solution import Solution
 from thalweg.native.structs import Vector
-from thalweg.solve import directions
-from thalweg.solve.layout import Layout
-from thalweg.solve.methods import Method
-from thalweg.solve.objective import Objective, Start, Task
+from thalweg.problem.layout import Layout
+from thalweg.problem.objective import Objective
+from thalweg.problem.task import Start, Task
+from thalweg.solve.methods import Limits, Method
 from thalweg.solve.run import Run
-from thalweg.solve.runner import Limits, Runner
+from thalweg.solve.runner import Runner
 from thalweg.status import Status
 
 _PATIENCE = 30  # steps before the sample is given up
@@ -133,9 +134,9 @@ def _descend(
         # The preconditioner's next step is taken on trust, and should shrink as this one did. One
         # that is still long shows a direction far flatter than the preconditioner knows.
         step, taken = -loss.raw(whitening.forward(run.here.g)), np.abs(solution.raw - before)
-        shrinking = min(2 * run.here.slope / slopes[-1], 1.0) if trusted else 1.0
+        shrinking = min(2 * run.here.norm / slopes[-1], 1.0) if trusted else 1.0
         left = np.maximum(np.abs(step), taken * max(shrinking, 1e-3) / 4) * shrinking
-        slopes.append(run.here.slope)
+        slopes.append(run.here.norm)
         if solution.has_arrived(loss, objective.latest[:-1], left, whitening.errors):
             solution.status = Status.CONVERGED
             if trusted and solution.gtol is None:
@@ -143,7 +144,7 @@ def _descend(
         return solution.status is Status.CONVERGED or solution.raw is before
 
     task = Task(objective, Start(Layout(origin.shape), origin, None))
-    method = Method("auto", direction=directions.LBFGS, whitened=True)
+    method = Method("auto", direction=Direction.LBFGS, whitened=True)
     with Runner(task, method, Limits(0.0, solution.steps_left(steps))) as runner:
         runner.on_step = on_step
         runner.go()

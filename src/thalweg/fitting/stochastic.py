@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from thalweg.descent.rule_steps import Stepper, make_stepper, take_step
 from thalweg.fitting.by_method import MeanLoss
 from thalweg.fitting.loss import Loss
 from thalweg.fitting.passes import LOSS, SLOPE, Rows, Z, apply_losses, rows_of, total
@@ -18,11 +19,10 @@ from thalweg.native.structs import Integers, Matrix, Vector, struct
 from thalweg.native.vectors import dot, fill, length
 from thalweg.optimizers.rule import rescaling
 from thalweg.optimizers.tracing import SCALE
+from thalweg.problem.evaluator import Budget
 from thalweg.rules import Adadelta, RMSProp
 from thalweg.solve.methods import Method
 from thalweg.solve.rate_trial import with_rate
-from thalweg.solve.runner import make_stepper
-from thalweg.solve.stepping import Stepper, take_step
 from thalweg.status import Status
 
 _CLOSE = 0.05  # standard errors, in root mean square over the coefficients
@@ -116,7 +116,7 @@ class _Descent:
         self.objective, self.rule, self.x = objective, method.rule, objective.from_raw(raw)
         self.g = np.empty_like(self.x)
         self.size = min(batching.size, max(objective.loss.source.sizes))
-        self.stepper, self.done = make_stepper(method, self.x, self.g), 0
+        self.stepper, self.done = make_stepper(self.rule, self.x, self.g, adaptive=False), 0
         self.random = np.random.default_rng(batching.seed)
 
     def change_pace(self, factor: float) -> None:
@@ -229,7 +229,7 @@ def _with_batch_rate(
     objective: MeanLoss, method: Method, batching: Batching, raw: Vector
 ) -> Method:
     """The full-batch trial's rate, or a fraction of it: whichever does best in two epochs."""
-    method = with_rate(objective.task(raw), method, 30)[0]
+    method = with_rate(objective.task(raw), method, 30, Budget())
 
     def at(factor: float) -> Method:
         assert method.rule is not None

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from thalweg.graph.emitter import Emitter, Lanes
 from thalweg.graph.nodes import Node, expanded, ordered
 from thalweg.native.machine import Library, assemble, processor
 from thalweg.native.structs import NOWHERE, Address, Vector, addresses_of, data_of
+
+if TYPE_CHECKING:
+    from thalweg.graph.tape import Recording
 
 _PART = 600  # LLVM's time grows faster than a function's length, and so does its use of the stack
 _WORTH_OPTIMISING = 30_000  # evaluations that cost as much in quick code as optimising it does
@@ -118,6 +121,13 @@ class PointProgram(Program):
         pack, rest_type, work_type = self._buffers
         first = _POINT(self.ready(1).value)(pack(*point), rest := rest_type(), work_type())
         return first, np.frombuffer(memoryview(rest))
+
+    @functools.cached_property
+    def recording(self) -> "Recording":
+        from thalweg.graph.tape import Recording
+
+        steps = [node for part in self._parts for node in part]
+        return Recording(list(self._inputs), steps, self._outputs)
 
     @functools.cached_property
     def _buffers(self) -> tuple[Any, ...]:

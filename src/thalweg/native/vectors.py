@@ -2,7 +2,7 @@
 
 import math
 
-from thalweg.native.kernels import vectorised
+from thalweg.native.kernels import compiled, vectorised
 from thalweg.native.primitives import rank, sqrt, unrank
 from thalweg.native.structs import Vector
 
@@ -75,3 +75,13 @@ def in_units(a: Vector, unit: Vector) -> float:
     for j in range(len(a)):
         most = max(most, rank(abs(a[j]) / unit[j]) if a[j] else 0)
     return unrank(most)
+
+
+@compiled
+def scatter(target: Vector) -> None:
+    """Numbers of either sign and of sizes from 0.5 to 1, in no pattern, but the same every time."""
+    seed = 88172645 + len(target)
+    for j in range(len(target)):
+        seed = seed * 48271 % 2147483647  # Park and Miller's generator
+        draw = seed / 2147483647 - 0.5
+        target[j] = draw + math.copysign(0.5, draw)

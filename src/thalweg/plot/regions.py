@@ -13,8 +13,8 @@ from thalweg.plot.axes import axes_or_new, legend
 from thalweg.plot.landscape import draw_ground, draw_marks
 from thalweg.plot.scene import Scene
 from thalweg.plot.style import BLANK, REGIONS
+from thalweg.solve.methods import Limits
 from thalweg.solve.multistart import solve_all
-from thalweg.solve.runner import Limits
 from thalweg.solve.runs import Runs
 
 _STEPS = 5_000

@@ -13,12 +13,13 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.plot import framing
 from thalweg.plot.tracks import Track, read_results, read_tracks
+from thalweg.problem.evaluator import Evaluator
+from thalweg.problem.task import Task, as_formula, read_task
 from thalweg.solve.messages import status_of
-from thalweg.solve.methods import read_method
+from thalweg.solve.methods import Limits, read_method
 from thalweg.solve.multistart import scatter, solve_all
-from thalweg.solve.objective import Task, as_formula, read_task
 from thalweg.solve.result import Result
-from thalweg.solve.runner import Limits, Runner
+from thalweg.solve.runner import Runner
 from thalweg.solve.runs import Runs
 from thalweg.status import Status
 
@@ -129,6 +130,7 @@ class Scene:
         if box := self.task.start.box:
             for j, c in zip(self.axes, coordinates, strict=True):
                 inside &= (box[0][j] <= c) & (c <= box[1][j])
+        evaluator = Evaluator(self.task)
         if objective.formula:
             values = dict(enumerate(self.anchor.tolist())) | dict(
                 zip(self.axes, coordinates, strict=True)
@@ -143,7 +145,7 @@ class Scene:
                 try:
                     with np.errstate(all="ignore"):
                         found[:, *index] = (
-                            [objective.evaluate(x, g), *g[self.axes]]
+                            [evaluator.evaluate(x, g), *g[self.axes]]
                             if slopes
                             else objective.value(x)
                         )

@@ -1,1 +1,1 @@
-"""Going downhill, and judging where it ended."""
+"""`minimize` and its kin: a descent and the verdict under one driver, and their results."""

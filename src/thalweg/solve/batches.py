@@ -5,15 +5,18 @@ import queue
 
 import numpy as np
 
+from thalweg.descent.rule_steps import make_stepper
 from thalweg.native.structs import NOWHERE, Matrix, addresses_of, aligned
 from thalweg.native.threads import spread, thread_count
-from thalweg.solve.conclusion import answer, audited
+from thalweg.problem.evaluator import UNLIMITED
+from thalweg.problem.task import Task
+from thalweg.solve.conclusion import answer
 from thalweg.solve.driver import drive
 from thalweg.solve.lanes import Batch, Ends, run_batch
-from thalweg.solve.methods import Method
-from thalweg.solve.objective import Task
-from thalweg.solve.run import Run
-from thalweg.solve.runner import NEVER, Limits, Runner, make_stepper
+from thalweg.solve.methods import Limits, Method
+from thalweg.solve.run import Goal, Run
+from thalweg.solve.runner import Runner
+from thalweg.verdict.endings import Ending
 
 _LANE_NUMBERS = 512  # variables times lanes, so that a block and its state stay in the L1 cache
 _FEWEST_LANES = 16
@@ -24,26 +27,32 @@ _JOB_BLOCKS = 4
 def run_starts(task: Task, method: Method, limits: Limits, starts: Matrix) -> Ends:
     count = len(starts)
     ending, nit, nfev = np.zeros((3, count), np.int64)
-    x, bottom = np.empty((2, *starts.shape))
+    x, bottom, extent = np.empty((3, *starts.shape))
     ends = Ends(
-        starts=starts, x=x, bottom=bottom, fun=np.empty(count), ending=ending, nit=nit, nfev=nfev
+        starts=starts,
+        x=x,
+        bottom=bottom,
+        extent=extent,
+        fun=np.empty(count),
+        ending=ending,
+        nit=nit,
+        nfev=nfev,
     )
-    (_in_threads if task.objective.program else _in_turn)(task, method, limits, ends)
+    unlimited = limits.maxfev is None and limits.maxtime is None  # threads keep no budget
+    (_in_threads if task.objective.program and unlimited else _in_turn)(task, method, limits, ends)
     return ends
 
 
 def _in_turn(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
     for row, start in enumerate(ends.starts):
-        with Runner(task.starting_at(start), method, limits) as runner:
+        budget = limits.budget(task, method)
+        with Runner(task.starting_at(start), method, limits, budget) as runner:
             run = runner.go()
-            if runner.error:
-                raise runner.error
-            ends.ending[row], point = audited(task, run), answer(run)
-        ends.x[row] = point.x
-        ends.fun[row] = point.f
-        ends.bottom[row] = run.bottom.x
-        ends.nit[row] = run.nit
-        ends.nfev[row] = run.problem.nfev
+        if run.ending == Ending.INTERRUPTED and runner.error:
+            raise runner.error
+        ends.x[row], ends.fun[row], ends.ending[row] = answer(run).x, answer(run).f, run.ending
+        ends.bottom[row], ends.extent[row] = run.bottom.x, run.verifier.extent
+        ends.nit[row], ends.nfev[row] = run.nit, budget.calls
 
 
 def _in_threads(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
@@ -75,7 +84,7 @@ def _in_threads(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
             runner = stack.enter_context(Runner(task, method, limits))
             batch = _batch(runner, ends, width if side_by_side else 0)
             runner.run, runner.on_poll = batch.run, poll
-            batch.run.next_report = NEVER
+            batch.run.next_report = UNLIMITED
             if schedule is not None:
                 batch.run.stepper.rates = batch.stepper.rates = schedule
             run_batch.address(batch)
@@ -89,12 +98,12 @@ def _batch(runner: Runner, ends: Ends, width: int) -> Batch:
     x, g = aligned((2, variables, width))
     f, squares, alarms = aligned((3, width))
     block = formula.with_gradient.block() if formula and width else None
-    adaptive = method.finds_rate and run.gtol != 0
+    adaptive = method.finds_rate and run.goal != Goal.STEPS
     return Batch(
         run=run,
         drive=drive.address(run),
         ends=ends,
-        stepper=make_stepper(method, x.reshape(-1), g.reshape(-1)),
+        stepper=make_stepper(method.rule, x.reshape(-1), g.reshape(-1), adaptive=False),
         x=x,
         g=g,
         f=f,

@@ -6,11 +6,10 @@ from typing import Any
 from thalweg import checks
 from thalweg.display import Displayed, Sheet, figure, point_text
 from thalweg.errors import InputError
-from thalweg.solve.methods import SEVEN, Method, read_method
+from thalweg.problem.task import read_task
+from thalweg.solve.methods import SEVEN, Limits, Method, read_method
 from thalweg.solve.minimize import solve
-from thalweg.solve.objective import read_task
 from thalweg.solve.result import Result
-from thalweg.solve.runner import Limits
 
 
 class Race(Displayed, Mapping[str, Result]):

@@ -1,88 +1,112 @@
 """Turns the driver's last state into a `Result`."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from thalweg.display import figure, point_text
-from thalweg.solve import endings as end
-from thalweg.solve.gradient_check import is_blurred, slope_is_wrong
+from thalweg.native.structs import Vector
+from thalweg.problem.evaluator import Budget
+from thalweg.problem.objective import DOUBLE
+from thalweg.problem.points import Point
+from thalweg.problem.task import Task
 from thalweg.solve.messages import message_for, status_of
 from thalweg.solve.methods import Method
-from thalweg.solve.objective import DOUBLE, FunctionObjective, Task
-from thalweg.solve.problem import Point
 from thalweg.solve.result import Result
 from thalweg.solve.run import Run
 from thalweg.status import Status
+from thalweg.verdict.endings import Ending, went_astray
 
-_NO_VERDICT = (end.STEPS_TAKEN, end.BAD_START, end.CALLED_OFF, end.INTERRUPTED)
+_WORTH_NAMING = 1e-11  # of f's size or fall: noise below this is ordinary rounding
 
 
-def conclude(task: Task, method: Method, run: Run, spent: int = 0) -> Result:
-    """`spent` is the number of evaluations made before the run."""
-    objective, layout = task.objective, task.start.layout
-    sign = -1.0 if task.maximize else 1.0
-    point = answer(run)
-    ending = audited(task, run)
-    status, message = status_of(ending), message_for(ending, task, method)
-    x = point.x.copy()
+def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
+    sign, point, noise = -1.0 if task.maximize else 1.0, answer(run), _noise(run)
     table = run.path[: run.nit + 1] if len(run.path) else None
-    return Result(
-        x=layout.build(x),
-        fun=sign * point.f + 0.0,
-        jac=layout.build(sign * point.g),
-        success=status is Status.CONVERGED,
-        status=status,
-        message=message + _remarks(task, run, point),
-        nit=run.nit,
-        nfev=getattr(objective, "calls", run.problem.nfev + spent),
-        method=method.name,
-        lr=method.rate,
+    return result_of(
+        task,
+        method,
+        Ending(run.ending),
+        (point.x.copy(), sign * point.f + 0.0, sign * point.g),
+        (run.nit, budget.calls),
+        variable=run.verifier.evidence.variable,
+        remarks=_remarks(task, run, point, noise),
         path=None if table is None else table[:, :-1].copy(),
         values=None if table is None else sign * table[:, -1],
+        noise=noise,
+    )
+
+
+def result_of(
+    task: Task,
+    method: Method,
+    ending: Ending,
+    point: tuple[Vector, float, Vector],
+    work: tuple[int, int],
+    *,
+    variable: int = 0,
+    remarks: Sequence[str] = (),
+    **rest: Any,
+) -> Result:
+    """`point` is x, the objective's own value and its gradient; `work` is the steps and the calls."""
+    (x, fun, g), status = point, status_of(ending)
+    verdict = message_for(ending, task, method, variable)
+    return Result(
+        x=task.start.layout.build(x),
+        fun=fun,
+        jac=task.start.layout.build(g),
+        success=status is Status.CONVERGED,
+        status=status,
+        message=" ".join([verdict, *remarks]),
+        nit=work[0],
+        nfev=work[1],
+        method=method.name,
+        derivatives=task.objective.derivatives.name.lower(),
+        lr=method.rate,
         flat=x,
         task=task,
+        verdict=verdict,
+        **rest,
     )
 
 
 def answer(run: Run) -> Point:
-    return run.best if end.went_astray(run.ending) else run.here
+    return run.best if went_astray(run.ending) else run.here
 
 
-def audited(task: Task, run: Run) -> int:
-    """The run's ending. It rests on the gradient, so one that we did not derive is tested first."""
-    if (
-        not isinstance(task.objective, FunctionObjective)
-        or run.ending in _NO_VERDICT
-        or not run.gtol
-    ):
-        return run.ending
-    point, sign = answer(run), -1.0 if task.maximize else 1.0
-    size = run.problem.coarseness**0.5 * np.maximum(
-        np.abs(point.x), np.minimum(run.problem.reach, 1)
-    )
-    size[size == 0] = 1
-    if task.objective.jac is None and run.ending in (end.MINIMUM, end.VALLEY, end.GTOL_MET):
-        span = np.maximum(np.maximum(np.abs(point.x), run.problem.reach), 1)
-        if is_blurred(task, point.x, sign * point.f, span):
-            return end.BLURRED
-    wrong = slope_is_wrong(task, point.x, sign * point.f, sign * point.g, size)
-    return end.WRONG_SLOPE if wrong else run.ending
+def _noise(run: Run) -> float:
+    """What was measured, if it is more than rounding would explain."""
+    e, problem = run.verifier.evidence, run.problem
+    noise = max(problem.noise, e.noise, e.roughness * e.regular)
+    if not noise or problem.function or problem.rounding > DOUBLE:
+        return 0.0
+    scale = max(abs(run.here.f), min(run.first_value - run.best.f, 1e6 * abs(run.here.f) + 1))
+    return noise if noise > _WORTH_NAMING * scale else 0.0
 
 
-def _remarks(task: Task, run: Run, point: Point) -> str:
-    remarks = ""
-    best, name = run.best, task.start.layout.name
+def _remarks(task: Task, run: Run, point: Point, noise: float) -> list[str]:
+    remarks, best, name = [], run.best, task.start.layout.name
     clearly = 1e-13 * abs(best.f) + 1e-12 * min(run.first_value - best.f, 1e6 * abs(best.f))
-    if point.f - best.f > clearly and (np.abs(point.x - best.x) > 1e-2 * run.problem.size).any():
+    if (
+        point.f - best.f > clearly + 8 * noise
+        and (np.abs(point.x - best.x) > 1e-2 * run.problem.size).any()
+    ):
         word, value = ("higher", -best.f) if task.maximize else ("lower", best.f)
-        remarks += (
-            f" The run passed {word} ground on the way: f = {figure(value, 6)} at"
+        remarks.append(
+            f"The run passed {word} ground on the way: f = {figure(value, 6)} at"
             f" {point_text(best.x, name, 6)}."
         )
-    if task.start.box and len(held := np.flatnonzero((point.pull == 0) & (point.g != 0))):
-        remarks += f" Held at a bound: {point_text(point.x[held], lambda j: name(held[j]))}."
-    if task.objective.rounding > DOUBLE:
-        remarks += (
-            " The objective's values have only float32 precision or less, which limits the accuracy"
+    if task.start.box and len(held := np.flatnonzero((point.projected == 0) & (point.g != 0))):
+        remarks.append(f"Held at a bound: {point_text(point.x[held], lambda j: name(held[j]))}.")
+    if noise:
+        remarks.append(
+            f"The objective is noisy: its values carry a noise of about {noise:.1g}, and x is only"
+            " as accurate as that noise floor allows."
+        )
+    if run.problem.rounding > DOUBLE:
+        remarks.append(
+            "The objective's values have only float32 precision or less, which limits the accuracy"
             " of x; compute them in float64."
         )
     return remarks

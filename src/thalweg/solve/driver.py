@@ -1,119 +1,123 @@
-"""The loop that every method runs under."""
+"""The loop that every method runs under: steps until a pause, and then a verdict."""
 
 import math
 
+from thalweg.descent.directions import Direction
+from thalweg.descent.linesearch import Search
+from thalweg.descent.rule_steps import WINDOW, Pace, advance, fused_steps, progress
+from thalweg.descent.steps import restart, step
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.vectors import assign, fill, largest
-from thalweg.solve import descent as descents
-from thalweg.solve import endings as end
-from thalweg.solve.directions import BFGS, LBFGS
-from thalweg.solve.judge import judge
-from thalweg.solve.linesearch import BOTTOMLESS, FAILED
-from thalweg.solve.problem import (
-    RESOLUTION,
-    copy,
-    evaluate,
-    measure,
-    ran_away,
-)
-from thalweg.solve.run import Run, count_step, record, resume
-from thalweg.solve.stepping import AT_REST, CIRCLES, WINDOW, advance, coast, progress
+from thalweg.problem.points import copy, evaluate, measure, ran_away
+from thalweg.solve.judge import has_paused, judge, sharpen
+from thalweg.solve.run import Goal, Run, count_step, record
+from thalweg.verdict.endings import Ending
 
-FIRST_LOOK = 1e-6  # of the first slope: when a slow method is first examined
+FIRST_LOOK = 1e-6  # of the first gradient's norm: when a slow method is first examined
+_PATIENCE = 40  # quasi-Newton steps, beyond two for each variable, before "auto" tries harder
 
 
 @Kernel
 def drive(run: Run) -> None:
     """Go on from `run.here.x`, `run.nit` steps after `problem.origin`, and set `run.ending`."""
-    problem, here, stepper = run.problem, run.here, run.stepper
+    problem, here, stepper, descent = run.problem, run.here, run.stepper, run.descent
     finite = evaluate(problem, here)
     copy(run.best, here)
     copy(run.bottom, here)
-    run.first_value, run.escaped, run.crept, run.circling = here.f, 0, 0, 0
+    run.first_value, run.rounds, run.obstructed, run.circling = here.f, 0, 0, 0
     record(run)
     if not finite:
-        run.ending = end.BAD_START
+        run.ending = Ending.BAD_START
         return
+    problem.noise = 0.0
     fill(problem.reach, 0.0)
     measure(problem, here.x)
-    if not run.nit:
-        quick = not stepper.kernel and run.direction >= LBFGS
-        run.alarm = 0.0 if quick else FIRST_LOOK * here.slope
-    run.alarm, run.fine = (
-        (run.alarm, RESOLUTION * min(len(here.x), 100)) if run.gtol < 0 else (run.gtol, 0.0)
-    )
-    stepper.shrunk, stepper.restarted, stepper.mark_slope = 1.0, 0, here.slope
+    if run.goal != Goal.MINIMUM:
+        run.alarm = run.gtol
+    elif not run.nit:
+        quick = not stepper.kernel and run.direction >= Direction.LBFGS
+        run.alarm = 0.0 if quick else FIRST_LOOK * here.norm
+    stepper.shrunk, stepper.restarted, stepper.mark_norm = 1.0, 0, here.norm
     assign(stepper.mark, 1.0, here.x)
-    fill(run.unit, 1.0)
+    fill(descent.unit, 1.0)
+    fill(descent.approach, 0.0)
+    descent.curvature.direction, descent.exact_hessian = run.direction, False
+    descent.whole_fall = descent.perturbed_at = 0.0
     far = largest(here.x)
-    resume(run, max(min(far / 10, 1.0), far / 1e10) if far else 0.1)
+    restart(descent, here, max(min(far / 10, 1.0), far / 1e10) if far else 0.1)
     if run.whitened:
-        fill(run.descent.compass.diagonal, 1.0)
-        run.descent.compass.settled = True
+        fill(descent.curvature.diagonal, 1.0)
+        descent.curvature.settled = True
     run.ending = _loop(run)
+    if run.automatic and here.f > run.first_value:  # by rounding, or by noise
+        copy(here, run.best)
 
 
 @compiled
-def _loop(run: Run) -> int:
-    stuck = doubtful = False
+def _loop(run: Run) -> Ending:
+    stuck = paused = False
     while True:
         last = run.nit >= run.maxiter
-        ending, before = end.RUNNING, run.nit
-        if run.gtol == 0:
-            ending = end.STEPS_TAKEN if last else ending
-        elif last or stuck or doubtful or run.here.slope <= run.alarm:
+        ending, before = Ending.RUNNING, run.nit
+        if run.goal == Goal.STEPS:
+            ending = Ending.STEPS_TAKEN if last else ending
+        elif last or stuck or paused or run.here.norm <= run.alarm:
             ending = judge(run, stuck or last, last)
-        if ending:
+        if ending != Ending.RUNNING:
             return ending
         if run.nit > before:  # the verdict found lower ground
-            stuck = doubtful = False
+            stuck = paused = False
             continue
-        ending, stuck, doubtful = _rule_step(run) if run.stepper.kernel else _search_step(run)
-        if ending:
-            return end.OVERFLOWED if run.gtol == 0 and ending == end.RAN_AWAY else ending
+        ending, stuck, paused = _rule_step(run) if run.stepper.kernel else _search_step(run)
+        if ending == Ending.RAN_AWAY and run.goal == Goal.STEPS:
+            return Ending.OVERFLOWED
+        if ending != Ending.RUNNING:
+            return ending
 
 
 @compiled
-def _rule_step(run: Run) -> tuple[int, bool, bool]:
+def _rule_step(run: Run) -> tuple[Ending, bool, bool]:
     """Return an ending, whether the rule can go no farther, and whether to look closer."""
     problem, here, stepper = run.problem, run.here, run.stepper
-    if stepper.coaster:
+    judged = run.goal != Goal.STEPS
+    if stepper.fused_loop:
         stop = min(run.maxiter, run.next_report, run.nit + WINDOW - run.nit % WINDOW)
-        taken = coast(
-            stepper, run.best, run.nit, stop - run.nit - 1, run.alarm if run.gtol else -1.0
-        )
+        most = min(stop - run.nit - 1, problem.most_calls - problem.nfev)
+        taken = fused_steps(stepper, run.best, run.nit, most, run.alarm if judged else -1.0)
         run.nit, problem.nfev = run.nit + taken, problem.nfev + taken
     advance(stepper, here, run.nit)
     finite = evaluate(problem, here)
     closes_window = (run.nit + 1) % WINDOW == 0
-    if not finite or (closes_window and run.gtol != 0 and ran_away(problem, here)):
+    if not finite or (closes_window and judged and ran_away(problem, here)):
         if here.f <= run.best.f and ran_away(problem, here):
-            return end.RAN_AWAY, False, False
-        if not stepper.adaptive or run.gtol == 0 or stepper.shrunk < 1e-30:
-            outside = math.isnan(here.f + here.slope) and largest(here.x) < 1e30
-            return end.LEFT_DOMAIN if outside else end.OVERFLOWED, False, False
+            return Ending.RAN_AWAY, False, False
+        if not (stepper.adaptive and judged) or stepper.shrunk < 1e-30:
+            outside = math.isnan(here.f + here.norm) and largest(here.x) < 1e30
+            return Ending.LEFT_DOMAIN if outside else Ending.OVERFLOWED, False, False
         copy(here, run.best)
         fill(stepper.state, 0.0)
         stepper.shrunk, stepper.restarted = stepper.shrunk / 2, run.nit + 1
     count_step(run)
     if not closes_window:
-        return end.RUNNING, False, False
+        return Ending.RUNNING, False, False
     measure(problem, here.x)
     pace = progress(stepper, here)
-    run.circling = run.circling + 1 if pace == CIRCLES else 0
-    if run.circling and stepper.adaptive and run.gtol != 0:
+    run.circling = run.circling + 1 if pace == Pace.CIRCLES else 0
+    if run.circling and stepper.adaptive and judged:
         stepper.shrunk /= 2
     due = run.circling & (run.circling - 1) == 0 or stepper.adaptive
-    return end.RUNNING, pace == AT_REST, pace == CIRCLES and due and run.gtol < 0
+    doubtful = pace == Pace.CIRCLES and due and run.goal == Goal.MINIMUM
+    return Ending.RUNNING, pace == Pace.AT_REST, doubtful
 
 
 @compiled
-def _search_step(run: Run) -> tuple[int, bool, bool]:
-    outcome = descents.step(run.problem, run.descent, run.here)
-    if outcome != FAILED or run.gtol == 0:
+def _search_step(run: Run) -> tuple[Ending, bool, bool]:
+    outcome = step(run.problem, run.descent, run.hessian, run.here)
+    if outcome != Search.FAILED or run.goal == Goal.STEPS:
         measure(run.problem, run.here.x)
         count_step(run)
-    if run.escapes and run.direction != BFGS and run.nit == 200 + 2 * len(run.here.x):
-        resume(run, run.descent.length)
-    ending = end.RAN_AWAY if outcome == BOTTOMLESS else end.RUNNING
-    return ending, outcome == FAILED, run.descent.stride <= run.fine
+    if run.automatic and run.nit == _PATIENCE + 2 * len(run.here.x):
+        sharpen(run)
+    ending = Ending.RAN_AWAY if outcome == Search.BOTTOMLESS else Ending.RUNNING
+    paused = run.goal == Goal.MINIMUM and run.alarm == 0 and has_paused(run, run.descent)
+    return ending, outcome == Search.FAILED, paused

@@ -1,138 +1,233 @@
-"""Decides whether a run that has paused is over, and how it ended."""
+"""What a run does with the verdict: "auto" acts on it, and a chosen method is only compared."""
 
+from thalweg.descent.directions import Direction
+from thalweg.descent.linesearch import Search
+from thalweg.descent.steps import Descent, begin, has_slowed, note_move, restart, step
 from thalweg.native.kernels import compiled
-from thalweg.native.vectors import assign, length, subtract
-from thalweg.solve import endings as end
-from thalweg.solve.problem import (
-    REFINE,
-    RESOLUTION,
-    ask,
+from thalweg.native.vectors import assign, fill, in_units, length, subtract
+from thalweg.problem.hessian import has_tape
+from thalweg.problem.points import (
+    Derivatives,
     copy,
     distance,
     evaluate,
     evaluate_along,
     measure,
+    rise,
+    uncertainty,
 )
-from thalweg.solve.run import Run, count_step, resume
-from thalweg.solve.scouts import LOWER, span
-from thalweg.solve.verdict import examine, settle
+from thalweg.solve.run import Goal, Run, count_step
+from thalweg.verdict.curvature import NEAR
+from thalweg.verdict.endings import Ending, is_minimum
+from thalweg.verdict.evidence import Continuity
+from thalweg.verdict.verify import is_dense, verify
 
-_CLOSE, _CLOSE_ENOUGH = 1e3 * RESOLUTION, 1e5 * RESOLUTION  # to stop early; when it must stop
-_FAR = 1e-3  # of the landscape's scale
-_CREEPS = 5  # a true floor is not found to be a little lower so many times
-_MOST_ESCAPES = 100  # fewer where the gradient is only approximate
+# A descent pauses when a step gains this share of its fall. Newton's steps take it from there, if
+# the verdict has a matrix.
+_PAUSE, _PAUSE_DENSE, _PAUSE_DIFFERENCES = 1e-18, 1e-14, 1e-10
+_CLOSE = 1e-7  # of each variable's size: a chosen method that comes this near may stop early
+_MOST_ROUNDS, _MOST_OBSTRUCTED = 60, 4
+_ROUGH = 1e-3  # of the whole fall: jumps below this are noise, and not features
+_MOST_LOOKS = 8
 
 
 @compiled
-def judge(run: Run, final: bool, last: bool) -> int:
+def has_paused(run: Run, descent: Descent) -> bool:
+    problem = run.problem
+    if problem.derivatives == Derivatives.DIFFERENCES:
+        return has_slowed(descent, _PAUSE_DIFFERENCES) or descent.gain < problem.noise / 10
+    return has_slowed(descent, _PAUSE_DENSE if is_dense(problem, run.hessian) else _PAUSE)
+
+
+@compiled
+def sharpen(run: Run) -> None:
+    """Take a slow descent to Newton's steps, or else from L-BFGS to a full matrix."""
+    descent = run.descent
+    if has_tape(run.problem) and run.problem.smooth and len(run.hessian.matrix):
+        descent.exact_hessian = True
+    elif descent.curvature.direction == Direction.LBFGS and len(descent.curvature.inverse):
+        descent.curvature.direction, descent.curvature.pairs = Direction.BFGS, 0
+
+
+@compiled
+def judge(run: Run, final: bool, last: bool) -> Ending:
     """An ending, or RUNNING. `final` says that the method itself can do no more."""
-    problem, here, scouting = run.problem, run.here, run.scouting
-    if problem.refinable:
-        problem.refinable = False
-        ask(problem, REFINE)
+    problem, here, v = run.problem, run.here, run.verifier
+    if problem.derivatives == Derivatives.DIFFERENCES and not problem.central:
+        problem.central = True
         evaluate(problem, here)
     measure(problem, here.x)
-    scouting.budget = 100 + 2 * min(run.nit, 10_000) + 20 * min(len(here.x), 100)
+    v.steps = 100 + 2 * min(run.nit, 10_000) + 20 * min(len(here.x), 100)
     if last:  # do not spend much more than the caller allowed
-        scouting.budget = min(scouting.budget, 20 + run.nit)
-    met = run.gtol > 0 and here.slope <= run.gtol
-    stride, first_step = run.descent.stride, run.descent.length
-    if run.escapes and not met and not last:
-        copy(run.bottom, here)
-        finding = examine(problem, run.descent, scouting, here)
-        if finding == end.VALLEY and run.crept >= _CREEPS:
-            finding = end.LEVELS_OFF
-        ending = end.STUCK if finding == LOWER else _unless_gtol(run, finding)
+        v.steps = min(v.steps, 20 + run.nit)
+    met = run.goal == Goal.GTOL and here.norm <= run.gtol
+    if run.automatic and not (met or last):
+        ending = verify(problem, v, run.hessian, run.descent, here)
+        copy(run.bottom, v.home)
     else:
         ending = _assess(run, met, final, last)
-    lower = ending == end.STUCK or ending == end.SADDLE or ending == end.PLATEAU
-    lower &= scouting.scout.f <= here.f
-    if run.escapes and lower and run.escaped * problem.coarseness**0.25 >= _MOST_ESCAPES:
-        ending = end.CREEPING
-    elif run.escapes and lower and not last:
-        run.escaped += 1
-        run.crept += scouting.fall < scouting.noise
-        assign(run.unit, 1.0, scouting.unit)
-        first_step = distance(here, scouting.scout, run.unit)
-        copy(here, scouting.scout)
-        count_step(run)
-        ending = end.RAN_AWAY if scouting.bottomless else end.RUNNING
-    elif not ending and run.gtol < 0:  # look again when the gap should have closed
+    if _adopts_noise(run, ending) and not last:
+        return Ending.RUNNING
+    if run.automatic and not (last or (met and ending == Ending.GTOL_MET)):
+        return _act(run, ending)
+    if ending == Ending.RUNNING:  # look again when the gap should have closed
         factor = min(max(_CLOSE / distance(here, run.bottom, problem.size), 0.01), 0.9)
-        run.alarm = min(run.alarm, factor * here.slope) if here.slope else -1.0
-        run.fine = min(run.fine, factor * stride)
-    resume(run, first_step)
-    return ending
+        run.alarm = min(run.alarm, factor * here.norm) if here.norm else -1.0
+        begin(run.descent, here, run.descent.length)
+    return _unless_gtol(run, ending)
 
 
 @compiled
-def _assess(run: Run, met: bool, final: bool, last: bool) -> int:
-    """Compare `here` with the bottom that a scout reaches from it."""
-    problem, here, scouting = run.problem, run.here, run.scouting
+def _adopts_noise(run: Run, ending: Ending) -> bool:
+    """Go on with the noise that the verdict measured, if the steps so far were misled by it."""
+    problem, e = run.problem, run.verifier.evidence
+    small_jump = (ending == Ending.JUMP or ending == Ending.FLAT) and (
+        problem.noise < e.roughness / 4 < _ROUGH * run.descent.whole_fall
+    )
+    if not (ending == Ending.NOISIER or small_jump) or run.rounds >= _MOST_ROUNDS:
+        return False
+    problem.noise = e.roughness / 2 if small_jump else e.noise
+    run.rounds += 1
+    for _ in range(2):  # the first finds the steps for differences
+        evaluate(problem, run.here)
+    fill(run.descent.unit, 1.0)
+    restart(run.descent, run.here, max(run.descent.longest, run.descent.length))
+    return True
+
+
+@compiled
+def _act(run: Run, ending: Ending) -> Ending:
+    """Move "auto" to the point that the verdict left, and go on if that is only lower ground."""
+    problem, here, descent, e = run.problem, run.here, run.descent, run.verifier.evidence
+    lower = ending == Ending.LOWER or ending == Ending.SADDLE or ending == Ending.PLATEAU
+    gain = -rise(problem, here, run.bottom)
+    moves = lower or is_minimum(ending) or ending == Ending.RAN_AWAY or gain > 0
+    if moves and distance(here, run.bottom, problem.size) > 0:
+        subtract(descent.s, run.bottom.x, here.x)
+        note_move(descent, descent.s, max(gain, 0.0))
+        copy(here, run.bottom)
+        measure(problem, here.x)
+        count_step(run)
+    if not lower:
+        return _unless_gtol(run, ending)
+    run.rounds += 1
+    run.obstructed += e.continuity != Continuity.CONTINUOUS
+    if run.obstructed > _MOST_OBSTRUCTED:
+        return Ending.EDGE if e.continuity == Continuity.EDGE else Ending.JUMP
+    if run.rounds > _MOST_ROUNDS:
+        return Ending.CREEPING
+    problem.noise = e.noise if problem.derivatives != Derivatives.DIFFERENCES else problem.noise
+    assign(descent.unit, 1.0, problem.size)
+    restart(descent, here, in_units(descent.s, descent.unit))
+    if run.rounds > 1:
+        sharpen(run)
+    return Ending.RUNNING
+
+
+@compiled
+def _unless_gtol(run: Run, ending: Ending) -> Ending:
+    if run.goal != Goal.GTOL or not is_minimum(ending):
+        return ending
+    if run.here.norm <= run.gtol:
+        return Ending.GTOL_MET
+    return Ending.TOO_SLOW if run.nit >= run.maxiter else Ending.GTOL_TOO_FINE
+
+
+@compiled
+def _assess(run: Run, met: bool, final: bool, last: bool) -> Ending:
+    """Compare `here` with the bottom that a better method reaches from it."""
+    problem, here, bottom, v = run.problem, run.here, run.bottom, run.verifier
     if last and here.f - run.best.f > 1e4 * (abs(run.first_value) + abs(run.best.f)):
-        return end.OVERFLOWED
-    hair = settle(problem, run.descent, scouting, here)
-    fall = scouting.fall
-    copy(run.bottom, scouting.scout)
+        return Ending.OVERFLOWED
     patient = not final and (not run.circling or run.stepper.adaptive)
-    near = distance(here, run.bottom, problem.size) <= (_CLOSE if patient else _CLOSE_ENOUGH)
-    if final and not last and not run.stepper.kernel:  # a line search fails only in the noise
-        near |= fall <= hair + 8 * problem.rounding * abs(here.f)
-    bend = 0.25 if met else 1e-3
-    if (near or (met and not _is_concave(run, fall, bend))) and not scouting.bottomless:
-        finding = examine(problem, run.descent, scouting, run.bottom)
-        negligible = min(hair, scouting.noise, 1e6 * scouting.excess, 1e-9 * abs(run.bottom.f))
-        drop = max(scouting.fall, run.bottom.f - scouting.scout.f)  # by slopes, and by values
-        if finding == LOWER and drop <= negligible and not _went_far(run):
-            finding = end.MINIMUM
-        if finding != LOWER:
-            return end.GTOL_MET if met and finding != end.FLAT else _unless_gtol(run, finding)
-        fall += scouting.fall
-        if _is_concave(run, fall, 0.25):
-            return _saddle_or_plateau(run)
-    if (met or final) and _is_concave(run, fall, bend) and (met or not scouting.bottomless):
-        return _saddle_or_plateau(run)
+    tolerance = (_CLOSE if patient else NEAR) * _coarseness(run)
+    copy(bottom, here)
+    finding, near = Ending.LOWER, False
+    for _ in range(_MOST_LOOKS):
+        finding = _look_ahead(run)
+        near = distance(here, bottom, problem.size) <= tolerance
+        if final and not (last or run.stepper.kernel):  # a line search fails only in the noise
+            near |= (
+                here.f - bottom.f
+                <= 10 * uncertainty(problem, here.f) + 1e-14 * run.descent.whole_fall
+            )
+        doubted = final and (not last or run.nit >= 10_000)
+        if finding == Ending.RAN_AWAY or not (near or doubted or (met and not _is_concave(run))):
+            break
+        finding = verify(problem, v, run.hessian, run.verifier.descent, bottom)
+        copy(bottom, v.home)
+        if finding != Ending.LOWER:
+            break
+    if finding != Ending.LOWER and finding != Ending.RAN_AWAY:
+        if (
+            met
+            and finding != Ending.FLAT
+            and finding != Ending.WRONG_SLOPE
+            and not _is_concave(run)
+        ):
+            return Ending.GTOL_MET
+        if near or finding == Ending.WRONG_SLOPE or finding == Ending.NOISIER:
+            return finding
+    if (met or final or run.verifier.evidence.lower) and _is_concave(run):
+        return _saddle_or_plateau(run, finding == Ending.RAN_AWAY)
     if met or not final:
-        return end.GTOL_MET if met else end.RUNNING
-    endless = scouting.bottomless
-    if not endless and not near and (not last or run.nit >= 10_000):
-        endless = examine(problem, run.descent, scouting, run.bottom) == end.LEVELS_OFF
+        return Ending.GTOL_MET if met else Ending.RUNNING
+    endless = finding == Ending.RAN_AWAY or finding == Ending.LEVELS_OFF
     if not last:
-        return end.LEVELS_OFF if endless else end.STUCK
-    return end.ENDLESS if endless else end.CIRCLING if run.circling else end.TOO_SLOW
+        return Ending.LEVELS_OFF if endless else Ending.LOWER
+    return Ending.ENDLESS if endless else Ending.CIRCLING if run.circling else Ending.TOO_SLOW
 
 
 @compiled
-def _went_far(run: Run) -> bool:
-    """Ground that is barely lower is the same minimum if close by, and a tail if far away."""
-    scout, bottom, far = run.scouting.scout.x, run.bottom.x, False
-    for j in range(len(bottom)):
-        far |= abs(scout[j] - bottom[j]) > _FAR * span(run.problem, bottom, j)
-    return far
+def _coarseness(run: Run) -> float:
+    """How much less finely than usual a method can place a minimum."""
+    rough = run.problem.derivatives == Derivatives.DIFFERENCES
+    return 1e4 if run.problem.rounding > 1e-10 or run.problem.noise else 100.0 if rough else 1.0
 
 
 @compiled
-def _unless_gtol(run: Run, finding: int) -> int:
-    if run.gtol < 0 or (finding != end.MINIMUM and finding != end.VALLEY):
-        return finding
-    return end.TOO_SLOW if run.nit >= run.maxiter else end.GTOL_TOO_FINE
+def _look_ahead(run: Run) -> Ending:
+    """Take `run.bottom` down by quasi-Newton steps, until they pause."""
+    problem, bottom, descent = run.problem, run.bottom, run.verifier.descent
+    run.verifier.evidence.lower = False
+    descent.curvature.direction = (
+        Direction.BFGS
+        if len(descent.curvature.inverse) and len(bottom.x) <= 20
+        else Direction.LBFGS
+    )
+    assign(descent.unit, 1.0, problem.size)
+    restart(descent, bottom, NEAR)
+    descent.whole_fall = max(run.first_value - bottom.f, 0.0)
+    subtract(descent.approach, bottom.x, run.here.x)
+    for _ in range(run.verifier.steps):
+        outcome = step(problem, descent, run.hessian, bottom)
+        if outcome == Search.BOTTOMLESS:
+            return Ending.RAN_AWAY
+        if outcome == Search.FAILED or has_slowed(descent, 1e-8):
+            break
+    return Ending.LOWER
 
 
 @compiled
-def _is_concave(run: Run, fall: float, margin: float) -> bool:
-    """Whether the scout fell farther than the slope here allows, were the ground convex."""
-    g, allowed = run.here.pull, 0.0
-    for j in range(len(g)):
-        allowed += abs(g[j] * (run.scouting.scout.x[j] - run.here.x[j]))
-    return allowed < margin * fall or (run.scouting.bottomless and allowed == 0)
+def _is_concave(run: Run) -> bool:
+    """Whether the bottom is far lower than the slope here would allow, were the ground convex."""
+    here, bottom, allowed = run.here, run.bottom, 0.0
+    for j in range(len(here.x)):
+        allowed += abs(here.projected[j] * (bottom.x[j] - here.x[j]))
+    fall = here.f - bottom.f
+    return (
+        allowed < 1e-3 * fall
+        and fall > uncertainty(run.problem, here.f)
+        and distance(here, bottom, run.problem.size) > NEAR
+    )
 
 
 @compiled
-def _saddle_or_plateau(run: Run) -> int:
+def _saddle_or_plateau(run: Run, bottomless: bool) -> Ending:
     """Beside a saddle the slope soon doubles; on a plateau it hardly changes."""
-    here, way, beside = run.here, run.scouting.way, run.descent.line.trial
-    subtract(way, run.scouting.scout.x, here.x)
-    share = 1e-3 * min(1.0, (1 + length(here.x)) / length(way)) if length(way) else 0.0
+    here, way, beside = run.here, run.verifier.way, run.verifier.probe
+    subtract(way, run.bottom.x, here.x)
+    share = 1e-3 * min(1.0, (1 + length(here.x)) / length(way))
     evaluate_along(run.problem, beside, here, share, way)
     subtract(way, beside.g, here.g)
-    return end.SADDLE if length(way) > here.slope or run.scouting.bottomless else end.PLATEAU
+    return Ending.SADDLE if length(way) > here.norm or bottomless else Ending.PLATEAU

@@ -5,15 +5,15 @@ A lane only marches. As soon as one needs a decision, it is handed to the driver
 
 import math
 
+from thalweg.descent.rule_steps import Stepper, take_step
 from thalweg.native.kernels import Halt, Kernel, compiled, vectorised
 from thalweg.native.primitives import call, sqrt
 from thalweg.native.structs import NOWHERE, Address, Integers, Matrix, Vector, struct
 from thalweg.native.vectors import assign, fill
-from thalweg.solve import endings
+from thalweg.problem.points import Request, ask, clipped
 from thalweg.solve.driver import FIRST_LOOK
-from thalweg.solve.problem import POLL, ask
-from thalweg.solve.run import Run
-from thalweg.solve.stepping import Stepper, take_step
+from thalweg.solve.run import Goal, Run
+from thalweg.verdict.endings import went_astray
 
 
 @struct
@@ -23,6 +23,7 @@ class Ends:
     starts: Matrix
     x: Matrix
     bottom: Matrix  # the minimum that x stands for
+    extent: Matrix  # how far from that a minimum is as good
     fun: Vector
     ending: Integers
     nit: Integers
@@ -73,7 +74,7 @@ def _march(batch: Batch, first: int, count: int) -> None:
     marching = count
     for done in range(batch.steps + 1):
         if done % 1024 == 1023:
-            ask(problem, POLL)
+            ask(problem, Request.POLL.value)
         call(batch.function, 0, x.shape[1], batch.inputs, batch.outputs, batch.work)
         for j in range(len(x) if problem.negated else 0):
             assign(batch.g[j], -1.0, batch.g[j])
@@ -82,7 +83,7 @@ def _march(batch: Batch, first: int, count: int) -> None:
             for lane in range(count):
                 square, alarm = batch.squares[lane], batch.alarms[lane]
                 if alarm >= 0 and not (
-                    crowded and (alarm < square or run.gtol == 0) and square < math.inf
+                    crowded and (alarm < square or run.goal == Goal.STEPS) and square < math.inf
                 ):
                     if not square < math.inf or _finish(batch, first + lane, lane, done):
                         _finish(batch, first + lane, -1, 0)  # again, to keep its best point
@@ -101,7 +102,7 @@ def _any_alarm(batch: Batch, at_start: bool) -> bool:
     squares, alarms, f, run = batch.squares, batch.alarms, batch.f, batch.run
     for lane in range(len(f)):
         squares[lane] = f[lane] - f[lane]
-    for j in range(len(batch.x) if run.gtol else 0):
+    for j in range(0 if run.goal == Goal.STEPS else len(batch.x)):
         x, g = batch.x[j], batch.g[j]
         low = run.problem.lower[j] if run.problem.bounded else -math.inf
         high = run.problem.upper[j] if run.problem.bounded else math.inf
@@ -110,9 +111,11 @@ def _any_alarm(batch: Batch, at_start: bool) -> bool:
             squares[lane] += 0.0 if held else g[lane] * g[lane]
     for lane in range(len(f) if at_start else 0):
         if alarms[lane] == 0:
-            alarms[lane] = run.gtol**2 if run.gtol >= 0 else FIRST_LOOK**2 * squares[lane]
+            alarms[lane] = (
+                FIRST_LOOK**2 * squares[lane] if run.goal == Goal.MINIMUM else run.gtol**2
+            )
             alarms[lane] = alarms[lane] if alarms[lane] < math.inf else 0.0
-    calm = math.inf if run.gtol == 0 else 0.0
+    calm = math.inf if run.goal == Goal.STEPS else 0.0
     count = 0
     for lane in range(len(f)):
         quiet = (squares[lane] + calm > alarms[lane]) & (squares[lane] < math.inf)
@@ -123,7 +126,7 @@ def _any_alarm(batch: Batch, at_start: bool) -> bool:
 @vectorised
 def _confine(x: Vector, low: float, high: float) -> None:
     for lane in range(len(x)):
-        x[lane] = low if x[lane] < low else high if x[lane] > high else x[lane]
+        x[lane] = clipped(x[lane], low, high)
 
 
 @compiled
@@ -143,10 +146,11 @@ def _finish(batch: Batch, row: int, lane: int, done: int) -> bool:
     ends.nfev[row] = run.nit - run.problem.nfev
     if call(batch.drive, run, 0):
         raise Halt
-    astray = endings.went_astray(run.ending)
+    astray = went_astray(run.ending)
     point = run.best if astray else run.here
     assign(ends.x[row], 1.0, point.x)
     assign(ends.bottom[row], 1.0, run.bottom.x)
+    assign(ends.extent[row], 1.0, run.verifier.extent)
     ends.fun[row], ends.ending[row], ends.nit[row] = point.f, run.ending, run.nit
     ends.nfev[row] += run.problem.nfev
     return astray

@@ -1,23 +1,28 @@
-"""The methods that `minimize` can run, and their names."""
+"""The methods that `minimize` can run, their names, and the limits of a run."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from thalweg import checks
+from thalweg.descent.directions import FEW, Direction
 from thalweg.errors import InputError
 from thalweg.optimizers.rule import Rule
+from thalweg.problem.evaluator import Budget
+from thalweg.problem.points import Derivatives
+from thalweg.problem.task import Task
 from thalweg.rules import RULES
-from thalweg.solve import directions
+from thalweg.solve.run import Goal
 
 _LONG_MEMORY = 20_000  # variables, beyond which past steps no longer fit the cache
 _MOST_BFGS = 5_000
+_DEFAULT_STEPS = 100_000
 
 _DIRECTIONS = {
-    "steepest": directions.STEEPEST,
-    "cg": directions.CG,
-    "lbfgs": directions.LBFGS,
-    "bfgs": directions.BFGS,
+    "steepest": Direction.STEEPEST,
+    "cg": Direction.CG,
+    "lbfgs": Direction.LBFGS,
+    "bfgs": Direction.BFGS,
 }
 SEVEN = ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam")
 NAMES = ("auto", *_DIRECTIONS, *SEVEN)
@@ -53,11 +58,11 @@ class Method:
     name: str
     rule: Rule | None = None
     finds_rate: bool = False
-    direction: int = directions.LBFGS
+    direction: Direction = Direction.LBFGS
     steep: float = 0.9
     overshot: float = math.inf
     memory: int = 10
-    escapes: bool = False
+    automatic: bool = False
     whitened: bool = False  # the caller has made the Hessian about the identity
 
     @property
@@ -75,9 +80,9 @@ def read_method(given: Any, variables: int) -> Method:
         if name in SEVEN:
             return Method(name, RULES[name](), finds_rate=True)
         if name == "auto":
-            best = directions.BFGS if variables <= directions.FEW else directions.LBFGS
+            best = Direction.BFGS if variables <= FEW else Direction.LBFGS
             memory = 10 if variables <= _LONG_MEMORY else 5
-            return Method(name, direction=best, memory=memory, escapes=True)
+            return Method(name, direction=best, memory=memory, automatic=True)
         given = LineSearch(name, "exact" if name == "steepest" else "wolfe")
     if given.direction == "bfgs" and variables > _MOST_BFGS:
         raise InputError(f"bfgs takes at most {_MOST_BFGS:,} variables; use lbfgs")
@@ -85,3 +90,34 @@ def read_method(given: Any, variables: int) -> Method:
     slope = {"wolfe": wolfe, "backtracking": math.inf, "exact": 1e-10}[given.step]
     direction = _DIRECTIONS[given.direction]
     return Method(given.direction, None, False, direction, slope, slope, int(given.memory))
+
+
+@dataclass(frozen=True)
+class Limits:
+    gtol: float | None
+    maxiter: int
+    maxfev: int | None = None
+    maxtime: float | None = None
+    by_default: bool = False  # the caller has set no limit on the work
+
+    @classmethod
+    def read(cls, gtol: Any, maxiter: Any, maxfev: Any = None, maxtime: Any = None) -> Self:
+        return cls(
+            None if gtol is None else checks.number("gtol", gtol, at_least=0),
+            _DEFAULT_STEPS if maxiter is None else checks.count("maxiter", maxiter),
+            None if maxfev is None else checks.count("maxfev", maxfev, at_least=1),
+            None if maxtime is None else checks.number("maxtime", maxtime, above=0),
+            maxiter is maxfev is maxtime is None,
+        )
+
+    @property
+    def goal(self) -> Goal:
+        return Goal.MINIMUM if self.gtol is None else Goal.GTOL if self.gtol else Goal.STEPS
+
+    def budget(self, task: Task, method: Method) -> Budget:
+        """Differences get, by default, as many gradients as a hard problem of their size takes."""
+        quick = method.rule is None and method.direction >= Direction.LBFGS
+        if self.by_default and quick and task.objective.derivatives is Derivatives.DIFFERENCES:
+            count = len(task.start.x)
+            return Budget((count + 1) * (2000 + 10 * count))
+        return Budget(self.maxfev, self.maxtime)

@@ -11,15 +11,16 @@ import numpy as np
 from thalweg import checks
 from thalweg.display import figure, point_text
 from thalweg.errors import ConvergenceWarning, InputError
+from thalweg.problem.evaluator import OutOfCalls, OutOfTime
+from thalweg.problem.task import Task, read_task
 from thalweg.progress import progress_bar
-from thalweg.solve import endings
 from thalweg.solve.conclusion import conclude
-from thalweg.solve.methods import Method, read_method
-from thalweg.solve.objective import Task, read_task
+from thalweg.solve.methods import Limits, Method, read_method
 from thalweg.solve.rate_trial import with_rate
 from thalweg.solve.result import Result
-from thalweg.solve.run import Run
-from thalweg.solve.runner import Limits, Runner
+from thalweg.solve.run import Goal, Run
+from thalweg.solve.runner import Runner
+from thalweg.verdict.endings import Ending
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Iterate:
     fun: float
     jac: Any
     nit: int
+
+    def __getitem__(self, name: str) -> Any:  # as SciPy's is a dict too
+        return vars(self)[name]
 
 
 def minimize(
@@ -42,6 +46,8 @@ def minimize(
     bounds: Any = None,
     gtol: float | None = None,
     maxiter: int | None = None,
+    maxfev: int | None = None,
+    maxtime: float | None = None,
     record: bool = False,
     callback: Callable[..., Any] | None = None,
     progress: bool = False,
@@ -52,9 +58,11 @@ def minimize(
     objective: text, a `Formula`, a SymPy expression, or a function of an array or a dict of arrays.
     method: "auto", "lbfgs", "bfgs", "cg", "steepest", a `LineSearch`, a rule's name (its rate is
         then found by trial), or a rule such as `Adam(lr=0.01)`, which runs exactly as given.
-    jac: a function's gradient, True if it returns `(value, gradient)`, or None for differences.
+    jac: a function's gradient, True if it returns `(value, gradient)`, or for differences None,
+        "2-point" or "3-point".
     bounds: `{"x": (0, None)}`, or a `(low, high)` pair for each variable.
     gtol: None needs no scale; a number stops at `norm(gradient) <= gtol`; 0 takes `maxiter` steps.
+    maxfev, maxtime: the most calls of the objective, and seconds, with the verdict's included.
     record: keep `path` and `values`.
     callback: called with x after each step; it ends the run by returning True or by raising
         `StopIteration`.
@@ -65,7 +73,9 @@ def minimize(
     """
     checks.no_others(unknown, minimize)
     task = read_task(objective, x0, jac=jac, args=args, bounds=bounds)
-    return _solve_and_warn(task, method, Limits.read(gtol, maxiter), record, callback, progress)
+    return _solve_and_warn(
+        task, method, Limits.read(gtol, maxiter, maxfev, maxtime), record, callback, progress
+    )
 
 
 def maximize(
@@ -78,6 +88,8 @@ def maximize(
     bounds: Any = None,
     gtol: float | None = None,
     maxiter: int | None = None,
+    maxfev: int | None = None,
+    maxtime: float | None = None,
     record: bool = False,
     callback: Callable[..., Any] | None = None,
     progress: bool = False,
@@ -90,7 +102,9 @@ def maximize(
     """
     checks.no_others(unknown, maximize)
     task = read_task(objective, x0, jac=jac, args=args, bounds=bounds, maximize=True)
-    return _solve_and_warn(task, method, Limits.read(gtol, maxiter), record, callback, progress)
+    return _solve_and_warn(
+        task, method, Limits.read(gtol, maxiter, maxfev, maxtime), record, callback, progress
+    )
 
 
 def _solve_and_warn(
@@ -123,27 +137,30 @@ def solve(
 
     `trial` is a cheaper likeness of the task, on which to find a rule's rate.
     """
-    interrupt: BaseException | None = None
-    spent = 0
+    budget, stop = limits.budget(task, method), None
     try:
-        method, spent = with_rate(trial or task, method, limits.maxiter)
+        if method.finds_rate:
+            with budget.halved():
+                method = with_rate(trial or task, method, limits.maxiter, budget)
     except KeyboardInterrupt as during_trial:
-        interrupt, limits = during_trial, Limits(0.0, 0)
-    with Runner(task, method, limits, record=record) as runner:
+        stop, limits = during_trial, Limits(0.0, 0)
+    except (OutOfCalls, OutOfTime):
+        pass  # the rule keeps its usual rate, for what is left
+    with Runner(task, method, limits, budget, record=record) as runner:
         runner.on_step = on_step
         run = _go_with_bar(runner) if progress else runner.go()
-    if run.ending == endings.BAD_START and task.objective.formula:
+    if run.ending == Ending.BAD_START and task.objective.formula:
         raise InputError(_undefined_start(task, run))
-    if interrupt := interrupt or runner.error:
-        run.ending = endings.INTERRUPTED
-        interrupt.result = conclude(task, method, run, spent)  # type: ignore[attr-defined]
-        raise interrupt
-    return conclude(task, method, run, spent)
+    if isinstance(stop := stop or runner.error, KeyboardInterrupt):  # type: ignore[assignment]
+        run.ending = Ending.INTERRUPTED
+        stop.result = conclude(task, method, run, budget)  # type: ignore[attr-defined]
+        raise stop
+    return conclude(task, method, run, budget)
 
 
 def _go_with_bar(runner: Runner) -> Run:
     sign = -1.0 if runner.task.maximize else 1.0
-    with progress_bar(runner.run.maxiter if runner.run.gtol == 0 else None) as advance:
+    with progress_bar(runner.run.maxiter if runner.run.goal == Goal.STEPS else None) as advance:
 
         def show(run: Run) -> None:
             advance(run.nit, f"step {run.nit:,}, f = {figure(sign * run.here.f)}")

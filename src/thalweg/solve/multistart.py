@@ -9,11 +9,11 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.native.structs import Matrix
+from thalweg.problem.evaluator import Budget
+from thalweg.problem.task import Task, as_formula, read_task
 from thalweg.solve.batches import run_starts
-from thalweg.solve.methods import read_method
-from thalweg.solve.objective import Task, as_formula, read_task
+from thalweg.solve.methods import Limits, read_method
 from thalweg.solve.rate_trial import with_rate
-from thalweg.solve.runner import Limits
 from thalweg.solve.runs import Runs, collect
 
 MAX_NUMBERS = 200_000_000  # starts times variables
@@ -75,7 +75,7 @@ def solve_all(task: Task, points: Matrix, given: Any, limits: Limits) -> Runs:
     method = read_method(given, points.shape[1])
     if method.finds_rate:  # one rate for all: the median of a few starts' own
         sample = points[:: max(1, len(points) // _TRIAL_STARTS)][:_TRIAL_STARTS]
-        tried = [with_rate(task.starting_at(x), method, limits.maxiter)[0] for x in sample]
+        tried = [with_rate(task.starting_at(x), method, limits.maxiter, Budget()) for x in sample]
         method = sorted(tried, key=lambda m: m.rate or 0)[(len(tried) - 1) // 2]
     task = task.starting_at(points[0])
     return collect(task, method, run_starts(task, method, limits, points))

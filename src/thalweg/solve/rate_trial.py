@@ -8,70 +8,68 @@ import numpy as np
 from thalweg.graph.nodes import Graph
 from thalweg.optimizers.rule import Rule
 from thalweg.optimizers.tracing import State
-from thalweg.solve import endings
-from thalweg.solve.methods import Method, read_method
-from thalweg.solve.objective import Task
+from thalweg.problem.evaluator import Budget, Evaluator
+from thalweg.problem.task import Task
+from thalweg.solve.methods import Limits, Method, read_method
 from thalweg.solve.run import Run
-from thalweg.solve.runner import Limits, Runner
+from thalweg.solve.runner import Runner
+from thalweg.verdict.endings import Ending
 
 _FACTORS = 10 ** (np.arange(-12, 7) / 3)  # on the rate whose first step is a line search's
 _COMPILED_WORK, _LONG, _SHORT = 5_000_000, 1_000, 100
 
 
-def with_rate(task: Task, method: Method, maxiter: int) -> tuple[Method, int]:
-    """The method with its rate chosen, and the number of evaluations that choosing took.
+def with_rate(task: Task, method: Method, maxiter: int, budget: Budget) -> Method:
+    """The method with its rate chosen.
 
     The winner is the rate that spends the trial's steps closest in value to the nearest minimum.
     One that first climbs far above the start wins by luck, so it counts only if all others crawl.
     """
     if not method.finds_rate or method.rule is None:
-        return method, 0
+        return method
     rule, x0, program = method.rule, task.start.x, task.objective.program
     cheap = program and (program.size + 10 * len(x0)) * _LONG <= _COMPILED_WORK
     steps = max(min(maxiter, _LONG if cheap else _SHORT), 1)
-    evaluations = 0
 
     def at(rate: float) -> Method:
         return dataclasses.replace(method, rule=dataclasses.replace(rule, lr=rate))
 
     def trial(candidate: Method, limits: Limits) -> tuple[Run, list[float]]:
-        nonlocal evaluations
         values: list[float] = []
-        with Runner(task, candidate, limits, record=bool(cheap)) as runner:
+        with Runner(task, candidate, limits, budget, record=bool(cheap)) as runner:
             if not cheap:
                 runner.on_step = lambda run: bool(values.append(run.here.f))  # type: ignore[func-returns-value]
             run = runner.go()
             if runner.error:
                 raise runner.error
-        evaluations += run.problem.nfev
         return run, run.path[1 : run.nit + 1, -1].tolist() if cheap else values
 
     line, _ = trial(read_method("steepest", len(x0)), Limits(0.0, 1))
-    if line.ending == endings.BAD_START:
-        return method, evaluations
-    reach = float(np.abs(line.best.x - x0).max()) * (line.ending == endings.STEPS_TAKEN)
+    if line.ending == Ending.BAD_START:
+        return method
+    reach = float(np.abs(line.best.x - x0).max()) * (line.ending == Ending.STEPS_TAKEN)
     reach = reach or 0.1 * (float(np.abs(x0).max()) or 1.0)
     slope = np.empty_like(x0)
-    task.objective.evaluate(x0, slope)
+    Evaluator(task, budget).evaluate(x0, slope)
     moved = _first_step(rule, float(np.abs(slope[np.isfinite(slope)]).max(initial=0)))
     if not 0 < moved < math.inf:
-        return method, evaluations  # no slope here: any rate will do
-    scout = trial(read_method("lbfgs", len(x0)), Limits(0.0, steps))[0]
-    if scout.ending != endings.STEPS_TAKEN:  # no bottom to race to: go gently
-        return at(float(f"{reach / moved / 20:.2g}")), evaluations
-    bottom, height = scout.best.f, line.first_value - scout.best.f
+        return method  # no slope here: any rate will do
+    ahead = trial(read_method("lbfgs", len(x0)), Limits(0.0, steps))[0]
+    if ahead.ending != Ending.STEPS_TAKEN:  # no bottom to race to: go gently
+        return at(float(f"{reach / moved / 20:.2g}"))
+    bottom, height = ahead.best.f, line.first_value - ahead.best.f
     floor = 1e-20 * height + 1e-15 * abs(bottom) + 1e-300
 
     def score(rate: float) -> tuple[bool, float]:
         run, values = trial(at(rate), Limits(0.0, steps))
-        if run.ending != endings.STEPS_TAKEN:
+        if run.ending != Ending.STEPS_TAKEN:
             return True, math.inf
         gaps = np.abs(np.array(values) - bottom) + floor
         sound = max(values) <= line.first_value + height and gaps[-1] < height / 10
         return not sound, float(np.log(gaps) @ np.arange(1, steps + 1))
 
     candidates = [float(f"{reach / moved * factor:.2g}") for factor in _FACTORS]
-    return at(min(candidates, key=score)), evaluations
+    return at(min(candidates, key=score))
 
 
 def _first_step(rule: Rule, slope: float) -> float:

@@ -1,6 +1,6 @@
 """What a run returns."""
 
-import dataclasses
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.display import Displayed, Sheet, figure, point_text
-from thalweg.solve.objective import Task
+from thalweg.problem.task import Task
 from thalweg.status import Status
 
 
@@ -25,11 +25,26 @@ class Result(Displayed):
     nit: int
     nfev: int
     method: str
+    derivatives: str  # "exact", "given" or "differences"
     lr: float | None = None
     path: NDArray[np.float64] | None = None
     values: NDArray[np.float64] | None = None
     flat: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  # x as one vector
     task: Task | None = None  # what was solved, for pictures; not pickled
+    noise: float = 0.0  # the standard deviation of f's error, if f was found to be noisy
+    verdict: str = ""  # `message` without its remarks on this particular point
+
+    @functools.cached_property
+    def hess_inv(self) -> NDArray[np.float64]:
+        """The inverse Hessian at x, over the flat variables: a likelihood's covariance.
+
+        It is computed when first read, by further calls of the objective that `nfev` leaves out.
+        """
+        from thalweg.problem.covariance import inverse_hessian
+
+        if self.task is None:
+            raise AttributeError("hess_inv needs the objective; read it before pickling a result")
+        return inverse_hessian(self.task, self.flat, self.noise)
 
     def sheet(self) -> Sheet:
         at = point_text(self.flat, self.task.start.layout.name if self.task else "x[{}]".format)
@@ -39,4 +54,4 @@ class Result(Displayed):
         return Sheet(f"{self.status}: {self.message}", rows=rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self)} | {"task": None}
+        return vars(self) | {"task": None}

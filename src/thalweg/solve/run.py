@@ -1,47 +1,48 @@
 """The state of one run, and its bookkeeping."""
 
+from enum import IntEnum
+
+from thalweg.descent.directions import Direction
+from thalweg.descent.rule_steps import Stepper
+from thalweg.descent.steps import Descent
 from thalweg.native.kernels import compiled
-from thalweg.native.structs import Matrix, Vector, struct
-from thalweg.solve import descent as descents
-from thalweg.solve.descent import Descent
-from thalweg.solve.directions import BFGS, reset
-from thalweg.solve.problem import (
-    REPORT,
-    Point,
-    Problem,
-    ask,
-    copy,
-)
-from thalweg.solve.scouts import Scouting
-from thalweg.solve.stepping import Stepper
+from thalweg.native.structs import Matrix, struct
+from thalweg.problem.hessian import Hessian
+from thalweg.problem.points import Point, Problem, Request, ask, copy
+from thalweg.verdict.endings import Ending
+from thalweg.verdict.verifier import Verifier
+
+
+class Goal(IntEnum):
+    MINIMUM = 0
+    GTOL = 1
+    STEPS = 2  # take them all, and give no verdict
 
 
 @struct
 class Run:
     problem: Problem
+    hessian: Hessian
     stepper: Stepper
     descent: Descent
-    scouting: Scouting
+    verifier: Verifier
     here: Point
     best: Point
     bottom: Point  # where a better method would end from `here`
-    direction: int
-    steep: float  # the line search's limits
-    overshot: float
-    escapes: bool  # may jump to lower ground that the verdict finds
+    direction: Direction
+    automatic: bool  # "auto", which goes on from any lower ground that the verdict finds
     whitened: bool
-    gtol: float  # negative for the test that needs no scale
+    goal: Goal
+    gtol: float
     maxiter: int
     path: Matrix  # a row for each point, its value last; empty if not recorded
-    unit: Vector
     next_report: int = 0
     nit: int = 0
-    ending: int = 0
+    ending: Ending = Ending.RUNNING
     first_value: float = 0.0
-    alarm: float = 0.0  # a slope at which to look closer,
-    fine: float = 0.0  # and a stride
-    escaped: int = 0
-    crept: int = 0  # escapes that gained next to nothing
+    alarm: float = 0.0  # a norm of the gradient at which to look closer
+    rounds: int = 0  # of the verdict, after which the run went on
+    obstructed: int = 0  # of those, the ones at a jump or an edge
     circling: int = 0  # windows in a row
 
 
@@ -61,15 +62,4 @@ def record(run: Run) -> None:
             row[j] = x[j]
         row[len(x)] = run.here.f
     if run.nit >= run.next_report:
-        ask(run.problem, REPORT)
-
-
-@compiled
-def resume(run: Run, first_step: float) -> None:
-    """Start the method afresh. "auto" takes this as the sign that it needs a full matrix."""
-    descent = run.descent
-    struggling = run.escapes and run.nit > 0 and len(descent.compass.inverse) > 0
-    descent.compass.kind = BFGS if struggling else run.direction
-    descent.line.steep, descent.line.overshot = run.steep, run.overshot
-    reset(descent.compass, run.here.pull, run.unit, first_step)
-    descents.begin(descent, run.here, run.unit, first_step)
+        ask(run.problem, Request.REPORT.value)

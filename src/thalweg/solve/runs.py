@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from thalweg.display import Displayed, Sheet, figure, point_text
 from thalweg.native.structs import Integers, Matrix, Vector
-from thalweg.solve import endings
+from thalweg.problem.evaluator import Evaluator
+from thalweg.problem.task import Task
+from thalweg.solve.conclusion import result_of
 from thalweg.solve.lanes import Ends
-from thalweg.solve.messages import message_for, status_of
+from thalweg.solve.messages import status_of
 from thalweg.solve.methods import Method
-from thalweg.solve.objective import Task
 from thalweg.solve.result import Result
 from thalweg.status import Status
+from thalweg.verdict.endings import Ending
 
 _SAME = 1e-4  # of a variable's range: minima closer than this in every variable are one
 _LISTED = 10
@@ -65,15 +67,13 @@ class Runs(Displayed):
 
 
 def collect(task: Task, method: Method, ends: Ends) -> Runs:
-    statuses = np.array(
-        [status_of(e) if e else None for e in range(endings.INTERRUPTED + 1)], object
-    )
+    statuses = np.array([status_of(e) if e else None for e in Ending], object)
     success = (statuses == Status.CONVERGED)[ends.ending]
     sign = -1.0 if task.maximize else 1.0
     rows = np.flatnonzero(success)
     rows = rows[np.argsort(ends.fun[rows], kind="stable")]
     spread = np.ptp(ends.starts, axis=0)
-    labels = _clusters(ends.bottom[rows], np.where(spread > 0, spread, np.inf))
+    labels = _clusters(ends.bottom[rows], ends.extent[rows], np.where(spread > 0, spread, np.inf))
     _, lowest, counts = np.unique(labels, return_index=True, return_counts=True)
     order = np.argsort(lowest)
     basin = np.full(len(success), -1, np.int64)
@@ -92,39 +92,26 @@ def collect(task: Task, method: Method, ends: Ends) -> Runs:
     )
 
 
-def _clusters(points: Matrix, spread: Vector) -> Integers:
+def _clusters(points: Matrix, extents: Matrix, spread: Vector) -> Integers:
     """Labels from 0 up. Groups are split at gaps, one variable at a time, until none has any."""
     labels = np.zeros(len(points), np.int64)
     groups = -1
     while len(points) and groups != (groups := int(labels.max())):
-        for column, widest in zip(points.T, spread, strict=True):
+        for column, extent, widest in zip(points.T, extents.T, spread, strict=True):
             order = np.lexsort((column, labels))
             values = column[order]
             allowed = _SAME * np.minimum(widest, np.maximum(np.abs(values[1:]), 1))
+            allowed += extent[order][1:] + extent[order][:-1]
             apart = (np.diff(values) > allowed) | (np.diff(labels[order]) != 0)
             labels[order] = np.concatenate([[0], np.cumsum(apart)])
     return labels
 
 
 def _result(task: Task, method: Method, ends: Ends, row: int) -> Result:
-    x, ending = ends.x[row].copy(), int(ends.ending[row])
-    g = np.empty_like(x)
-    fun = task.objective.evaluate(x, g)
-    message = message_for(ending, task, method)
-    beyond = np.count_nonzero(ends.fun < ends.fun[row])
-    if beyond:
-        message += f" Of the starts that did not converge, {beyond:,} passed this value."
-    return Result(
-        x=task.start.layout.build(x),
-        fun=fun,
-        jac=task.start.layout.build(g),
-        success=status_of(ending) is Status.CONVERGED,
-        status=status_of(ending),
-        message=message,
-        nit=int(ends.nit[row]),
-        nfev=int(ends.nfev[row]),
-        method=method.name,
-        lr=method.rate,
-        flat=x,
-        task=task,
-    )
+    x, ending = ends.x[row].copy(), Ending(ends.ending[row])
+    fun = Evaluator(task).evaluate(x, g := np.empty_like(x))
+    remarks = []
+    if beyond := np.count_nonzero(ends.fun < ends.fun[row]):
+        remarks.append(f"Of the starts that did not converge, {beyond:,} passed this value.")
+    work = int(ends.nit[row]), int(ends.nfev[row])
+    return result_of(task, method, ending, (x, fun, g), work, remarks=remarks)

@@ -1,26 +1,34 @@
 """How far to go along a direction. Under bounds, the line bends along the walls that it meets."""
 
 import math
+from enum import IntEnum
 
-from thalweg.native.kernels import compiled
+from thalweg.native.kernels import compiled, vectorised
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
-from thalweg.native.vectors import dot, in_units, largest
-from thalweg.solve.problem import (
-    RESOLUTION,
+from thalweg.native.vectors import dot, largest
+from thalweg.problem.points import (
+    Derivatives,
     Point,
     Problem,
     blocked,
+    differentiate,
     evaluate_along,
+    height_along,
     ran_away,
     rise,
     tangents,
+    uncertainty,
 )
-
-FOUND, FAILED, BOTTOMLESS = range(3)
 
 _ARMIJO = 1e-4
 _TRIES = 200
+
+
+class Search(IntEnum):
+    FOUND = 0
+    FAILED = 1
+    BOTTOMLESS = 2
 
 
 @struct
@@ -51,26 +59,24 @@ def slope_along(problem: Problem, point: Point, way: Vector) -> float:
 
 
 @compiled
-def search(problem: Problem, line: Line, here: Point, t: float) -> int:
+def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
     """Look along `line.way`, first at the multiple `t`. What is found is left in `line.trial`."""
     trial, first = line.trial, slope_along(problem, here, line.way)
-    line.kinked = False
+    rough, line.kinked = problem.derivatives == Derivatives.DIFFERENCES, False
     if not first < 0:
-        return FAILED
+        return Search.FAILED
     low, low_rise, low_slope = 0.0, 0.0, first
     high, high_rise, high_slope = math.inf, math.nan, math.nan
     best, best_rise, width = 0.0, 0.0, math.inf
     for tries in range(_TRIES):
-        finite = evaluate_along(problem, trial, here, t, line.way)
+        line.rise, slope = _try(problem, line, here, t)
         if trial.f < here.f and ran_away(problem, trial):
-            return BOTTOMLESS
-        line.rise = rise(problem, here, trial) if finite else math.nan
-        slope = slope_along(problem, trial, line.way)
+            return Search.BOTTOMLESS
         enough = line.rise <= _ARMIJO * min(
             (tangents(here, trial)[0] if problem.bounded else first * t), 0.0
         )
         if enough and line.rise < 0 and line.steep * first <= slope <= -line.overshot * first:
-            return FOUND
+            return Search.FOUND
         if enough and line.rise < best_rise:
             best, best_rise = t, line.rise
         if enough and slope < 0 and line.rise <= low_rise * (1 - 1e-6):
@@ -81,17 +87,41 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> int:
             t *= _extension(first, slope, tries, t * largest(line.way) / (1 + largest(here.x)))
             continue
         span = high - low
-        if span <= 1e-13 * high or span * in_units(line.way, problem.size) < RESOLUTION / 1e3:
+        lost = rough and -first * span < uncertainty(problem, here.f) / 10
+        if span <= 1e-13 * high or lost or not _moves(problem, here, span, line.way):
             break
         share = _interpolation(low_slope * span, high_rise - low_rise, high_slope * span)
         t = low + span * (share if span < 0.7 * width or low == 0 else 0.5)
         width = span
     if best == 0:
-        line.kinked = high_slope > 0 and evaluate_along(problem, trial, here, high, line.way)
-        return FAILED
+        if not high_slope <= 0 and evaluate_along(problem, trial, here, high, line.way):
+            line.kinked = slope_along(problem, trial, line.way) > 0
+        return Search.FAILED
     evaluate_along(problem, trial, here, best, line.way)
     line.rise = best_rise
-    return FOUND
+    return Search.FOUND
+
+
+@compiled
+def _try(problem: Problem, line: Line, here: Point, t: float) -> tuple[float, float]:
+    """The rise and the slope at t. No differences are spent on a point that is clearly higher."""
+    height = height_along(problem, line.trial, here, t, line.way)
+    if problem.derivatives == Derivatives.DIFFERENCES and not height <= uncertainty(
+        problem, here.f
+    ):
+        return height, math.nan
+    if not differentiate(problem, line.trial):
+        return math.nan, math.nan
+    return rise(problem, here, line.trial), slope_along(problem, line.trial, line.way)
+
+
+@vectorised
+def _moves(problem: Problem, here: Point, t: float, way: Vector) -> bool:
+    """Whether a step would change more than the last place of some variable."""
+    count = 0
+    for j in range(len(way)):
+        count += abs(t * way[j]) > 1e-15 * abs(here.x[j]) + 1e-18 * problem.size[j]
+    return count > 0
 
 
 @compiled
@@ -107,9 +137,11 @@ def _extension(first: float, slope: float, tries: int, share: float) -> float:
 @compiled
 def _interpolation(start: float, climb: float, end: float) -> float:
     """Where on [0, 1] the cubic with these end slopes and this climb has its minimum."""
-    if not math.isfinite(climb + end):
+    if not math.isfinite(climb):
         return 0.3
     parabola = start / (2 * (start - climb))
+    if not math.isfinite(end):
+        return min(max(parabola, 0.02), 0.5)
     if parabola < 1e-3:  # far past: a cubic would be all wall
         return max(parabola, 0.02) if end > 2.1 * climb else max(parabola, 1e-6)
     if end > 0 and abs(2 * climb - start - end) < 1e-3 * (end - start):

@@ -1,18 +1,24 @@
 """Which way to search next: steepest descent, conjugate gradient, L-BFGS or BFGS."""
 
 import math
+from enum import IntEnum
 
 from thalweg.native.kernels import compiled, vectorised
 from thalweg.native.structs import Matrix, Vector, struct
 from thalweg.native.vectors import add, add_then_dot, assign, dot, fill
 
-STEEPEST, CG, LBFGS, BFGS = range(4)
 FEW = 20  # variables, for which the most thorough way also costs little
-MOST_DENSE = 500  # variables for which BFGS is worth its matrix when L-BFGS struggles
+
+
+class Direction(IntEnum):
+    STEEPEST = 0
+    CG = 1
+    LBFGS = 2
+    BFGS = 3
 
 
 @struct
-class Compass:
+class Curvature:
     """What has been learnt of the curvature from steps `s` and changes of gradient `y`."""
 
     diagonal: Vector  # the first guess at the inverse Hessian
@@ -22,67 +28,80 @@ class Compass:
     weights: Vector
     inverse: Matrix  # BFGS's estimate of the inverse Hessian; empty if there are many variables
     scratch: Vector
-    kind: int = 0
+    direction: Direction = Direction.STEEPEST
     pairs: int = 0
     settled: bool = False  # the diagonal keeps its shape, which random steps would only blur
 
 
 @compiled
-def reset(compass: Compass, g: Vector, unit: Vector, length: float) -> None:
+def reset(curvature: Curvature, g: Vector, unit: Vector, length: float) -> None:
     """Forget everything. The next step is steepest descent in these units, of this length."""
     steepest = 0.0
     for j in range(len(g)):
         steepest = max(steepest, abs(g[j] * unit[j]))
     for j in range(len(g)):
-        compass.diagonal[j] = min(length * unit[j] / steepest * unit[j], 1e300)
-    compass.pairs, compass.settled = 0, False
+        curvature.diagonal[j] = min(length * unit[j] / steepest * unit[j], 1e300)
+    curvature.pairs, curvature.settled = 0, False
 
 
 @compiled
-def point_downhill(compass: Compass, g: Vector, way: Vector) -> None:
-    if compass.pairs and compass.kind == BFGS:
+def inverse_diagonal(curvature: Curvature, j: int) -> float:
+    """An entry of the inverse Hessian, as far as that has been learnt; or zero."""
+    if not curvature.pairs:
+        return 0.0
+    entry = (
+        curvature.inverse[j, j] if curvature.direction == Direction.BFGS else curvature.diagonal[j]
+    )
+    return entry if 0 < entry < math.inf else 0.0
+
+
+@compiled
+def point_downhill(curvature: Curvature, g: Vector, way: Vector) -> None:
+    if curvature.pairs and curvature.direction == Direction.BFGS:
         for i in range(len(g)):
-            way[i] = -dot(compass.inverse[i], g)
+            way[i] = -dot(curvature.inverse[i], g)
         return
     assign(way, -1.0, g)
-    s, y, α, ring = compass.s, compass.y, compass.weights, len(compass.sy)
-    used = min(compass.pairs, ring) if compass.kind == LBFGS else 0
+    s, y, α, ring = curvature.s, curvature.y, curvature.weights, len(curvature.sy)
+    used = min(curvature.pairs, ring) if curvature.direction == Direction.LBFGS else 0
     # Nocedal's two loops (1980). Each pass over `way` also takes the product that the next needs.
-    product = dot(s[(compass.pairs - 1) % ring], way) if used else 0.0
+    product = dot(s[(curvature.pairs - 1) % ring], way) if used else 0.0
     for age in range(used):
-        k = (compass.pairs - 1 - age) % ring
-        α[k] = product / compass.sy[k]
+        k = (curvature.pairs - 1 - age) % ring
+        α[k] = product / curvature.sy[k]
         product = add_then_dot(way, -α[k], y[k], s[k - 1] if age + 1 < used else way)
-    _multiply(way, compass.diagonal)
-    product = dot(y[(compass.pairs - used) % ring], way) if used else 0.0
+    _multiply(way, curvature.diagonal)
+    product = dot(y[(curvature.pairs - used) % ring], way) if used else 0.0
     for age in range(used - 1, -1, -1):
-        k = (compass.pairs - 1 - age) % ring
+        k = (curvature.pairs - 1 - age) % ring
         product = add_then_dot(
-            way, α[k] - product / compass.sy[k], s[k], y[(k + 1) % ring] if age else way
+            way, α[k] - product / curvature.sy[k], s[k], y[(k + 1) % ring] if age else way
         )
-    if compass.pairs and compass.kind == CG:  # Hestenes and Stiefel's β, never negative
-        k = (compass.pairs - 1) % ring
-        add(way, max(0.0, -dot(compass.y[k], way) / compass.sy[k]), compass.s[k])
+    if (
+        curvature.pairs and curvature.direction == Direction.CG
+    ):  # Hestenes and Stiefel's β, never negative
+        k = (curvature.pairs - 1) % ring
+        add(way, max(0.0, -dot(curvature.y[k], way) / curvature.sy[k]), curvature.s[k])
 
 
 @compiled
-def learn(compass: Compass, s: Vector, y: Vector) -> None:
+def learn(curvature: Curvature, s: Vector, y: Vector) -> None:
     """Take in a step, unless it found no upward curvature."""
-    sy, diagonal = dot(s, y), compass.diagonal
+    sy, diagonal = dot(s, y), curvature.diagonal
     ratio = sy / _weighted(y, diagonal)
     if not 0 < ratio < math.inf:
         return
-    k = compass.pairs % len(compass.sy)
-    assign(compass.s[k], 1.0, s)
-    assign(compass.y[k], 1.0, y)
-    compass.sy[k] = sy
-    if compass.kind == LBFGS and not compass.settled:
+    k = curvature.pairs % len(curvature.sy)
+    assign(curvature.s[k], 1.0, s)
+    assign(curvature.y[k], 1.0, y)
+    curvature.sy[k] = sy
+    if curvature.direction == Direction.LBFGS and not curvature.settled:
         _learn_diagonal(diagonal, s, y, sy, ratio)
     else:
         assign(diagonal, ratio, diagonal)
-    if compass.kind == BFGS:
-        _learn_inverse(compass, s, y, sy)
-    compass.pairs += 1
+    if curvature.direction == Direction.BFGS:
+        _learn_inverse(curvature, s, y, sy)
+    curvature.pairs += 1
 
 
 @vectorised
@@ -98,12 +117,12 @@ def _learn_diagonal(diagonal: Vector, s: Vector, y: Vector, sy: float, ratio: fl
 
 
 @compiled
-def _learn_inverse(compass: Compass, s: Vector, y: Vector, sy: float) -> None:
-    h, hy = compass.inverse, compass.scratch
+def _learn_inverse(curvature: Curvature, s: Vector, y: Vector, sy: float) -> None:
+    h, hy = curvature.inverse, curvature.scratch
     for i in range(len(s)):
-        if not compass.pairs:
+        if not curvature.pairs:
             fill(h[i], 0.0)
-            h[i, i] = compass.diagonal[i]
+            h[i, i] = curvature.diagonal[i]
         hy[i] = dot(h[i], y)
     yhy = dot(y, hy)
     growth = min(max(sy / yhy, 1.0), 100.0)  # BFGS is slow to mend too small an estimate

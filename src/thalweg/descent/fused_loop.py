@@ -6,6 +6,7 @@ leaves any other step undone. So it changes the speed of a run and nothing else.
 
 import weakref
 
+from thalweg.descent.rule_steps import WINDOW
 from thalweg.formula.formula import Formula
 from thalweg.graph.emitter import Emitter, Lanes
 from thalweg.graph.nodes import Node, expanded, ordered
@@ -13,7 +14,6 @@ from thalweg.native.machine import processor
 from thalweg.native.structs import NOWHERE, Address
 from thalweg.optimizers.kernels import load, without_denormals
 from thalweg.optimizers.tracing import STEP, Arithmetic
-from thalweg.solve.stepping import WINDOW
 
 _MOST_VARIABLES, _MOST_NODES = 8, 150  # beyond these the driver's own cost no longer shows
 _WORTH_FUSING = 20_000  # steps
@@ -23,7 +23,7 @@ _Key = tuple[Arithmetic, bool]
 _known: weakref.WeakKeyDictionary[Formula, dict[_Key, int | Address]] = weakref.WeakKeyDictionary()
 
 
-def coaster(formula: Formula, arithmetic: Arithmetic, negated: bool, steps: int) -> Address:
+def fused_loop(formula: Formula, arithmetic: Arithmetic, negated: bool, steps: int) -> Address:
     """The fused loop's address, or 0 until these further steps make it worth compiling."""
     if len(formula.variables) > _MOST_VARIABLES or formula.with_gradient.point.size > _MOST_NODES:
         return NOWHERE
@@ -35,7 +35,7 @@ def coaster(formula: Formula, arithmetic: Arithmetic, negated: bool, steps: int)
 
 
 def _fuse(formula: Formula, arithmetic: Arithmetic, negated: bool) -> Address:
-    """`double coast(steps, arrays**, scalars*, least, best_x*, best_g*, best_f*)`: steps taken.
+    """`double steps(steps, arrays**, scalars*, least, best_x*, best_g*, best_f*)`: steps taken.
 
     It stops short of a point that is not finite, or whose squared slope is `least` or less.
     """

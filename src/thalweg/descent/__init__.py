@@ -1,0 +1,1 @@
+"""Ways downhill: directions and line searches, Newton steps, and the steps of a rule."""

@@ -1,0 +1,212 @@
+"""Descent by line searches: a direction, a search along it, and what that taught of the curvature.
+
+All that it knows is in a `Descent`, so a run can pause for a verdict and go on where it was.
+"""
+
+import math
+
+from thalweg.descent.directions import FEW, Curvature, Direction, learn, point_downhill, reset
+from thalweg.descent.linesearch import Line, Search, search, slope_along
+from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
+from thalweg.native.structs import Vector, struct
+from thalweg.native.vectors import add, assign, dot, in_units, scatter, subtract
+from thalweg.problem.hessian import Hessian, evaluate_hessian, factorise, invert, newton_step
+from thalweg.problem.points import Point, Problem, blocked, copy, is_held, span
+
+_IDLE_STEPS = 300
+_LONGEST = 30.0  # times any step so far: on level ground, rounding alone can aim a step anywhere
+_LATE = 1e-8  # of the whole fall: steps that gain less are the approach to wherever they end
+_QUADRATIC = 1e-6  # of the whole fall: by then the descent is a Krylov method on one Hessian
+
+
+@struct
+class Descent:
+    curvature: Curvature
+    line: Line
+    unit: Vector  # of each variable, when the curvature is reset
+    s: Vector
+    y: Vector
+    approach: Vector  # the way that the late steps have come
+    exact_hessian: bool = False  # take Newton steps, for as long as they serve
+    perturbs: bool = False  # may turn one late step aside at random
+    perturbed_at: float = 0.0  # that step's fall
+    length: float = 0.0  # of the last step, in those units
+    longest: float = 0.0
+    first_norm: float = 0.0
+    gain: float = 0.0  # the last step's fall
+    fall: float = 0.0  # since `begin`
+    whole_fall: float = 0.0  # since the run's start
+    lowest: float = 0.0
+    flattest: float = 0.0
+    idle: int = 0  # steps in a row that set neither record; small ones count as ten
+
+
+@compiled
+def begin(descent: Descent, here: Point, length: float) -> None:
+    """Count the fall from here on. The curvature stays as it is."""
+    descent.length, descent.longest, descent.first_norm = length, length, here.norm
+    descent.lowest, descent.flattest, descent.idle = here.f, here.norm, 0
+    descent.gain, descent.fall = math.inf, 0.0
+
+
+@compiled
+def restart(descent: Descent, here: Point, length: float) -> None:
+    """The next step is steepest descent in `descent.unit`, of this length."""
+    reset(descent.curvature, here.projected, descent.unit, length)
+    begin(descent, here, length)
+
+
+@compiled
+def adopt_hessian(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> None:
+    """Start BFGS from a Hessian, damped so that the first step stays within reach."""
+    _factorise_damped(problem, hessian, here, descent.unit, _LONGEST * descent.longest)
+    invert(hessian, descent.curvature.inverse)
+    descent.curvature.direction, descent.curvature.pairs = Direction.BFGS, 1
+
+
+@compiled
+def step(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> Search:
+    """Move `here` downhill, and return how the line search ended."""
+    line = descent.line
+    if here.norm == 0 or descent.idle >= _IDLE_STEPS:
+        return Search.FAILED
+    outcome = _newton(problem, descent, hessian, here) if descent.exact_hessian else Search.FAILED
+    if outcome == Search.FAILED:
+        descent.exact_hessian = False
+        outcome = _quasi_newton(problem, descent, here)
+    if outcome == Search.FOUND:
+        _accept(problem, descent, here)
+    elif outcome == Search.BOTTOMLESS and math.isfinite(line.trial.f):
+        copy(here, line.trial)
+    return outcome
+
+
+@compiled
+def _newton(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> Search:
+    line, reach = descent.line, descent.s
+    if not evaluate_hessian(problem, hessian, here, line.trial):
+        return Search.FAILED
+    for j in range(len(reach)):
+        reach[j] = span(problem, here.x, j)
+    for _ in range(1 + len(reach)):
+        _factorise_damped(problem, hessian, here, reach, _LONGEST)
+        newton_step(hessian, here.projected, line.way)
+        stopped = False
+        for j in range(len(reach)):  # at a bound that the step would cross: solve without it
+            if blocked(problem, here.x, j, line.way[j]):
+                hessian.free[j], stopped = False, True
+        if not stopped:
+            break
+    return search(problem, line, here, min(1.0, 1 / in_units(line.way, reach)))
+
+
+@compiled
+def _factorise_damped(
+    problem: Problem, hessian: Hessian, here: Point, unit: Vector, radius: float
+) -> None:
+    """Damping in proportion to the gradient (Li, Fukushima, Qi and Yamashita, 2004) acts as a
+    trust region, and still converges quadratically where the minimum is not unique.
+    """
+    for j in range(len(unit)):
+        hessian.damping[j] = abs(here.projected[j]) / (radius * unit[j])
+    factorise(hessian, unit)
+
+
+@compiled
+def _quasi_newton(problem: Problem, descent: Descent, here: Point) -> Search:
+    curvature, line = descent.curvature, descent.line
+    probes, afresh = 0, not curvature.pairs
+    while True:
+        point_downhill(curvature, here.projected, line.way)
+        _perturb(descent, here)
+        if here.projects:
+            for j in range(len(here.x)):
+                if blocked(problem, here.x, j, line.way[j]) or is_held(problem, here, j):
+                    line.way[j] = 0.0
+        outcome = search(problem, line, here, _first_guess(problem, descent, here))
+        if outcome != Search.FAILED:
+            return outcome
+        kinked = line.kinked and line.trial.norm > 1e-3 * descent.first_norm  # not mere noise
+        if kinked and curvature.direction >= Direction.LBFGS and probes < min(len(here.x), FEW):
+            probes += 1  # no step, but the far side of the kink shows the way along it
+            _learn(problem, descent, here)
+        elif curvature.pairs and not afresh:
+            probes, afresh = 0, True
+            reset(curvature, here.projected, descent.unit, descent.length)
+        else:
+            return outcome
+
+
+@compiled
+def _first_guess(problem: Problem, descent: Descent, here: Point) -> float:
+    curvature, way = descent.curvature, descent.line.way
+    if curvature.pairs and curvature.direction < Direction.LBFGS:  # to fall as far as last time
+        longest = 2 * descent.length / in_units(way, descent.unit)
+        return min(-2 * descent.gain / slope_along(problem, here, way), longest)
+    if curvature.direction == Direction.BFGS:
+        return min(1.0, _LONGEST * descent.longest / in_units(way, descent.unit))
+    return 1.0
+
+
+@compiled
+def _perturb(descent: Descent, here: Point) -> None:
+    """A descent that converges after a random turn has met no negative curvature on the way (Jin
+    and others, 2017). On many variables that is far cheaper than looking for some afterwards.
+    """
+    if (
+        not descent.perturbs
+        or descent.perturbed_at
+        or descent.gain > _QUADRATIC * descent.whole_fall
+    ):
+        return
+    way, turn = descent.line.way, descent.y
+    descent.perturbed_at = -dot(here.projected, way)
+    scatter(turn)
+    for j in range(len(way)):
+        way[j] += turn[j] * sqrt(descent.curvature.diagonal[j] * descent.perturbed_at / len(way))
+
+
+@compiled
+def _learn(problem: Problem, descent: Descent, here: Point) -> None:
+    there, s, y = descent.line.trial, descent.s, descent.y
+    subtract(s, there.x, here.x)
+    subtract(y, there.g, here.g)
+    if there.projects:
+        for j in range(len(s)):
+            if is_held(problem, there, j):  # learn only among the free variables
+                y[j] = 0.0
+    learn(descent.curvature, s, y)
+
+
+@compiled
+def _accept(problem: Problem, descent: Descent, here: Point) -> None:
+    _learn(problem, descent, here)
+    copy(here, descent.line.trial)
+    descent.length, descent.gain = in_units(descent.s, descent.unit), -descent.line.rise
+    descent.longest = max(descent.longest, descent.length)
+    descent.fall += descent.gain
+    if not descent.curvature.pairs:
+        reset(descent.curvature, here.projected, descent.unit, descent.length)
+    note_move(descent, descent.s, descent.gain)
+    record = here.f < descent.lowest or here.norm < descent.flattest
+    descent.idle = 0 if record else descent.idle + (10 if has_slowed(descent, 1e-12) else 1)
+    descent.lowest = min(descent.lowest, here.f)
+    descent.flattest = min(descent.flattest, here.norm)
+
+
+@compiled
+def note_move(descent: Descent, move: Vector, gain: float) -> None:
+    descent.whole_fall += gain
+    if gain > _LATE * descent.whole_fall:
+        assign(descent.approach, 1.0, move)
+    else:
+        add(descent.approach, 1.0, move)
+    if gain > 100 * descent.perturbed_at:  # it has gone on to other ground
+        descent.perturbed_at = 0.0
+
+
+@compiled
+def has_slowed(descent: Descent, share: float) -> bool:
+    """Whether the last step gained less than this share of the fall."""
+    return descent.gain <= share * descent.fall

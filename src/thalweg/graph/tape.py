@@ -1,0 +1,126 @@
+"""A graph as a table of steps, for its Jacobian's products by forward mode, with no compiling.
+
+The Jacobian of a gradient's graph is the Hessian. `linearise` notes each step's two slopes at one
+point, and `sweep` then carries several directions through them at once.
+"""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Sequence
+
+import numpy as np
+
+from thalweg.graph.emitter import Emitter, Lanes
+from thalweg.graph.nodes import Graph, Node, expanded, ordered
+from thalweg.graph.operations import OPERATIONS
+from thalweg.native.cache import cached
+from thalweg.native.kernels import compiled, vectorised
+from thalweg.native.machine import Library, assemble
+from thalweg.native.primitives import call
+from thalweg.native.structs import NOWHERE, Address, Integers, IntegerTable, Matrix, Vector, struct
+
+WIDTH = 8  # directions in one sweep
+_STEEPEST = 1e150  # stands for an infinite slope, so that zero times it is zero
+
+_CODES = {name: code for code, name in enumerate(n for n in OPERATIONS if not OPERATIONS[n].expand)}
+
+
+@struct
+class Tape:
+    """Places are those of the inputs, then of the constants, then of the steps."""
+
+    operation: Address
+    steps: IntegerTable  # an operation's code, and the places of its arguments
+    outputs: Integers
+    values: Vector
+    slopes: Matrix
+    tangents: Matrix  # the caller fills the inputs' rows, and reads the outputs'
+
+
+class Recording:
+    """The part of a `Tape` that never changes. The nodes are `expanded`, and `steps` in order."""
+
+    def __init__(self, inputs: Sequence[Node], steps: Sequence[Node], outputs: Sequence[Node]):
+        firsts, lasts = [node.args[0] for node in steps], [node.args[-1] for node in steps]
+        constants = [n for n in dict.fromkeys([*firsts, *lasts, *outputs]) if n.value is not None]
+        place = {node: at for at, node in enumerate([*inputs, *constants, *steps])}.__getitem__
+        columns = (
+            [_CODES[node.op] for node in steps],
+            list(map(place, firsts)),
+            list(map(place, lasts)),
+        )
+        self._steps = np.array(columns, np.int64).T.copy()
+        self.smooth = not any(node.op in ("abs", "sign", "max", "min") for node in steps)
+        self._outputs = np.array(list(map(place, outputs)), np.int64)
+        self._values = np.zeros(len(inputs) + len(constants) + len(steps))
+        self._values[len(inputs) : len(inputs) + len(constants)] = [n.value for n in constants]
+
+    def tape(self) -> Tape:
+        return Tape(
+            operation=_operation(),
+            steps=self._steps,
+            outputs=self._outputs,
+            values=self._values.copy(),
+            slopes=np.empty((len(self._steps), 2)),
+            tangents=np.zeros((len(self._values), WIDTH)),
+        )
+
+
+NO_TAPE = Tape(
+    operation=NOWHERE,
+    steps=np.empty((0, 3), np.int64),
+    outputs=np.empty(0, np.int64),
+    values=np.empty(0),
+    slopes=np.empty((0, 2)),
+    tangents=np.empty((0, WIDTH)),
+)
+
+
+@compiled
+def linearise(tape: Tape, x: Vector) -> None:
+    steps, values, first = tape.steps, tape.values, len(tape.values) - len(tape.steps)
+    for j in range(len(x)):
+        values[j] = x[j]
+    for k in range(len(steps)):
+        slopes, a, b = tape.slopes[k], values[steps[k, 1]], values[steps[k, 2]]
+        values[first + k] = call(tape.operation, steps[k, 0], a, b, slopes)
+        for i in range(2):
+            slope = slopes[i] if slopes[i] == slopes[i] else 0.0
+            slopes[i] = max(min(slope, _STEEPEST), -_STEEPEST)
+
+
+@vectorised
+def sweep(tape: Tape) -> None:
+    steps, slopes, tangents = tape.steps, tape.slopes, tape.tangents
+    first = len(tangents) - len(steps)
+    for k in range(len(steps)):
+        a, b, p, q = np.uint64(steps[k, 1]), np.uint64(steps[k, 2]), slopes[k, 0], slopes[k, 1]
+        for lane in range(WIDTH):
+            tangents[np.uint64(first + k), lane] = p * tangents[a, lane] + q * tangents[b, lane]
+
+
+@functools.cache
+def _operation() -> Address:
+    """`double operation(code, a, b, slopes*)`, written from the table of operations."""
+    code, real = Emitter(), Lanes()
+    with code.function("double @operation(i64 %code, double %a, double %b, ptr %slopes)"):
+        cases = " ".join(f"i64 {number}, label %case{number}" for number in _CODES.values())
+        code.line(f"switch i64 %code, label %case0 [{cases}]")
+        for name, number in _CODES.items():
+            graph, slopes_of = Graph(), OPERATIONS[name].slopes
+            args = [graph.input(n) for n in "ab"][
+                : len(inspect.signature(slopes_of).parameters) - 1
+            ]
+            slopes = [*slopes_of(result := graph.apply(name, *args), *args), 0][:2]
+            nodes = expanded(
+                [result, *(s if isinstance(s, Node) else graph.number(s) for s in slopes)]
+            )
+            code.line(f"case{number}:")
+            code.compute(real, ordered(nodes), values := {arg: f"%{arg.name}" for arg in args})
+            for i in range(2):
+                code.store("double", values[nodes[1 + i]], code.element("%slopes", "double", i))
+            code.line(f"ret double {values[nodes[0]]}")
+    text = code.text()
+    digest = hashlib.sha256(text.encode()).digest()
+    return Library(cached("operation", digest, lambda: assemble(text))).address("operation")

@@ -1,0 +1,65 @@
+"""The inverse Hessian at a point, as accurately as the objective allows."""
+
+import numpy as np
+
+from thalweg.errors import InputError
+from thalweg.native.structs import Matrix, Vector
+from thalweg.problem.differences import Differences
+from thalweg.problem.evaluator import Evaluator
+from thalweg.problem.task import Task
+
+MOST_VARIABLES = 5_000
+_WIDER = 10.0  # a second derivative is best taken over longer steps than a first
+_SINGULAR = 1e-13  # the least eigenvalue that a unit diagonal can vouch for
+
+
+def inverse_hessian(task: Task, x: Vector, noise: float) -> Matrix:
+    """NaN for the variables that some level direction moves, since nothing bounds their error."""
+    if len(x) > MOST_VARIABLES:
+        raise InputError(f"hess_inv is a dense matrix, for at most {MOST_VARIABLES:,} variables")
+    formula = task.objective.formula
+    with np.errstate(all="ignore"):
+        matrix = formula.hessian(*x.tolist()) if formula else _by_differences(task, x, noise)
+    if not np.isfinite(matrix).all():
+        return np.full_like(matrix, np.nan)
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    level = np.abs(values) < (_SINGULAR if formula else _SINGULAR**0.5)
+    inverse: Matrix = (vectors[:, ~level] / values[~level]) @ vectors[:, ~level].T
+    free = (vectors[:, level] ** 2).sum(axis=1) > 1e-8
+    inverse[free] = inverse[:, free] = np.nan
+    return inverse / scale / scale[:, None]
+
+
+def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
+    """Central differences of the gradient, at steps found from the values around x."""
+    evaluator = Evaluator(task)
+    evaluator.notice_float32(x, f := evaluator.value(x))
+    differences = Differences(evaluator.value, task.start.x, task.start.box)
+    differences.rounding, differences.noise = evaluator.rounding, noise
+    for _ in range(2):  # the first finds the steps
+        differences.gradient(x, f, np.empty_like(x))
+    lower, upper = task.start.box or (x - np.inf, x + np.inf)
+    steps = _WIDER * differences.steps
+
+    def across(point: Vector, j: int) -> tuple[Vector, Vector, float]:
+        ahead, behind = point.copy(), point.copy()
+        ahead[j], behind[j] = min(point[j] + steps[j], upper[j]), max(point[j] - steps[j], lower[j])
+        return ahead, behind, ahead[j] - behind[j]
+
+    def gradient(point: Vector, count: int) -> Vector:
+        g = np.empty_like(x)
+        if not evaluator.by_differences:
+            evaluator.evaluate(point, g)
+        for j in range(count * evaluator.by_differences):
+            ahead, behind, width = across(point, j)
+            g[j] = (evaluator.value(ahead) - evaluator.value(behind)) / width
+        return g[:count]
+
+    matrix = np.empty((len(x), len(x)))
+    for i in range(len(x)):
+        ahead, behind, width = across(x, i)
+        row = (gradient(ahead, i + 1) - gradient(behind, i + 1)) / width
+        matrix[i, : i + 1] = matrix[: i + 1, i] = row
+    return matrix

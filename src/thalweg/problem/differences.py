@@ -1,0 +1,139 @@
+"""Derivatives from values alone, with steps that follow the function's noise and curvature.
+
+As in Gill, Murray, Saunders and Wright (1983), each variable's step is the one whose second
+difference stands well clear of the noise. The size of x only gives the first guess.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from thalweg.native.structs import Matrix, Vector
+
+Box = tuple[Vector, Vector] | None
+
+_FIRST_GUESS = 1e-5  # of a variable
+_SHORTEST = 2e-12  # of a variable: ten thousand of its own last places
+_CLEAR_OF_NOISE, _CLEAR_OF_ROUNDING, _CLEAREST = 30.0, 1e3, 1e5  # second difference over noise
+_SLACK = 100.0  # the factor by which a second difference may miss its aim
+_TRIES = 8
+_REFRESH = 8  # forward gradients between two central ones, which keep the steps current
+
+
+class Differences:
+    def __init__(self, value: Callable[[Vector], float], x0: Vector, box: Box) -> None:
+        self._value, self._x0 = value, x0
+        self._lower, self._upper = (b.tolist() for b in box or np.outer([-1, 1], x0 * 0 + np.inf))
+        self._steps = (_FIRST_GUESS * np.where(x0 == 0, 1.0, np.minimum(np.abs(x0), 1.0))).tolist()
+        self._curvatures, self._slopes = np.zeros((2, len(x0)))
+        self._first_value, self._since_central = math.nan, _REFRESH
+        self._rises: list[tuple[float, float]] = []  # a step along each variable, and f's rise
+        self._central_at = x0[:0]
+        self.rounding, self.noise = 2.0**-52, 0.0
+
+    def gradient(self, x: Vector, f: float, g: Vector, *, central: bool = True) -> None:
+        """Never leaves the box, and looks from one side at its edge or at the domain's."""
+        if not math.isfinite(f):
+            g[:] = math.nan
+            return
+        self._first_value = f if math.isnan(self._first_value) else self._first_value
+        self._x, self._f, self._moved = x.tolist(), f, x.copy()
+        noise, clearance = self._noise(x, f)
+        self._since_central += 1
+        if not central and self._since_central < _REFRESH:
+            g[:] = [self._forward(j, 2 / math.sqrt(clearance)) for j in range(len(x))]
+        if central or self._since_central >= _REFRESH or not np.isfinite(g).all():
+            shortest = float(np.abs(self._curvatures) @ (_SHORTEST * x) ** 2)
+            self._rises, aim = [], max(clearance * noise, shortest)
+            g[:] = [self._central(j, aim, noise) for j in range(len(x))]
+            self._since_central, self._central_at = 0, x.copy()
+        self._slopes[:] = np.nan_to_num(g, posinf=0, neginf=0)
+
+    def hessian(self, x: Vector, f: float, matrix: Matrix) -> None:
+        """One value for each pair of variables, beside those of a central gradient."""
+        if not np.array_equal(x, self._central_at):
+            self.gradient(x, f, np.empty_like(x))
+        self._x, self._f, self._moved = x.tolist(), f, x.copy()
+        for i, (h, rise) in enumerate(self._rises):
+            matrix[i, i] = self._curvatures[i]
+            self._moved[i] += h
+            for j, (k, other) in enumerate(self._rises[:i]):
+                mixed = (self._rise(j, k) - rise - other) / h / k if h and k else 0.0
+                matrix[i, j] = matrix[j, i] = mixed
+            self._moved[i] = x[i]
+
+    @property
+    def steps(self) -> Vector:
+        return np.array(self._steps)
+
+    def _noise(self, x: Vector, f: float) -> tuple[float, float]:
+        """f's error, and how far above it a second difference balances truncation against it."""
+        noise = self.noise + self.rounding * (abs(f) + float(np.abs(self._slopes * x).sum()))
+        least = _CLEAR_OF_ROUNDING if noise < 1e-10 * abs(f) or not self.noise else _CLEAR_OF_NOISE
+        signal = abs(self._first_value - f) or abs(f)
+        return noise, min(max((signal / noise) ** (1 / 3), least), _CLEAREST) if noise else least
+
+    def _rise(self, j: int, h: float) -> float:
+        self._moved[j] = moved = self._x[j] + h
+        inside = self._lower[j] <= moved <= self._upper[j]
+        rise = self._value(self._moved) - self._f if inside else math.nan
+        self._moved[j] = self._x[j]
+        return rise
+
+    def _exact(self, j: int, h: float) -> float:
+        """A step that fits in the box, and that x + h holds without rounding."""
+        x, room = self._x[j], (self._upper[j] - self._lower[j]) / 4
+        return float(abs(x) + min(max(h, _SHORTEST * abs(x)), room) - abs(x))
+
+    def _forward(self, j: int, share: float) -> float:
+        if not (h := self._exact(j, share * self._steps[j])):
+            return 0.0
+        h = h if self._x[j] + h <= self._upper[j] else -h
+        return float(self._rise(j, h) / h - h * self._curvatures[j] / 2)
+
+    def _central(self, j: int, aim: float, noise: float) -> float:
+        span = max(abs(self._x[j]), abs(self._x[j] - self._x0[j]), 1.0)
+        longest, h = span * (1.0 if self.noise else 1e-2), self._exact(j, self._steps[j])
+        if not h:
+            self._rises.append((0.0, 0.0))
+            return 0.0
+        shrunk = False
+        for tries in range(_TRIES):
+            step, near, slope, bend = self._three_points(j, h)
+            signal = abs(slope) * h + abs(bend)
+            if not math.isfinite(signal):
+                better = h / _SLACK
+            elif abs(bend) > aim:
+                better = h * max(math.sqrt(aim / abs(bend)), 1 / _SLACK)
+            else:
+                better = (
+                    h * min(max(math.sqrt(aim / signal), 1.0), _SLACK) if signal else _SLACK * h
+                )
+            better = self._exact(j, min(better, longest))
+            near_enough = 1 / _SLACK < (better / h) ** 2 < _SLACK
+            if near_enough or (shrunk and better > h) or tries + 1 == _TRIES or not better:
+                break
+            h, shrunk = better, better < h
+        self._steps[j], self._curvatures[j] = (
+            better or h,
+            bend / h / h if math.isfinite(bend) else 0,
+        )
+        self._rises.append((step, near))
+        return slope if abs(slope) * h > noise / 4 or not math.isfinite(slope) else 0.0
+
+    def _three_points(self, j: int, h: float) -> tuple[float, float, float, float]:
+        """A step that could be taken, f's rise over it, the slope, and the second difference."""
+        ahead, behind = self._rise(j, h), self._rise(j, -h)
+        if math.isfinite(ahead - behind):
+            return h, ahead, (ahead - behind) / (2 * h), ahead + behind
+        h, near = (h, ahead) if math.isfinite(ahead) else (-h, behind)
+        if (
+            self._lower[j] <= self._x[j] - h <= self._upper[j]
+            and abs(h) > 1e-3 * abs(self._x[j]) > 0
+        ):
+            return h, math.nan, math.nan, math.nan  # the domain ends at zero: a shorter step fits
+        far = self._rise(j, 2 * h)
+        slope = (4 * near - far) / (2 * h)
+        falls_inwards = near < 0 < slope * h  # as -x³ does at 0, whatever the parabola says
+        return h, near, near / h if falls_inwards else slope, far - 2 * near

@@ -1,0 +1,91 @@
+"""One solve's use of an objective: its count of calls, its budget, and its differences."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from thalweg.native.structs import Vector
+from thalweg.problem.differences import Differences
+from thalweg.problem.objective import DOUBLE, SINGLE
+from thalweg.problem.points import Derivatives
+from thalweg.problem.task import Task
+
+UNLIMITED = 2**62
+
+
+class OutOfCalls(Exception):
+    pass
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Budget:
+    """Shared by all the runs of one solve, the trials of a rate among them."""
+
+    def __init__(self, calls: int | None = None, seconds: float | None = None) -> None:
+        self.calls, self.most = 0, UNLIMITED if calls is None else calls
+        self.deadline = None if seconds is None else time.perf_counter() + seconds
+
+    @contextmanager
+    def halved(self) -> Iterator[None]:
+        """For a first stage, which must leave something for the second."""
+        most, deadline = self.most, self.deadline
+        self.most, self.deadline = most // 2, deadline and (deadline + time.perf_counter()) / 2
+        try:
+            yield
+        finally:
+            self.most, self.deadline = most, deadline
+
+    def spend(self) -> None:
+        self.check()
+        self.calls += 1
+
+    def check(self) -> None:
+        """Before a call. The first is always allowed, so that there is a point to return."""
+        if self.calls >= self.most:
+            raise OutOfCalls
+        if self.deadline and self.calls and time.perf_counter() > self.deadline:
+            raise OutOfTime
+
+
+class Evaluator:
+    def __init__(self, task: Task, budget: Budget | None = None) -> None:
+        self._objective, self._start = task.objective, task.start
+        self._spend = (budget or Budget()).spend
+        self.rounding = task.objective.rounding
+        self.by_differences = task.objective.derivatives is Derivatives.DIFFERENCES
+        if self.by_differences:
+            self.differences = Differences(self.value, task.start.x, task.start.box)
+
+    def value(self, x: Vector) -> float:
+        self._spend()
+        return self._objective.value(x)
+
+    def evaluate(self, x: Vector, g: Vector) -> float:
+        """The value at `x`, with the gradient written into `g`."""
+        if self.by_differences:
+            self.differences.gradient(x, value := self.value(x), g)
+            return value
+        self._spend()
+        return self._objective.evaluate(x, g)
+
+    def notice_float32(self, x: Vector, value: float) -> None:
+        """Values may be computed in float32 even if they arrive as Python floats."""
+        if self._objective.derivatives is Derivatives.EXACT or not _fits_float32(value):
+            return
+        nudged, box = x + 1e-3 * math.pi * (np.abs(x) + 0.1), self._start.box
+        if box:
+            nudged = np.where(nudged < box[1], nudged, x + (box[0] - x).clip(-1) * 1e-3 * math.pi)
+        other = self.value(nudged)
+        self.rounding = SINGLE if _fits_float32(other) and other not in (0, value) else DOUBLE
+        if self.by_differences:
+            self.differences.rounding = self.rounding
+
+
+def _fits_float32(value: float) -> bool:
+    return math.isfinite(value) and (math.frexp(value)[0] * 2**24).is_integer()

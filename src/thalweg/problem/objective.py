@@ -1,0 +1,93 @@
+"""Formulas and Python functions behind one interface. An objective holds no state of a run."""
+
+import math
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thalweg.errors import InputError
+from thalweg.formula.formula import Formula
+from thalweg.graph.programs import PointProgram
+from thalweg.native.structs import Vector
+from thalweg.problem.layout import Layout
+from thalweg.problem.points import Derivatives
+
+DOUBLE, SINGLE = 2.0**-52, 2.0**-23
+_PAIR = tuple, list
+_SCHEMES = ("2-point", "3-point")
+
+
+class Objective:
+    """A value, and the gradient unless `derivatives` says that it must come from differences."""
+
+    derivatives = Derivatives.EXACT
+    program: PointProgram | None = None
+    formula: Formula | None = None
+    rounding = DOUBLE  # the relative error of a value
+    central = False  # differences are to be central from the start
+
+    def evaluate(self, x: Vector, g: Vector) -> float:
+        """The value at `x`, with the gradient written into `g`."""
+        raise NotImplementedError
+
+    def value(self, x: Vector) -> float:
+        return self.evaluate(x, np.empty_like(x))
+
+
+class FormulaObjective(Objective):
+    program: PointProgram
+    formula: Formula
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula, self.program = formula, formula.with_gradient.point
+
+    def evaluate(self, x: Vector, g: Vector) -> float:
+        value, g[:] = self.program(x.tolist())
+        return value
+
+
+class FunctionObjective(Objective):
+    """The caller's function, which is given a fresh copy of x each time."""
+
+    def __init__(self, function: Callable[..., Any], jac: Any, args: Any, layout: Layout) -> None:
+        scheme = isinstance(jac, str) and jac in _SCHEMES
+        if not (jac is None or isinstance(jac, bool) or callable(jac) or scheme):
+            raise InputError(
+                f'jac must be a function, True, None, "2-point" or "3-point", not {jac!r}'
+            )
+        self._function, self._jac = function, None if scheme else jac or None
+        self._args = args if isinstance(args, tuple) else (args,)
+        self._build, self._flatten = layout.build, layout.flatten
+        self.derivatives = Derivatives.DIFFERENCES if self._jac is None else Derivatives.GIVEN
+        self.central = scheme and jac == "3-point"
+
+    def evaluate(self, x: Vector, g: Vector) -> float:
+        value, slopes = self._call(x)
+        if not math.isfinite(value):
+            g[:] = math.nan
+        elif self._jac is not None:
+            if self._jac is not True:
+                slopes = self._jac(self._build(x.copy()), *self._args)
+            self._flatten(slopes, "the gradient", g)
+        return value
+
+    def value(self, x: Vector) -> float:
+        return self._call(x)[0]
+
+    def _call(self, x: Vector) -> tuple[float, Any]:
+        value, slopes = self._function(self._build(x.copy()), *self._args), None
+        if self._jac is True:
+            if not isinstance(value, _PAIR) or len(value) != 2:
+                raise InputError("with jac=True the objective must return (value, gradient)")
+            value, slopes = value
+        return float(value) if isinstance(value, float) else _number(value), slopes
+
+
+def _number(value: Any) -> float:
+    array = np.asarray(value) if not isinstance(value, tuple) else np.empty(0)
+    if array.size != 1 or not (array.dtype.kind in "iuf" or hasattr(array.item(), "__float__")):
+        hint = "; if it also returns the gradient, pass jac=True" * isinstance(value, tuple)
+        raise InputError(f"the objective must return one number, not {reprlib.repr(value)}{hint}")
+    return float(array.item())

@@ -1,0 +1,244 @@
+"""An objective as compiled code sees it: points, bounds, and how to tell higher from lower."""
+
+import math
+from enum import IntEnum
+
+from thalweg.graph.tape import Tape
+from thalweg.native import vectors
+from thalweg.native.kernels import Halt, compiled, vectorised
+from thalweg.native.primitives import address_in, call, rank, unrank
+from thalweg.native.structs import Address, Vector, struct
+
+UNDERFLOW = 1e-280  # slopes and differences below this have lost their digits
+NO_PIN = -1
+_ROUNDINGS = 8  # that a value is taken to have suffered, until its noise has been measured
+_HUGE_VALUE, _HUGE_POINT = 1e300, 1e40
+
+
+class Derivatives(IntEnum):
+    EXACT = 0
+    GIVEN = 1
+    DIFFERENCES = 2
+
+
+class Request(IntEnum):
+    """What the hook is asked. One about a point is added to the address of its x."""
+
+    POLL = 0
+    REPORT = 1
+    VALUE = 2  # and the gradient too, unless that is by differences
+    GRADIENT = 3
+    HESSIAN = 4
+
+
+@struct
+class Point:
+    f: float = 0.0  # first, so that a point's address is also its value's
+    x: Vector
+    g: Vector
+    projected: Vector  # the gradient without the parts that bounds or a pin hold
+    projects: bool  # if not, `projected` is `g` itself
+    norm: float = 0.0  # of `projected`
+
+
+@struct
+class Problem:
+    function: Address  # `double f(x*, g*, work*)`, or none if the hook evaluates
+    work: Vector
+    tape: Tape  # of a formula's value and gradient; empty for a function
+    smooth: bool  # the formula has no kink
+    hook: Address  # `double hook(request)`, in Python
+    derivatives: Derivatives
+    negated: bool
+    bounded: bool
+    lower: Vector
+    upper: Vector
+    pinned: int  # a variable that is held where it is
+    origin: Vector
+    reach: Vector  # how far each variable has been from its origin
+    size: Vector  # the scale against which each variable's changes are judged
+    rounding: float  # the relative error of one operation
+    noise: float = 0.0  # the standard deviation of f's error, once that has been measured
+    central: bool = False  # differences must be accurate from now on, and not merely cheap
+    nfev: int = 0
+    next_poll: int = 0
+    most_calls: int = 0
+    halted: bool = False
+
+
+@compiled
+def ask(problem: Problem, message: int) -> float:
+    answer = call(problem.hook, message)
+    if problem.halted:
+        raise Halt
+    return answer
+
+
+@compiled
+def evaluate(problem: Problem, point: Point) -> bool:
+    """Bring `point.x` inside the bounds and fill in the rest. Return whether all is finite."""
+    evaluate_value(problem, point)
+    return differentiate(problem, point)
+
+
+@compiled
+def evaluate_value(problem: Problem, point: Point) -> float:
+    """The first half of `evaluate`, which is the cheap half where slopes are by differences."""
+    if problem.nfev >= problem.next_poll:
+        ask(problem, Request.POLL.value)
+    if problem.bounded:
+        confine(point.x, problem.lower, problem.upper)
+    problem.nfev += 1
+    if problem.function:
+        value = call(problem.function, point.x, point.g, problem.work)
+    else:
+        value = ask(problem, address_in(point.x) + Request.VALUE.value)
+    point.f = -value if problem.negated else value
+    return point.f
+
+
+@compiled
+def differentiate(problem: Problem, point: Point) -> bool:
+    """The second half."""
+    if problem.derivatives == Derivatives.DIFFERENCES:
+        ask(problem, address_in(point.x) + Request.GRADIENT.value)
+    if problem.negated:
+        vectors.assign(point.g, -1.0, point.g)
+    project(problem, point)
+    return math.isfinite(point.f) and math.isfinite(point.norm)
+
+
+@compiled
+def project(problem: Problem, point: Point) -> None:
+    if point.projects:
+        for j in range(len(point.x)):
+            point.projected[j] = 0.0 if is_held(problem, point, j) else point.g[j]
+    point.norm = vectors.length(point.projected)
+    if point.norm < UNDERFLOW:
+        point.norm = 0.0
+
+
+@vectorised
+def confine(x: Vector, lower: Vector, upper: Vector) -> None:
+    for j in range(len(x)):
+        x[j] = clipped(x[j], lower[j], upper[j])
+
+
+@compiled
+def clipped(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
+
+
+@compiled
+def blocked(problem: Problem, x: Vector, j: int, way: float) -> bool:
+    """Whether a bound stops variable j from moving with the sign of `way`."""
+    if not problem.bounded:
+        return False
+    return bool(x[j] <= problem.lower[j] if way < 0 else way > 0 and x[j] >= problem.upper[j])
+
+
+@compiled
+def is_held(problem: Problem, point: Point, j: int) -> bool:
+    """Whether variable j is pinned, is pushed against a bound, or has no room between the two."""
+    if problem.bounded and problem.lower[j] == problem.upper[j]:
+        return True
+    return j == problem.pinned or blocked(problem, point.x, j, -point.g[j])
+
+
+@compiled
+def copy(target: Point, source: Point) -> None:
+    vectors.assign(target.x, 1.0, source.x)
+    vectors.assign(target.g, 1.0, source.g)
+    if target.projects:
+        vectors.assign(target.projected, 1.0, source.projected)
+    target.f, target.norm = source.f, source.norm
+
+
+@vectorised
+def place(target: Point, start: Point, t: float, way: Vector) -> None:
+    x, x0 = target.x, start.x
+    for j in range(len(x)):
+        x[j] = x0[j] + t * way[j]
+
+
+@compiled
+def evaluate_along(problem: Problem, target: Point, start: Point, t: float, way: Vector) -> bool:
+    place(target, start, t, way)
+    return evaluate(problem, target)
+
+
+@compiled
+def height_along(problem: Problem, target: Point, start: Point, t: float, way: Vector) -> float:
+    """How much higher f is there, by its value alone."""
+    place(target, start, t, way)
+    return evaluate_value(problem, target) - start.f
+
+
+@vectorised
+def measure(problem: Problem, x: Vector) -> None:
+    """Take each variable's size from where it is and where it has been, never from f.
+
+    The distance travelled stands in for a variable that is heading for zero, and limits one that
+    sits on a large offset.
+    """
+    origin, reach, size = problem.origin, problem.reach, problem.size
+    for j in range(len(x)):
+        reach[j] = far = max(reach[j], abs(x[j] - origin[j]))
+        near = min(abs(x[j]), far) + 1e-2 * min(far, 1.0) + 1e-6 * far + 1e-5 * abs(x[j])
+        size[j] = near if near else 1e-2
+
+
+@compiled
+def span(problem: Problem, x: Vector, j: int) -> float:
+    """The scale of the whole landscape along variable j."""
+    return max(abs(x[j]), problem.reach[j], 1.0)
+
+
+@compiled
+def distance(a: Point, b: Point, unit: Vector) -> float:
+    most, x, y = 0, a.x, b.x
+    for j in range(len(x)):
+        most = max(most, rank(abs(x[j] - y[j]) / unit[j]) if x[j] != y[j] else 0)
+    return unrank(most)
+
+
+@vectorised
+def tangents(a: Point, b: Point) -> tuple[float, float]:
+    """The change from a to b that the gradient at a predicts, and the one at b."""
+    first = last = 0.0
+    x, y, g, h = a.x, b.x, a.g, b.g
+    for j in range(len(x)):
+        first += g[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0
+        last += h[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0
+    return first, last
+
+
+@compiled
+def uncertainty(problem: Problem, f: float) -> float:
+    """How far two values near f may differ by error alone."""
+    return _ROUNDINGS * (problem.rounding * abs(f) + problem.noise)
+
+
+@compiled
+def rise(problem: Problem, a: Point, b: Point) -> float:
+    """How much higher b is than a: by the values, or by the slopes where those cannot tell."""
+    difference = b.f - a.f
+    if abs(difference) > uncertainty(problem, a.f):
+        return difference
+    first, last = tangents(a, b)
+    return (first + last) / 2 if math.isfinite(first + last) else difference
+
+
+@compiled
+def rules_out(low: float, high: float, claimed: float, noise: float) -> bool:
+    """Whether secants from `low` to `high` leave no room for the slope that a gradient claims."""
+    margin = 2 * (high - low) + noise + 1e-3 * abs(claimed)
+    return not low - margin <= claimed <= high + margin
+
+
+@compiled
+def ran_away(problem: Problem, point: Point) -> bool:
+    far = vectors.largest(point.x)
+    return point.f < -_HUGE_VALUE or far > _HUGE_POINT * max(
+        1e-10 * vectors.largest(problem.origin), 1.0
+    )

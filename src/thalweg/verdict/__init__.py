@@ -1,0 +1,1 @@
+"""Whether a point is a local minimum: the evidence, and the table that decides on it."""

@@ -1,0 +1,147 @@
+"""The first evidence: curvature, by a dense factorisation.
+
+A point is a regular minimum if the Hessian is positive definite and holds good over a region far
+larger than the Newton step, as Kantorovich's theorem asks. On a tail such as exp(-x), at a flat
+minimum and at an inflection, the Hessian changes within a few such steps.
+"""
+
+import math
+
+from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
+from thalweg.native.vectors import assign, dot, fill, in_units, largest, scatter, subtract
+from thalweg.problem.hessian import (
+    Hessian,
+    colour,
+    evaluate_hessian,
+    factorise,
+    newton_step,
+    whiten,
+)
+from thalweg.problem.points import (
+    UNDERFLOW,
+    Derivatives,
+    Problem,
+    copy,
+    evaluate_along,
+    is_held,
+    rise,
+    uncertainty,
+)
+from thalweg.verdict.verifier import Verifier
+
+ACCURACY = 1e-10  # of each variable's size: where Newton's steps may stop,
+NEAR = 1e-5  # and where they must have got to, if rounding stops them first
+MARGIN = 100.0  # the radius of the region, in Newton steps
+LAST_PLACES = 1e-12  # of a variable: a shorter move is lost in the rounding of its gradient
+MISFIT = 0.25  # of the gradient's change, that the Hessian may fail to predict
+_CHORD_STEPS = 8
+_INVERSE_ITERATIONS = 6
+
+
+@compiled
+def is_regular(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    """If so, home is moved to the minimum. If not, `v.soft` is the direction of least curvature."""
+    finite = evaluate_hessian(problem, hessian, v.home, v.probe)
+    fill(hessian.damping, 0.0)
+    factorise(hessian, v.unit)
+    for j in range(len(v.curvatures)):
+        v.curvatures[j] = abs(hessian.matrix[j, j])
+    if finite and hessian.shift == 0:
+        decrement = _polish(problem, v, hessian)
+        if math.isfinite(decrement) and _holds_good(problem, v, hessian, decrement):
+            return True
+    _find_softest(v, hessian)
+    return False
+
+
+@compiled
+def _polish(problem: Problem, v: Verifier, hessian: Hessian) -> float:
+    """Newton steps with the one Hessian. Return the decrement, or infinity if they do not end."""
+    home, probe, step = v.home, v.probe, v.way
+    rough = problem.derivatives == Derivatives.DIFFERENCES
+    decrement = newton_step(hessian, home.projected, step)
+    for _ in range(_CHORD_STEPS):
+        blur = uncertainty(problem, home.f)
+        if in_units(step, problem.size) <= ACCURACY * (1e3 if rough else 1.0) and (
+            decrement <= blur or decrement <= ACCURACY**2 * v.descent.whole_fall
+        ):
+            break
+        if not evaluate_along(problem, probe, home, 1.0, step):
+            return math.inf
+        shorter = newton_step(hessian, probe.projected, v.soft)
+        # The values' rounding has not been measured, so it may be more than `blur`.
+        if not shorter < decrement / 16 or rise(problem, home, probe) > max(
+            blur, 1e-12 * v.descent.whole_fall
+        ):
+            break
+        copy(home, probe)
+        assign(step, 1.0, v.soft)
+        decrement = shorter
+    for j in range(len(step)):
+        if not hessian.free[j] and not is_held(problem, home, j):
+            return math.inf
+    if in_units(step, problem.size) <= NEAR or (
+        rough and decrement <= uncertainty(problem, home.f)
+    ):
+        return decrement
+    return math.inf
+
+
+@compiled
+def _holds_good(problem: Problem, v: Verifier, hessian: Hessian, decrement: float) -> bool:
+    """Whether the Hessian predicts the gradient on both sides, at the edge of the region."""
+    energy = max(MARGIN**2 * decrement, UNDERFLOW)
+    if problem.derivatives == Derivatives.DIFFERENCES:  # their own noise is in the decrement
+        energy = max(min(energy, 100 * uncertainty(problem, v.home.f)), 16 * decrement)
+        energy = max(energy, 100 * uncertainty(problem, v.home.f), UNDERFLOW)
+    for j in range(len(v.way)):
+        if hessian.free[j]:
+            energy = max(energy, v.curvatures[j] * (LAST_PLACES * v.home.x[j]) ** 2)
+    for wider in (1.0, MARGIN):  # the gradient's noise may be more than its last place
+        radius = wider * sqrt(energy)
+        scatter(v.way)
+        colour(hessian, v.way)
+        if _misfit(problem, v, hessian, radius) <= MISFIT * radius:
+            if _misfit(problem, v, hessian, -radius) <= MISFIT * radius:
+                return True
+    return False
+
+
+@compiled
+def _misfit(problem: Problem, v: Verifier, hessian: Hessian, t: float) -> float:
+    if not evaluate_along(problem, v.probe, v.home, t, v.way):
+        return math.inf
+    move, error = v.inner, v.outer
+    subtract(move, v.probe.x, v.home.x)
+    for i in range(len(move)):
+        error[i] = v.probe.g[i] - v.home.g[i] - dot(hessian.matrix[i], move)
+    whiten(hessian, error, error)
+    return largest(error)
+
+
+@compiled
+def _find_softest(v: Verifier, hessian: Hessian) -> None:
+    """Inverse iteration from a random vector, on the matrix as it was shifted.
+
+    Where that is positive definite, half a step is taken: its softest directions then come first
+    but not alone, and they are those along which it failed to hold.
+    """
+    soft = v.soft
+    scatter(soft)
+    colour(hessian, soft)
+    for _ in range(_INVERSE_ITERATIONS if hessian.shift else 0):
+        longest = largest(soft)
+        for j in range(len(soft)):
+            soft[j] = -soft[j] / longest * hessian.scale[j] ** 2
+        newton_step(hessian, soft, soft)
+
+
+@compiled
+def curvature_along(v: Verifier, hessian: Hessian) -> float:
+    """Of `v.soft`, as a share of the curvature that its variables have one by one."""
+    along = apart = 0.0
+    for i in range(len(v.soft)):
+        along += v.soft[i] * dot(hessian.matrix[i], v.soft)
+        apart += (v.soft[i] * hessian.scale[i]) ** 2
+    return along / apart

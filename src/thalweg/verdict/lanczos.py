@@ -1,0 +1,130 @@
+"""Curvature for many variables, by Lanczos' method in the form of conjugate gradients.
+
+The quadratic model is minimised from a random point. While curvature stays positive, the iteration
+cannot shrink that point's part along a flat or negative direction. So if it comes back, the Hessian
+is positive definite unless that part was tiny by chance (Royer, O'Neill and Wright, 2020).
+"""
+
+import math
+
+from thalweg.graph.tape import linearise
+from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
+from thalweg.native.vectors import add, assign, dot, fill, in_units, scatter
+from thalweg.problem.hessian import Hessian, has_tape, mark_free, multiply
+from thalweg.problem.points import UNDERFLOW, Problem, evaluate_along, rise, span, uncertainty
+from thalweg.verdict.curvature import LAST_PLACES, MARGIN, MISFIT, NEAR
+from thalweg.verdict.verifier import Verifier
+
+CHANCE = 1e-4  # of missing a way down
+_SOLVED = 1e-6  # of the first residual: as far as differences of gradients can be trusted
+
+
+@compiled
+def is_regular_at_large(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    """If not, `v.soft` is the way to look, and `v.found` may already be lower."""
+    mark_free(problem, hessian, v.home)
+    if has_tape(problem):
+        linearise(problem.tape, v.home.x)
+    known = dot(v.metric, v.metric) > 0
+    for j in range(len(v.metric)):
+        v.metric[j] = (v.metric[j] if known else v.unit[j] ** 2) * hessian.free[j]
+        v.curvatures[j] = 1 / v.metric[j] if known and hessian.free[j] else 0.0
+    if not (v.perturbed or _comes_back(problem, v, hessian)):
+        return False
+    return _responds(problem, v, hessian)
+
+
+@compiled
+def _comes_back(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    """The start is so far out that the gradient's own Newton step is about what may be left."""
+    count, soft = len(v.soft), v.soft
+    scatter(soft)
+    sizes = 0.0
+    for j in range(count):
+        soft[j] *= sqrt(v.metric[j])
+        sizes += problem.size[j] ** 2 / v.metric[j] if hessian.free[j] else 0.0
+    allowed = NEAR * sqrt(sizes / count)
+    assign(soft, allowed / CHANCE, soft)
+    if not allowed or _minimise_model(problem, v, hessian, allowed):
+        return True
+    assign(v.way, 1.0, soft)
+    fill(soft, 0.0)
+    _minimise_model(problem, v, hessian, -1.0)
+    unfinished = in_units(soft, problem.size) > NEAR
+    if unfinished and evaluate_along(problem, v.found, v.home, 1.0, soft):
+        v.evidence.lower = rise(problem, v.home, v.found) < -uncertainty(problem, v.home.f)
+    assign(soft, 1.0, v.way)
+    return False
+
+
+@compiled
+def _minimise_model(problem: Problem, v: Verifier, hessian: Hessian, allowed: float) -> bool:
+    """Move `v.soft` towards the Newton step, and return whether it came within `allowed` of home.
+
+    If a direction without positive curvature turns up, that is left in `v.soft`.
+    """
+    p, metric, residual, way, product = v.soft, v.metric, v.inner, v.outer, v.descent.y
+    assign(residual, 1.0, v.home.projected)
+    if dot(p, p):
+        multiply(problem, hessian, v.home, v.probe, p, product)
+        add(residual, 1.0, product)
+    fill(way, 0.0)
+    before = first = math.inf
+    for _ in range(v.steps):
+        square = left = 0.0
+        for j in range(len(p)):
+            square += residual[j] * metric[j] * residual[j]
+            left += p[j] * p[j] / metric[j] if metric[j] else 0.0
+        first = square if first == math.inf else first
+        if sqrt(left) <= allowed:
+            return True
+        if not square > (_SOLVED * CHANCE ** has_tape(problem)) ** 2 * first / len(p):
+            break
+        for j in range(len(p)):
+            way[j] = square / before * way[j] - metric[j] * residual[j]
+        multiply(problem, hessian, v.home, v.probe, way, product)
+        curvature = dot(way, product)
+        if not curvature > 0:
+            if allowed > 0:
+                assign(p, 1.0, way)
+            break
+        add(p, square / curvature, way)
+        add(residual, square / curvature, product)
+        before = square
+    return False
+
+
+@compiled
+def _responds(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    """Whether every variable matters, and the gradient is linear far beyond the Newton step."""
+    home, way, change = v.home, v.soft, v.inner
+    energy = UNDERFLOW
+    for j in range(len(way)):
+        if hessian.free[j]:
+            energy = max(energy, (MARGIN * home.g[j]) ** 2 * v.metric[j])
+            energy = max(energy, (MARGIN * LAST_PLACES * home.x[j]) ** 2 / v.metric[j])
+    scatter(way)
+    for j in range(len(way)):
+        way[j] *= sqrt(energy * v.metric[j])
+        if (
+            problem.bounded
+            and not problem.lower[j]
+            < home.x[j] - abs(way[j])
+            < home.x[j] + abs(way[j])
+            < problem.upper[j]
+        ):
+            way[j] = 0.0
+    if not evaluate_along(problem, v.probe, home, 1.0, way):
+        return False
+    for j in range(len(way)):
+        change[j] = v.probe.g[j] - home.g[j]
+    if not evaluate_along(problem, v.probe, home, -1.0, way):
+        return False
+    blur, linear = uncertainty(problem, home.f), True
+    for j in range(len(way)):
+        if way[j]:
+            back = v.probe.g[j] - home.g[j]
+            linear &= abs(change[j] + back) <= MISFIT * (abs(back) + sqrt(energy / v.metric[j]))
+            linear &= abs(back / way[j]) * span(problem, home.x, j) ** 2 > blur
+    return linear

@@ -1,0 +1,232 @@
+"""Probes for what curvature leaves open: flat directions, kinks, and tails.
+
+A profile pins one variable at a distance from home and minimises over the others, so it follows a
+valley however that bends. Home is a minimum if the profile rises, or stays level, both ways.
+"""
+
+import math
+from enum import IntEnum
+
+from thalweg.descent.directions import FEW, Direction
+from thalweg.descent.linesearch import Search
+from thalweg.descent.steps import adopt_hessian, begin, restart, step
+from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
+from thalweg.native.vectors import assign, dot, scatter
+from thalweg.problem.hessian import Hessian, evaluate_hessian, has_tape
+from thalweg.problem.points import (
+    NO_PIN,
+    Point,
+    Problem,
+    copy,
+    differentiate,
+    distance,
+    evaluate_value,
+    ran_away,
+    span,
+    uncertainty,
+)
+from thalweg.verdict.evidence import Floor
+from thalweg.verdict.noise import aim, measure_noise
+from thalweg.verdict.verifier import Verifier
+
+NEARBY, WIDE, HORIZON = 1e-2, 0.3, 1e3  # distances, in spans of the pinned variable
+_CANCELLATION = 1e-13  # of the curvature's terms, that may survive in their sum along a valley
+_MEASURABLE = 1e5  # times the blur: a height whose shape can be seen
+_WALL_ORDER = 4.0  # a wall grows as a power of the distance from its foot, up to this one
+_BISECTIONS = 60
+
+
+class Side(IntEnum):
+    """How a profile ends."""
+
+    RISES = 0
+    LEVEL = 1  # as far as it was followed
+    STOPS = 2  # at a bound, or at the edge of the domain
+    FALLS = 3  # ever more slowly, all the way to the horizon
+
+
+class Shape(IntEnum):
+    """Of the ground where a level floor ends."""
+
+    WALL = 0
+    CLIFF = 1
+    TAIL = 2
+
+
+@compiled
+def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: float) -> bool:
+    """Descend until there is no more to gain within a probe's distance. False if out of steps."""
+    descent, first = v.descent, _slope_over_unit(v, point)
+    if first <= blur:
+        return True
+    assign(descent.unit, 1.0, v.unit)
+    length = max(distance(v.home, point, v.unit), 1.0)
+    descent.curvature.direction = (
+        Direction.BFGS if len(descent.curvature.inverse) else Direction.LBFGS
+    )
+    restart(descent, point, length / 2)
+    if v.dense:
+        if has_tape(problem):
+            evaluate_hessian(problem, hessian, point, descent.line.trial)
+        if problem.pinned != NO_PIN:
+            hessian.free[problem.pinned] = False
+        adopt_hessian(problem, descent, hessian, point)
+        if problem.pinned != NO_PIN:
+            hessian.free[problem.pinned] = True
+    elif dot(v.curvatures, v.curvatures):
+        for j in range(len(v.metric)):
+            descent.curvature.diagonal[j] = v.metric[j] if v.metric[j] else v.unit[j] ** 2
+    begin(descent, point, length)
+    calm = 0
+    for _ in range(v.steps):
+        outcome = step(problem, descent, hessian, point)
+        v.evidence.bottomless |= outcome == Search.BOTTOMLESS
+        slope = _slope_over_unit(v, point)
+        calm = calm + 1 if descent.gain <= max(blur / 100, 1e-6 * abs(point.f - v.home.f)) else 0
+        patience = 2 if slope < 1e-3 * first else min(len(v.unit), FEW) + 3  # longer at a kink
+        if outcome != Search.FOUND or slope <= blur or calm >= patience:
+            return True
+    return False
+
+
+@compiled
+def _slope_over_unit(v: Verifier, point: Point) -> float:
+    total = 0.0
+    for j in range(len(v.unit)):
+        total += abs(point.projected[j]) * v.unit[j]
+    return total
+
+
+@compiled
+def _blur_at(problem: Problem, v: Verifier, point: Point) -> float:
+    terms = 0.0
+    for j in range(len(point.x)):
+        terms += v.curvatures[j] * (point.x[j] - v.home.x[j]) ** 2
+    return v.blur + _CANCELLATION * terms
+
+
+@compiled
+def _height(problem: Problem, v: Verifier, hessian: Hessian, t: float, shaken: bool) -> float:
+    """Of the profile at t, whose point is left in `v.probe`. The line through two known ones
+    predicts it. With nothing pinned, it is the height of that line itself.
+    """
+    probe, share = v.probe, (t - v.inner_at) / (v.outer_at - v.inner_at)
+    scatter(probe.g)
+    for j in range(len(probe.x)):
+        probe.x[j] = v.inner[j] + share * (v.outer[j] - v.inner[j])
+        if shaken and j != problem.pinned and hessian.free[j]:  # off any ridge of the others
+            probe.x[j] += v.unit[j] * probe.g[j] / 2
+    evaluate_value(problem, probe)
+    if problem.pinned != NO_PIN:
+        if not differentiate(problem, probe):
+            v.evidence.bottomless |= ran_away(problem, probe) and probe.f < v.home.f
+            return math.nan
+        settled = relax(problem, v, hessian, probe, _blur_at(problem, v, probe))
+        if not settled and t <= NEARBY and probe.f > v.home.f + _blur_at(problem, v, probe):
+            note_floor(v, Floor.UNRESOLVED)
+    return probe.f - v.home.f
+
+
+@compiled
+def note_floor(v: Verifier, floor: Floor) -> None:
+    if floor > v.evidence.floor:
+        v.evidence.floor = floor
+
+
+@compiled
+def follow(
+    problem: Problem, v: Verifier, hessian: Hessian, k: int, side: float, horizon: float
+) -> Side:
+    """Walk along `v.heading` with ever longer strides until f rises.
+
+    Afterwards `v.inner` is the last point that was not higher, and `v.outer` the first that was.
+    Lower ground goes in `v.found`; a walk to the far horizon goes on through it.
+    """
+    home, probe, whole = v.home, v.probe, span(problem, v.home.x, k)
+    v.inner_at, v.outer_at = 0.0, 1.0
+    for j in range(len(home.x)):
+        v.inner[j], v.outer[j] = home.x[j], home.x[j] + side * v.heading[j]
+    t, first, lowest, drop = v.unit[k] / whole, True, 0.0, 0.0
+    if v.curvatures[k]:  # no nearer than where f could show a change, and no less far
+        t = max(t, min(sqrt(v.blur / v.curvatures[k]) / whole, NEARBY))
+        horizon = max(horizon, min(100 * sqrt(v.blur / v.curvatures[k]) / whole, WIDE))
+    start = (problem.origin[k] - home.x[k]) / (side * v.heading[k])  # where f is known to be higher
+    while True:
+        height = _height(problem, v, hessian, t, first and problem.pinned != NO_PIN)
+        if math.isnan(height) or v.evidence.bottomless:
+            return Side.STOPS
+        blur = _blur_at(problem, v, probe)
+        if abs(height - lowest) > blur and t > NEARBY and math.isfinite(height):
+            aim(problem, v.way, probe, v.unit)
+            blur += 8 * measure_noise(problem, v, probe, 1e-3)  # which may grow with x
+        if not first:
+            assign(v.inner, 1.0, v.outer)
+            v.inner_at = v.outer_at
+        assign(v.outer, 1.0, probe.x)
+        v.outer_at, first = t, False
+        if height > lowest + blur:
+            v.ever_rose = True
+            return Side.RISES
+        drop = lowest - height if height < lowest - blur else 0.0
+        if drop:
+            lowest = height
+            keep_if_lowest(v, probe)
+            if horizon < HORIZON or ran_away(problem, probe):
+                return Side.LEVEL
+        if problem.bounded and not problem.lower[k] < probe.x[k] < problem.upper[k]:
+            return Side.STOPS
+        if t >= horizon:
+            return Side.FALLS if 0 < drop < -1e-2 * lowest else Side.LEVEL
+        stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
+        further = min(t * (stride if t < NEARBY else 2.0), max(NEARBY, 2 * t), horizon)
+        t = start if t < start < further else further
+
+
+@compiled
+def keep_if_lowest(v: Verifier, point: Point) -> None:
+    if not v.evidence.lower or point.f < v.found.f:
+        copy(v.found, point)
+    v.evidence.lower = True
+
+
+@compiled
+def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
+    """Of the rise that `follow` has just met. From a height h and slope s on it, go 4h/s back:
+    a wall has reached its foot by then, but a tail such as exp(x) or 1/x has only got lower.
+    """
+    probe, least = v.probe, _MEASURABLE * _blur_at(problem, v, v.probe)
+    foot, t, height = v.inner_at, v.outer_at, v.probe.f - v.home.f
+    while height < least and t < HORIZON:
+        assign(v.inner, 1.0, v.outer)
+        v.inner_at, t = t, 2 * t - foot
+        height = _height(problem, v, hessian, t, False)
+        assign(v.outer, 1.0, probe.x)
+        v.outer_at = t
+    if not height >= least:
+        return Shape.WALL if math.isnan(height) else Shape.TAIL
+    top, most = height, max(1e3 * least, min(height, 1e300) * 1e-8)
+    for _ in range(_BISECTIONS):
+        if least <= height <= most:
+            break
+        t = (v.inner_at + v.outer_at) / 2
+        if not v.inner_at < t < v.outer_at:
+            break
+        height = _height(problem, v, hessian, t, False)
+        if height < least:
+            assign(v.inner, 1.0, probe.x)
+            v.inner_at = t
+        else:
+            assign(v.outer, 1.0, probe.x)
+            v.outer_at, top = t, height
+    if not least <= height <= most:
+        if top <= 1e3 * most:
+            return Shape.WALL
+        v.evidence.roughness = top
+        return Shape.CLIFF
+    if problem.pinned == NO_PIN:
+        differentiate(problem, probe)
+    slope = abs(dot(probe.g, v.heading) if problem.pinned == NO_PIN else probe.g[k] * v.heading[k])
+    left = _height(problem, v, hessian, t - min(_WALL_ORDER * height / slope, t + 1), False)
+    gone = left <= max(_blur_at(problem, v, probe), 1e-6 * height) + uncertainty(problem, probe.f)
+    return Shape.WALL if gone else Shape.TAIL

@@ -1,0 +1,34 @@
+"""The verdict's own memory, so that it changes nothing of the run that it judges."""
+
+from thalweg.descent.steps import Descent
+from thalweg.native.structs import Vector, struct
+from thalweg.problem.points import Point
+from thalweg.verdict.evidence import Evidence
+
+
+@struct
+class Verifier:
+    home: Point  # the point in question; afterwards the minimum beside it, or the lower ground
+    probe: Point
+    found: Point  # the lowest probe
+    descent: Descent  # of probes
+    approach: Vector  # the way that the late steps came to the point
+    metric: Vector  # about the diagonal of the inverse Hessian; zero if that is not known
+    unit: Vector  # a probe's first distance
+    curvatures: Vector  # the Hessian's diagonal at home
+    extent: Vector  # how far from home a minimum is as good
+    way: Vector
+    soft: Vector  # the direction of least curvature
+    heading: Vector  # of a walk: one span of the variable that moves most
+    inner: Vector  # two points of a profile
+    outer: Vector
+    values: Vector  # a few, along a line
+    evidence: Evidence = Evidence()
+    inner_at: float = 0.0
+    outer_at: float = 0.0
+    blur: float = 0.0  # differences of f below this mean nothing, at home
+    steps: int = 0  # that one probe's descent may take
+    ever_rose: bool = False  # on any walk
+    dense: bool = False  # the Hessian is a matrix
+    perturbed: bool = False  # the descent converged after a random turn
+    all_matter: bool = False  # to the formula, so a variable that seems not to is suspect

@@ -1,0 +1,288 @@
+"""Gathers the evidence about a point, cheapest first, and stops once the table can decide."""
+
+import math
+
+from thalweg.descent.directions import inverse_diagonal
+from thalweg.descent.steps import Descent
+from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt
+from thalweg.native.structs import Vector
+from thalweg.native.vectors import add, assign, fill, scatter
+from thalweg.problem.hessian import Hessian, has_tape
+from thalweg.problem.points import (
+    NO_PIN,
+    UNDERFLOW,
+    Derivatives,
+    Point,
+    Problem,
+    copy,
+    distance,
+    evaluate,
+    evaluate_along,
+    height_along,
+    is_held,
+    project,
+    span,
+    uncertainty,
+)
+from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
+from thalweg.verdict.endings import Ending
+from thalweg.verdict.evidence import Continuity, Floor, clear, decide
+from thalweg.verdict.lanczos import is_regular_at_large
+from thalweg.verdict.noise import aim, contradicts, measure_noise, test_continuity
+from thalweg.verdict.profiles import (
+    HORIZON,
+    NEARBY,
+    WIDE,
+    Shape,
+    Side,
+    follow,
+    keep_if_lowest,
+    note_floor,
+    relax,
+    shape,
+)
+from thalweg.verdict.verifier import Verifier
+
+ALWAYS_DENSE = 48  # variables, whose Hessian is worth a call of the gradient for each
+_PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second where slopes are differences
+_DIFFERENCE = 1e-6  # of a variable's size: the step for differences of a gradient
+_CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
+_CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
+_COMBED = 20  # idle variables, each of which is tried alone
+
+
+@compiled
+def verify(
+    problem: Problem, v: Verifier, hessian: Hessian, descent: Descent, point: Point
+) -> Ending:
+    """Judge the point that a descent came to. `v.home` is left at the minimum, or lower down."""
+    e, noise = v.evidence, problem.noise
+    _prepare(problem, v, hessian, descent, point)
+    aim(problem, v.way, v.home, v.unit)
+    if problem.derivatives == Derivatives.GIVEN and contradicts(problem, v, 0.1):
+        e.contradicted = not _noise_explains_it(problem, v)
+    if not e.contradicted:
+        if v.dense:
+            e.regular = is_regular(problem, v, hessian)
+        else:
+            v.perturbed &= not _came_far(problem, v)
+            e.regular = is_regular_at_large(problem, v, hessian)
+        if not (e.regular or e.lower):
+            _probe(problem, v, hessian)
+        elif e.regular and problem.derivatives == Derivatives.DIFFERENCES:
+            aim(problem, v.way, v.home, v.unit)
+            e.roughness = measure_noise(problem, v, v.home, 1.0)
+    problem.noise, problem.pinned = noise, NO_PIN
+    if e.lower:
+        copy(v.home, v.found)
+    project(problem, v.home)
+    return decide(e)
+
+
+@compiled
+def is_dense(problem: Problem, hessian: Hessian) -> bool:
+    """Whether the whole Hessian is cheap, or at least cheap beside the calls made so far."""
+    count = len(hessian.matrix)
+    cheap = has_tape(problem) or problem.derivatives == Derivatives.DIFFERENCES
+    return count > 0 and (cheap or count <= max(ALWAYS_DENSE, problem.nfev // 4))
+
+
+@compiled
+def _prepare(
+    problem: Problem, v: Verifier, hessian: Hessian, descent: Descent, point: Point
+) -> None:
+    count, curvature = len(point.x), descent.curvature
+    rough = problem.derivatives == Derivatives.DIFFERENCES
+    clear(v.evidence)
+    v.ever_rose = False
+    copy(v.home, point)
+    v.descent.whole_fall = descent.whole_fall
+    v.dense = is_dense(problem, hessian)
+    v.perturbed = descent.gain <= _CONVERGED * descent.perturbed_at and descent.perturbed_at > 0
+    level = max(abs(point.f), 1e-4 * descent.whole_fall)
+    for j in range(count):
+        v.metric[j] = inverse_diagonal(curvature, j)
+        v.unit[j] = problem.size[j] * (_ROUGH_PROBE if rough else _PROBE)
+        v.approach[j] = 0.0 if is_held(problem, point, j) else descent.approach[j]
+        v.extent[j] = 0.0
+        # A variable that is tiny by nature, and not on its way to zero, shows in the curvature.
+        natural = (
+            max(abs(point.x[j]), sqrt(level * v.metric[j])) if level * v.metric[j] else math.inf
+        )
+        hessian.steps[j] = max(_DIFFERENCE * min(problem.size[j], natural), 1e-10 * abs(point.x[j]))
+
+
+@compiled
+def _noise_explains_it(problem: Problem, v: Verifier) -> bool:
+    problem.noise = max(problem.noise, measure_noise(problem, v, v.home, 1e-3))
+    return not contradicts(problem, v, 0.1)
+
+
+@compiled
+def _came_far(problem: Problem, v: Verifier) -> bool:
+    """Whether the last steps, which gained next to nothing, still went a long way."""
+    return _in_spans(problem, v, v.approach)[0] > NEARBY
+
+
+@compiled
+def _in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
+    """The length of a direction, and the variable that moves most along it."""
+    most, k = 0.0, 0
+    for j in range(len(way)):
+        if abs(way[j]) / span(problem, v.home.x, j) > most:
+            most, k = abs(way[j]) / span(problem, v.home.x, j), j
+    return most, k
+
+
+@compiled
+def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+    e = v.evidence
+    _measure_blur(problem, v)
+    if e.noisier or _falls_along_negative_curvature(problem, v, hessian):
+        return
+    moved = _settle(problem, v, hessian)
+    aim(problem, v.way, v.home, v.unit)
+    test_continuity(problem, v)
+    if e.continuity == Continuity.CONTINUOUS and not e.bottomless:
+        came_far = _came_far(problem, v)
+        if came_far:
+            note_floor(v, _walk(problem, v, hessian, v.approach, True, HORIZON))
+        if not (moved or e.lower or e.floor == Floor.TAIL):
+            cheap = has_tape(problem) and v.dense and not came_far
+            note_floor(v, _walk(problem, v, hessian, v.soft, True, HORIZON if cheap else NEARBY))
+        if not (moved or e.lower or e.floor == Floor.TAIL):
+            _comb_idle_variables(problem, v, hessian)
+    if moved:
+        keep_if_lowest(v, v.home)
+
+
+@compiled
+def _measure_blur(problem: Problem, v: Verifier) -> None:
+    """f's noise, and what moving x within working accuracy does to it."""
+    e, home, assumed = v.evidence, v.home, uncertainty(problem, v.home.f)
+    aim(problem, v.way, home, v.unit)
+    e.noise = measure_noise(problem, v, home, 1e-3)
+    e.noisier = problem.derivatives == Derivatives.DIFFERENCES and e.noise > assumed
+    e.noisier &= e.noise > ACCURACY**2 * v.descent.whole_fall
+    problem.noise = max(problem.noise, e.noise)
+    v.blur = uncertainty(problem, home.f) + UNDERFLOW
+    for j in range(len(home.x)):
+        v.blur += v.curvatures[j] * (4 * problem.rounding * home.x[j]) ** 2
+
+
+@compiled
+def _falls_along_negative_curvature(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    if v.dense and not curvature_along(v, hessian) < _CLEARLY_NEGATIVE:
+        return False
+    length, k = _in_spans(problem, v, v.soft)
+    t = v.unit[k] / abs(v.soft[k])
+    while t * length <= NEARBY:
+        ahead = height_along(problem, v.probe, v.home, t, v.soft)
+        behind = height_along(problem, v.found, v.home, -t, v.soft)
+        if min(ahead, behind) < -100 * v.blur:
+            if ahead < behind:
+                copy(v.found, v.probe)
+            v.evidence.lower = evaluate(problem, v.found)
+            return v.evidence.lower
+        if not max(ahead, behind) < 100 * v.blur:
+            break
+        t *= 30
+    return False
+
+
+@compiled
+def _settle(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    """Finish the descent, so that probes compare like with like. Return whether it was far off."""
+    home, probe = v.home, v.probe
+    copy(probe, home)
+    relax(problem, v, hessian, probe, v.blur)
+    moved = distance(home, probe, v.unit) > 1 and probe.f < home.f - v.blur
+    add(v.approach, 1.0, probe.x)
+    add(v.approach, -1.0, home.x)
+    copy(home, probe)
+    for j in range(len(home.x)):  # at a kink
+        v.blur += abs(home.projected[j]) * ACCURACY * problem.size[j]
+    return moved
+
+
+@compiled
+def _walk(
+    problem: Problem, v: Verifier, hessian: Hessian, way: Vector, pins: bool, horizon: float
+) -> Floor:
+    """Follow a direction both ways, as a profile or as a line, and say what floor it runs along."""
+    length, k = _in_spans(problem, v, way)
+    if not 0 < length < math.inf:
+        return Floor.NONE
+    assign(v.heading, 1 / length, way)
+    problem.pinned = k if pins else NO_PIN
+    floor = _floor(problem, v, hessian, k, horizon)
+    problem.pinned = NO_PIN
+    return floor
+
+
+@compiled
+def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
+    e, ahead, behind, width = v.evidence, Side.LEVEL, Side.LEVEL, 0.0
+    for side in (1.0, -1.0):
+        ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
+        width = max(width, v.outer_at if behind == Side.LEVEL else v.inner_at)
+        if behind == Side.FALLS or behind == Side.LEVEL:
+            e.variable = k + 1 if side * v.heading[k] > 0 else -k - 1
+        if e.lower or e.bottomless:
+            return Floor.TAIL if behind == Side.FALLS else Floor.NONE
+    endless = ahead == Side.LEVEL or behind == Side.LEVEL
+    if not endless and width <= WIDE:
+        for j in range(len(v.extent)):
+            v.extent[j] = max(v.extent[j], 2 * width * abs(v.heading[j]))
+        return Floor.NONE
+    if horizon < HORIZON or ahead == Side.STOPS or behind == Side.STOPS:
+        return Floor.LEVEL
+    idle = problem.pinned == NO_PIN
+    if ahead == behind == Side.LEVEL:
+        mattered = v.all_matter or problem.reach[k] > NEARBY * span(problem, v.home.x, k)
+        return Floor.BLANK if idle and mattered else Floor.LEVEL
+    for side in (-1.0, 1.0):
+        if side > 0 and ahead == Side.RISES:
+            behind = follow(problem, v, hessian, k, side, horizon)
+        if behind == Side.RISES and (side < 0 or ahead == Side.RISES):
+            end = shape(problem, v, hessian, k)
+            if end == Shape.TAIL or (end == Shape.CLIFF and idle):
+                return Floor.TAIL if end == Shape.TAIL and endless else Floor.BLANK
+    return Floor.LEVEL
+
+
+@compiled
+def _comb_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+    """Walk along the variables whose slope would not change f measurably over their whole span.
+
+    They may have slid out of reach of what they act on, as a peak does that leaves its data.
+    """
+    home, idle, count, free = v.home, v.approach, 0, 0
+    scatter(v.way)
+    for j in range(len(idle)):
+        v.way[j] *= v.unit[j] * hessian.free[j]
+        if problem.bounded and not problem.lower[j] <= home.x[j] + v.way[j] <= problem.upper[j]:
+            v.way[j] = -v.way[j]
+    evaluate_along(problem, v.probe, home, 1.0, v.way)
+    for j in range(len(idle)):
+        whole, back = span(problem, home.x, j), problem.origin[j] - home.x[j]
+        slope = abs(home.g[j]) + abs(v.probe.g[j] - home.g[j]) * whole / v.unit[j]
+        is_idle = hessian.free[j] and slope * whole <= v.blur
+        idle[j] = (back if abs(back) > NEARBY * whole else whole) if is_idle else 0.0
+        count, free = count + is_idle, free + hessian.free[j]
+    if count > 1:
+        note_floor(v, _walk(problem, v, hessian, idle, False, HORIZON))
+    for j in range(len(idle)):
+        if idle[j] and count <= _COMBED and not v.evidence.lower:
+            fill(v.soft, 0.0)
+            v.soft[j] = idle[j]
+            note_floor(v, _walk(problem, v, hessian, v.soft, False, HORIZON))
+    if count == free > 0 and v.evidence.floor == Floor.LEVEL:
+        if (
+            problem.derivatives == Derivatives.DIFFERENCES
+            and v.blur > 1e-3 * v.descent.whole_fall + UNDERFLOW
+        ):
+            note_floor(v, Floor.BLURRED)
+        elif not v.descent.whole_fall and not v.ever_rose:
+            note_floor(v, Floor.BLANK)
