@@ -278,5 +278,5 @@ def test_as_a_method_of_scipy(method):
     )
     assert (result.success, result.status) == (True, 0)
     np.testing.assert_allclose(result.x, [0.5, 0.25], atol=1e-5)
-    with pytest.raises(tw.InputError, match="ftol"):
-        scipy.optimize.minimize(rosen, [0, 0], method=tw.scipy_method(method), options={"ftol": 1})
+    with pytest.raises(tw.InputError, match="gtoll"):
+        scipy.optimize.minimize(rosen, [0, 0], method=tw.scipy_method(method), options={"gtoll": 1})

@@ -14,11 +14,11 @@ from thalweg.problem.points import (
     blocked,
     differentiate,
     evaluate_along,
-    height_along,
     ran_away,
     rise,
     tangents,
     uncertainty,
+    value_along,
 )
 
 _ARMIJO = 1e-4
@@ -105,7 +105,7 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
 @compiled
 def _try(problem: Problem, line: Line, here: Point, t: float) -> tuple[float, float]:
     """The rise and the slope at t. No differences are spent on a point that is clearly higher."""
-    height = height_along(problem, line.trial, here, t, line.way)
+    height = value_along(problem, line.trial, here, t, line.way) - here.f
     if problem.derivatives == Derivatives.DIFFERENCES and not height <= uncertainty(
         problem, here.f
     ):

@@ -21,7 +21,7 @@ from thalweg.native.primitives import call
 from thalweg.native.structs import NOWHERE, Address, Integers, IntegerTable, Matrix, Vector, struct
 
 WIDTH = 8  # directions in one sweep
-_STEEPEST = 1e150  # stands for an infinite slope, so that zero times it is zero
+_STEEPEST = 1e300  # stands for an infinite slope, so that zero times it is zero
 
 _CODES = {name: code for code, name in enumerate(n for n in OPERATIONS if not OPERATIONS[n].expand)}
 

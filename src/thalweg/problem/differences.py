@@ -15,7 +15,7 @@ Box = tuple[Vector, Vector] | None
 
 _FIRST_GUESS = 1e-5  # of a variable
 _SHORTEST = 2e-12  # of a variable: ten thousand of its own last places
-_CLEAR_OF_NOISE, _CLEAR_OF_ROUNDING, _CLEAREST = 30.0, 1e3, 1e5  # second difference over noise
+_CLEAR_OF_NOISE, _CLEAR_OF_ROUNDING, CLEAREST = 30.0, 1e3, 1e5  # second difference over noise
 _SLACK = 100.0  # the factor by which a second difference may miss its aim
 _TRIES = 8
 _REFRESH = 8  # forward gradients between two central ones, which keep the steps current
@@ -26,7 +26,7 @@ class Differences:
         self._value, self._x0 = value, x0
         self._lower, self._upper = (b.tolist() for b in box or np.outer([-1, 1], x0 * 0 + np.inf))
         self._steps = (_FIRST_GUESS * np.where(x0 == 0, 1.0, np.minimum(np.abs(x0), 1.0))).tolist()
-        self._curvatures, self._slopes = np.zeros((2, len(x0)))
+        self._curvatures = np.zeros(len(x0))
         self._first_value, self._since_central = math.nan, _REFRESH
         self._rises: list[tuple[float, float]] = []  # a step along each variable, and f's rise
         self._central_at = x0[:0]
@@ -48,7 +48,6 @@ class Differences:
             self._rises, aim = [], max(clearance * noise, shortest)
             g[:] = [self._central(j, aim, noise) for j in range(len(x))]
             self._since_central, self._central_at = 0, x.copy()
-        self._slopes[:] = np.nan_to_num(g, posinf=0, neginf=0)
 
     def hessian(self, x: Vector, f: float, matrix: Matrix) -> None:
         """One value for each pair of variables, beside those of a central gradient."""
@@ -69,10 +68,14 @@ class Differences:
 
     def _noise(self, x: Vector, f: float) -> tuple[float, float]:
         """f's error, and how far above it a second difference balances truncation against it."""
-        noise = self.noise + self.rounding * (abs(f) + float(np.abs(self._slopes * x).sum()))
-        least = _CLEAR_OF_ROUNDING if noise < 1e-10 * abs(f) or not self.noise else _CLEAR_OF_NOISE
-        signal = abs(self._first_value - f) or abs(f)
-        return noise, min(max((signal / noise) ** (1 / 3), least), _CLEAREST) if noise else least
+        fall = abs(self._first_value - f)
+        # Near a minimum of zero, f still has the rounding of the terms that cancel in it.
+        sizes = np.maximum(np.abs(x), np.minimum(np.abs(x - self._x0), 1))
+        terms = abs(f) + min(fall, float(np.abs(self._curvatures) @ sizes**2))
+        noise = self.noise + self.rounding * terms
+        least = _CLEAR_OF_NOISE if noise > 1e-10 * (fall or abs(f)) else _CLEAR_OF_ROUNDING
+        signal = fall or abs(f)
+        return noise, min(max((signal / noise) ** (1 / 3), least), CLEAREST) if noise else least
 
     def _rise(self, j: int, h: float) -> float:
         self._moved[j] = moved = self._x[j] + h
@@ -111,7 +114,9 @@ class Differences:
                     h * min(max(math.sqrt(aim / signal), 1.0), _SLACK) if signal else _SLACK * h
                 )
             better = self._exact(j, min(better, longest))
-            near_enough = 1 / _SLACK < (better / h) ** 2 < _SLACK
+            near_enough = (
+                1 / _SLACK < (better / h) ** 2 < min(_SLACK, aim / noise / 10 if noise else _SLACK)
+            )
             if near_enough or (shrunk and better > h) or tries + 1 == _TRIES or not better:
                 break
             h, shrunk = better, better < h

@@ -9,7 +9,7 @@ import numpy as np
 
 from thalweg.native.structs import Vector
 from thalweg.problem.differences import Differences
-from thalweg.problem.objective import DOUBLE, SINGLE
+from thalweg.problem.objective import SINGLE, Single
 from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Task
 
@@ -81,8 +81,9 @@ class Evaluator:
         nudged, box = x + 1e-3 * math.pi * (np.abs(x) + 0.1), self._start.box
         if box:
             nudged = np.where(nudged < box[1], nudged, x + (box[0] - x).clip(-1) * 1e-3 * math.pi)
-        other = self.value(nudged)
-        self.rounding = SINGLE if _fits_float32(other) and other not in (0, value) else DOUBLE
+        other = value if type(value) is Single else self.value(nudged)
+        if type(value) is Single or (_fits_float32(other) and other not in (0, value)):
+            self.rounding = SINGLE
         if self.by_differences:
             self.differences.rounding = self.rounding
 

@@ -19,6 +19,10 @@ _PAIR = tuple, list
 _SCHEMES = ("2-point", "3-point")
 
 
+class Single(float):
+    """A value that the objective returned with single precision or less."""
+
+
 class Objective:
     """A value, and the gradient unless `derivatives` says that it must come from differences."""
 
@@ -90,4 +94,4 @@ def _number(value: Any) -> float:
     if array.size != 1 or not (array.dtype.kind in "iuf" or hasattr(array.item(), "__float__")):
         hint = "; if it also returns the gradient, pass jac=True" * isinstance(value, tuple)
         raise InputError(f"the objective must return one number, not {reprlib.repr(value)}{hint}")
-    return float(array.item())
+    return Single(array.item()) if array.dtype in (np.float32, np.float16) else float(array.item())

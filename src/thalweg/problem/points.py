@@ -168,10 +168,9 @@ def evaluate_along(problem: Problem, target: Point, start: Point, t: float, way:
 
 
 @compiled
-def height_along(problem: Problem, target: Point, start: Point, t: float, way: Vector) -> float:
-    """How much higher f is there, by its value alone."""
+def value_along(problem: Problem, target: Point, start: Point, t: float, way: Vector) -> float:
     place(target, start, t, way)
-    return evaluate_value(problem, target) - start.f
+    return evaluate_value(problem, target)
 
 
 @vectorised

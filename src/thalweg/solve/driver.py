@@ -15,6 +15,7 @@ from thalweg.verdict.endings import Ending
 
 FIRST_LOOK = 1e-6  # of the first gradient's norm: when a slow method is first examined
 _PATIENCE = 40  # quasi-Newton steps, beyond two for each variable, before "auto" tries harder
+_CRAWL = 4  # times as many, after which it looks far ahead at each power of two
 
 
 @Kernel
@@ -24,12 +25,12 @@ def drive(run: Run) -> None:
     finite = evaluate(problem, here)
     copy(run.best, here)
     copy(run.bottom, here)
-    run.first_value, run.rounds, run.obstructed, run.circling = here.f, 0, 0, 0
+    run.first_value, run.rounds, run.obstructed, run.leaps, run.circling = here.f, 0, 0, 0, 0
     record(run)
     if not finite:
         run.ending = Ending.BAD_START
         return
-    problem.noise = 0.0
+    problem.noise, run.verifier.crawling = 0.0, False
     fill(problem.reach, 0.0)
     measure(problem, here.x)
     if run.goal != Goal.MINIMUM:
@@ -120,4 +121,6 @@ def _search_step(run: Run) -> tuple[Ending, bool, bool]:
         sharpen(run)
     ending = Ending.RAN_AWAY if outcome == Search.BOTTOMLESS else Ending.RUNNING
     paused = run.goal == Goal.MINIMUM and run.alarm == 0 and has_paused(run, run.descent)
-    return ending, outcome == Search.FAILED, paused
+    due = run.nit >= _CRAWL * (_PATIENCE + 2 * len(run.here.x)) and run.nit & (run.nit - 1) == 0
+    run.verifier.crawling = run.automatic and due and len(run.hessian.matrix) > 0
+    return ending, outcome == Search.FAILED, paused or run.verifier.crawling

@@ -112,13 +112,20 @@ def _act(run: Run, ending: Ending) -> Ending:
         return _unless_gtol(run, ending)
     run.rounds += 1
     run.obstructed += e.continuity != Continuity.CONTINUOUS
+    run.leaps += e.keeps_falling
+    if run.leaps > 1:
+        return Ending.RAN_AWAY
     if run.obstructed > _MOST_OBSTRUCTED:
         return Ending.EDGE if e.continuity == Continuity.EDGE else Ending.JUMP
     if run.rounds > _MOST_ROUNDS:
-        return Ending.CREEPING
-    problem.noise = e.noise if problem.derivatives != Derivatives.DIFFERENCES else problem.noise
-    assign(descent.unit, 1.0, problem.size)
-    restart(descent, here, in_units(descent.s, descent.unit))
+        return Ending.RAN_AWAY if run.leaps else Ending.CREEPING
+    if problem.derivatives != Derivatives.DIFFERENCES:
+        problem.noise = e.noise
+    if descent.curvature.pairs and not e.keeps_falling:
+        begin(descent, here, max(descent.length, in_units(descent.s, descent.unit)))
+    else:
+        assign(descent.unit, 1.0, problem.size)
+        restart(descent, here, min(in_units(descent.s, descent.unit), 1.0))
     if run.rounds > 1:
         sharpen(run)
     return Ending.RUNNING

@@ -43,6 +43,7 @@ class Run:
     alarm: float = 0.0  # a norm of the gradient at which to look closer
     rounds: int = 0  # of the verdict, after which the run went on
     obstructed: int = 0  # of those, the ones at a jump or an edge
+    leaps: int = 0  # and the ones at which f fell as far as was looked
     circling: int = 0  # windows in a row
 
 

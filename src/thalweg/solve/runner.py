@@ -133,6 +133,7 @@ class Runner:
 
         def hessian(point: Point) -> None:
             evaluator.differences.hessian(point.x, sign * point.f, run.hessian.matrix)
+            run.hessian.steps[:] = evaluator.differences.steps
 
         trials = run.descent.line.trial, v.descent.line.trial
         for point in (run.here, run.bottom, v.home, v.probe, v.found, *trials):

@@ -91,33 +91,34 @@ def _polish(problem: Problem, v: Verifier, hessian: Hessian) -> float:
 @compiled
 def _holds_good(problem: Problem, v: Verifier, hessian: Hessian, decrement: float) -> bool:
     """Whether the Hessian predicts the gradient on both sides, at the edge of the region."""
-    energy = max(MARGIN**2 * decrement, UNDERFLOW)
-    if problem.derivatives == Derivatives.DIFFERENCES:  # their own noise is in the decrement
-        energy = max(min(energy, 100 * uncertainty(problem, v.home.f)), 16 * decrement)
-        energy = max(energy, 100 * uncertainty(problem, v.home.f), UNDERFLOW)
-    for j in range(len(v.way)):
-        if hessian.free[j]:
-            energy = max(energy, v.curvatures[j] * (LAST_PLACES * v.home.x[j]) ** 2)
+    rough = problem.derivatives == Derivatives.DIFFERENCES  # whose decrement is their own noise
+    energy = max((4.0 if rough else MARGIN) ** 2 * decrement, UNDERFLOW)
+    for j in range(len(v.way)):  # and wide enough for the gradient's change to be measured
+        least = hessian.steps[j] if rough else LAST_PLACES * v.home.x[j]
+        energy = max(energy, v.curvatures[j] * least**2 * hessian.free[j])
+    fits = False
+    problem.central = not rough or problem.noise > 0 or problem.rounding > 1e-10
     for wider in (1.0, MARGIN):  # the gradient's noise may be more than its last place
         radius = wider * sqrt(energy)
         scatter(v.way)
         colour(hessian, v.way)
-        if _misfit(problem, v, hessian, radius) <= MISFIT * radius:
-            if _misfit(problem, v, hessian, -radius) <= MISFIT * radius:
-                return True
-    return False
+        fits = _fits(problem, v, hessian, radius) and _fits(problem, v, hessian, -radius)
+        if fits or rough:
+            break
+    problem.central = True
+    return fits
 
 
 @compiled
-def _misfit(problem: Problem, v: Verifier, hessian: Hessian, t: float) -> float:
+def _fits(problem: Problem, v: Verifier, hessian: Hessian, t: float) -> bool:
     if not evaluate_along(problem, v.probe, v.home, t, v.way):
-        return math.inf
+        return False
     move, error = v.inner, v.outer
     subtract(move, v.probe.x, v.home.x)
     for i in range(len(move)):
         error[i] = v.probe.g[i] - v.home.g[i] - dot(hessian.matrix[i], move)
     whiten(hessian, error, error)
-    return largest(error)
+    return largest(error) <= MISFIT * abs(t)
 
 
 @compiled

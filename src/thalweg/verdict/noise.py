@@ -5,12 +5,14 @@ import math
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import scatter
-from thalweg.problem.points import Point, Problem, height_along, rules_out, tangents, uncertainty
+from thalweg.native.vectors import length, scatter
+from thalweg.problem.points import Point, Problem, rules_out, tangents, uncertainty, value_along
 from thalweg.verdict.evidence import Continuity
 from thalweg.verdict.verifier import Verifier
 
 SAMPLES = 8
+_FINE = 1e-3  # of a probe's distance: the spacing at which only noise is left to see
+_SMOOTH = 1e-10  # of f: a fourth difference that rounding and smooth terms explain
 _NEARER = 1 / 64  # from each distance to the next, on the way to the point
 
 
@@ -29,24 +31,34 @@ def aim(problem: Problem, way: Vector, point: Point, unit: Vector) -> None:
 def measure_noise(problem: Problem, v: Verifier, point: Point, spacing: float) -> float:
     """The standard deviation of f's error along `v.way`, by Moré and Wild's ECnoise (2011).
 
-    Differences of rising order lose a smooth function and keep its noise. Zero if they never settle.
+    Differences of rising order lose a smooth function and keep its noise.
     """
     values, spare = v.values, v.descent.line.trial
     for i in range(SAMPLES):
-        values[i] = height_along(problem, spare, point, (i + 1) * spacing, v.way)
-    weight, before, earlier = 1.0, math.inf, math.inf
+        values[i] = value_along(problem, spare, point, (i + 1) * spacing, v.way)
+    weight, before, earlier, least = 1.0, math.inf, math.inf, math.inf
     for order in range(1, SAMPLES - 1):
         weight *= order / (4 * order - 2)
-        count, square, rises, falls = SAMPLES - order, 0.0, False, False
+        count, rises, falls = SAMPLES - order, False, False
         for i in range(count):
             values[i] = values[i + 1] - values[i]
-            square += values[i] ** 2
             rises, falls = rises or values[i] > 0, falls or values[i] < 0
-        level = sqrt(weight * square / count)
+        level = sqrt(weight / count) * length(values[:count])
         if rises and falls and max(level, before, earlier) <= 4 * min(level, before, earlier):
             return max(level, before, earlier)
-        before, earlier = level, before
-    return 0.0
+        before, earlier, least = level, before, min(least, level)
+    return least if math.isfinite(least) else 0.0
+
+
+@compiled
+def noise_around(problem: Problem, v: Verifier, point: Point) -> float:
+    """Noise is on both sides of a point, where a jump or a pole is on one."""
+    aim(problem, v.way, point, v.unit)
+    noise = measure_noise(problem, v, point, _FINE)
+    if noise > uncertainty(problem, point.f):
+        other = measure_noise(problem, v, point, -_FINE)
+        noise = other if other < noise / 10 else (noise + min(other, 10 * noise)) / 2
+    return noise
 
 
 @compiled
@@ -54,7 +66,7 @@ def contradicts(problem: Problem, v: Verifier, share: float) -> bool:
     """Whether values on both sides of home rule out the slope that its gradient claims."""
     low, high, claimed = math.inf, -math.inf, 0.0
     for t in (share, -share, share / 4, -share / 4):
-        slope = height_along(problem, v.probe, v.home, t, v.way) / t
+        slope = (value_along(problem, v.probe, v.home, t, v.way) - v.home.f) / t
         claimed = tangents(v.home, v.probe)[0] / t
         low, high = min(low, slope), max(high, slope)
         if not math.isfinite(slope) or low <= claimed <= high:
@@ -63,19 +75,35 @@ def contradicts(problem: Problem, v: Verifier, share: float) -> bool:
 
 
 @compiled
-def test_continuity(problem: Problem, v: Verifier) -> None:
-    """Near home from both sides. f's height above it should shrink, and shrink ever less."""
-    e = v.evidence
+def test_continuity(problem: Problem, v: Verifier) -> float:
+    """Near home from both sides, and return f's height at a probe's distance.
+
+    That height should shrink on the way in, and shrink ever less.
+    """
+    e, highest = v.evidence, 0.0
     for side in (1.0, -1.0):
-        far = height_along(problem, v.probe, v.home, side, v.way)
-        middle = height_along(problem, v.probe, v.home, side * _NEARER, v.way)
-        near = height_along(problem, v.probe, v.home, side * _NEARER**2, v.way)
-        found = Continuity.CONTINUOUS
+        far = value_along(problem, v.probe, v.home, side, v.way)
+        middle = value_along(problem, v.probe, v.home, side * _NEARER, v.way)
+        near = value_along(problem, v.probe, v.home, side * _NEARER**2, v.way)
+        found, gap = Continuity.CONTINUOUS, abs(near - v.home.f)
         if not math.isfinite(far + middle + near):
             found = Continuity.EDGE
-        elif middle - near > 0.9 * (far - middle) > 10 * v.blur:
+        elif middle - near > 0.9 * (far - middle) > 10 * uncertainty(problem, far):
             found = Continuity.POLE
-        elif abs(near) > 10 * v.blur and abs(far - near) < abs(near) / 2:
-            found, e.roughness = Continuity.JUMP, max(e.roughness, abs(near))
+        elif gap > 10 * v.blur and abs(far - near) < gap / 2:
+            found, e.roughness = Continuity.JUMP, max(e.roughness, gap)
         if found > e.continuity:
             e.continuity = found
+        highest = max(highest, min(abs(far - v.home.f), abs(middle - v.home.f) / _NEARER**2))
+    return highest
+
+
+@compiled
+def roughness(problem: Problem, v: Verifier) -> float:
+    """Noise that shows only over a probe's distance, as an adaptive solver's does."""
+    aim(problem, v.way, v.home, v.unit)
+    fourth = v.home.f
+    for t, weight in ((1.0, -4.0), (2.0, 6.0), (3.0, -4.0), (4.0, 1.0)):
+        fourth += weight * value_along(problem, v.probe, v.home, t, v.way)
+    smooth = abs(fourth) <= _SMOOTH * (abs(v.home.f) + v.descent.whole_fall)
+    return 0.0 if smooth else measure_noise(problem, v, v.home, -1.0)

@@ -24,16 +24,16 @@ from thalweg.problem.points import (
     evaluate_value,
     ran_away,
     span,
-    uncertainty,
 )
 from thalweg.verdict.evidence import Floor
-from thalweg.verdict.noise import aim, measure_noise
+from thalweg.verdict.noise import noise_around
 from thalweg.verdict.verifier import Verifier
 
 NEARBY, WIDE, HORIZON = 1e-2, 0.3, 1e3  # distances, in spans of the pinned variable
 _CANCELLATION = 1e-13  # of the curvature's terms, that may survive in their sum along a valley
 _MEASURABLE = 1e5  # times the blur: a height whose shape can be seen
 _WALL_ORDER = 4.0  # a wall grows as a power of the distance from its foot, up to this one
+_SLOWING = 1e-2  # of a walk's fall: a last stride that gains less is on a tail
 _BISECTIONS = 60
 
 
@@ -56,17 +56,18 @@ class Shape(IntEnum):
 
 @compiled
 def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: float) -> bool:
-    """Descend until there is no more to gain within a probe's distance. False if out of steps."""
+    """Descend until there is no more to gain within its distance from home. False if out of steps."""
     descent, first = v.descent, _slope_over_unit(v, point)
-    if first <= blur:
+    length = max(distance(v.home, point, v.unit), 1.0)
+    if first * length <= blur:
         return True
     assign(descent.unit, 1.0, v.unit)
-    length = max(distance(v.home, point, v.unit), 1.0)
     descent.curvature.direction = (
         Direction.BFGS if len(descent.curvature.inverse) else Direction.LBFGS
     )
     restart(descent, point, length / 2)
-    if v.dense:
+    descent.exact_hessian = v.dense and problem.smooth
+    if v.dense and not problem.smooth:
         if has_tape(problem):
             evaluate_hessian(problem, hessian, point, descent.line.trial)
         if problem.pinned != NO_PIN:
@@ -74,7 +75,7 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: f
         adopt_hessian(problem, descent, hessian, point)
         if problem.pinned != NO_PIN:
             hessian.free[problem.pinned] = True
-    elif dot(v.curvatures, v.curvatures):
+    elif not v.dense and dot(v.curvatures, v.curvatures):
         for j in range(len(v.metric)):
             descent.curvature.diagonal[j] = v.metric[j] if v.metric[j] else v.unit[j] ** 2
     begin(descent, point, length)
@@ -85,7 +86,7 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: f
         slope = _slope_over_unit(v, point)
         calm = calm + 1 if descent.gain <= max(blur / 100, 1e-6 * abs(point.f - v.home.f)) else 0
         patience = 2 if slope < 1e-3 * first else min(len(v.unit), FEW) + 3  # longer at a kink
-        if outcome != Search.FOUND or slope <= blur or calm >= patience:
+        if outcome != Search.FOUND or slope * length <= blur or calm >= patience:
             return True
     return False
 
@@ -100,10 +101,10 @@ def _slope_over_unit(v: Verifier, point: Point) -> float:
 
 @compiled
 def _blur_at(problem: Problem, v: Verifier, point: Point) -> float:
-    terms = 0.0
-    for j in range(len(point.x)):
-        terms += v.curvatures[j] * (point.x[j] - v.home.x[j]) ** 2
-    return v.blur + _CANCELLATION * terms
+    k = problem.pinned
+    if k == NO_PIN:
+        return v.blur
+    return v.blur + _CANCELLATION * v.curvatures[k] * (point.x[k] - v.home.x[k]) ** 2  # type: ignore[no-any-return]
 
 
 @compiled
@@ -122,7 +123,7 @@ def _height(problem: Problem, v: Verifier, hessian: Hessian, t: float, shaken: b
         if not differentiate(problem, probe):
             v.evidence.bottomless |= ran_away(problem, probe) and probe.f < v.home.f
             return math.nan
-        settled = relax(problem, v, hessian, probe, _blur_at(problem, v, probe))
+        settled = relax(problem, v, hessian, probe, v.blur)
         if not settled and t <= NEARBY and probe.f > v.home.f + _blur_at(problem, v, probe):
             note_floor(v, Floor.UNRESOLVED)
     return probe.f - v.home.f
@@ -156,16 +157,14 @@ def follow(
         height = _height(problem, v, hessian, t, first and problem.pinned != NO_PIN)
         if math.isnan(height) or v.evidence.bottomless:
             return Side.STOPS
-        blur = _blur_at(problem, v, probe)
-        if abs(height - lowest) > blur and t > NEARBY and math.isfinite(height):
-            aim(problem, v.way, probe, v.unit)
-            blur += 8 * measure_noise(problem, v, probe, 1e-3)  # which may grow with x
-        if not first:
-            assign(v.inner, 1.0, v.outer)
-            v.inner_at = v.outer_at
-        assign(v.outer, 1.0, probe.x)
-        v.outer_at, first = t, False
-        if height > lowest + blur:
+        blur, unsettled = v.blur, _blur_at(problem, v, probe)
+        if not -blur <= height - lowest <= unsettled and t > NEARBY and math.isfinite(height):
+            blur += 8 * noise_around(problem, v, probe)  # which may grow with x
+        if first:
+            assign(v.outer, 1.0, home.x)
+            v.outer_at, first = 0.0, False
+        _advance(v, t)
+        if height > lowest + blur + unsettled:
             v.ever_rose = True
             return Side.RISES
         drop = lowest - height if height < lowest - blur else 0.0
@@ -177,10 +176,18 @@ def follow(
         if problem.bounded and not problem.lower[k] < probe.x[k] < problem.upper[k]:
             return Side.STOPS
         if t >= horizon:
-            return Side.FALLS if 0 < drop < -1e-2 * lowest else Side.LEVEL
+            v.evidence.keeps_falling = drop > -_SLOWING * lowest
+            return Side.FALLS if drop and not v.evidence.keeps_falling else Side.LEVEL
         stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
         further = min(t * (stride if t < NEARBY else 2.0), max(NEARBY, 2 * t), horizon)
         t = start if t < start < further else further
+
+
+@compiled
+def _advance(v: Verifier, t: float) -> None:
+    assign(v.inner, 1.0, v.outer)
+    assign(v.outer, 1.0, v.probe.x)
+    v.inner_at, v.outer_at = v.outer_at, t
 
 
 @compiled
@@ -198,11 +205,9 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     probe, least = v.probe, _MEASURABLE * _blur_at(problem, v, v.probe)
     foot, t, height = v.inner_at, v.outer_at, v.probe.f - v.home.f
     while height < least and t < HORIZON:
-        assign(v.inner, 1.0, v.outer)
-        v.inner_at, t = t, 2 * t - foot
+        t = 2 * t - foot
         height = _height(problem, v, hessian, t, False)
-        assign(v.outer, 1.0, probe.x)
-        v.outer_at = t
+        _advance(v, t)
     if not height >= least:
         return Shape.WALL if math.isnan(height) else Shape.TAIL
     top, most = height, max(1e3 * least, min(height, 1e300) * 1e-8)
@@ -228,5 +233,4 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
         differentiate(problem, probe)
     slope = abs(dot(probe.g, v.heading) if problem.pinned == NO_PIN else probe.g[k] * v.heading[k])
     left = _height(problem, v, hessian, t - min(_WALL_ORDER * height / slope, t + 1), False)
-    gone = left <= max(_blur_at(problem, v, probe), 1e-6 * height) + uncertainty(problem, probe.f)
-    return Shape.WALL if gone else Shape.TAIL
+    return Shape.TAIL if height / 1e3 < left < height / 2 else Shape.WALL

@@ -29,6 +29,7 @@ class Verifier:
     blur: float = 0.0  # differences of f below this mean nothing, at home
     steps: int = 0  # that one probe's descent may take
     ever_rose: bool = False  # on any walk
+    crawling: bool = False  # the descent has not ended, but is slow enough to look far ahead for
     dense: bool = False  # the Hessian is a matrix
     perturbed: bool = False  # the descent converged after a random turn
     all_matter: bool = False  # to the formula, so a variable that seems not to is suspect

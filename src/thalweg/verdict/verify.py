@@ -7,8 +7,9 @@ from thalweg.descent.steps import Descent
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import add, assign, fill, scatter
-from thalweg.problem.hessian import Hessian, has_tape
+from thalweg.native.vectors import add, assign, fill, largest, scatter
+from thalweg.problem.differences import CLEAREST
+from thalweg.problem.hessian import Hessian, factorise, has_tape, mark_free, newton_step
 from thalweg.problem.points import (
     NO_PIN,
     UNDERFLOW,
@@ -19,17 +20,17 @@ from thalweg.problem.points import (
     distance,
     evaluate,
     evaluate_along,
-    height_along,
     is_held,
     project,
     span,
     uncertainty,
+    value_along,
 )
 from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
 from thalweg.verdict.endings import Ending
 from thalweg.verdict.evidence import Continuity, Floor, clear, decide
 from thalweg.verdict.lanczos import is_regular_at_large
-from thalweg.verdict.noise import aim, contradicts, measure_noise, test_continuity
+from thalweg.verdict.noise import aim, contradicts, noise_around, roughness, test_continuity
 from thalweg.verdict.profiles import (
     HORIZON,
     NEARBY,
@@ -49,6 +50,9 @@ _PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second where slop
 _DIFFERENCE = 1e-6  # of a variable's size: the step for differences of a gradient
 _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
+_MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
+_FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
+_LOST = 1e-3  # of the whole fall: with this much blur, far from the start, f fell beyond measuring
 _COMBED = 20  # idle variables, each of which is tried alone
 
 
@@ -71,8 +75,7 @@ def verify(
         if not (e.regular or e.lower):
             _probe(problem, v, hessian)
         elif e.regular and problem.derivatives == Derivatives.DIFFERENCES:
-            aim(problem, v.way, v.home, v.unit)
-            e.roughness = measure_noise(problem, v, v.home, 1.0)
+            e.roughness = roughness(problem, v)
     problem.noise, problem.pinned = noise, NO_PIN
     if e.lower:
         copy(v.home, v.found)
@@ -115,7 +118,7 @@ def _prepare(
 
 @compiled
 def _noise_explains_it(problem: Problem, v: Verifier) -> bool:
-    problem.noise = max(problem.noise, measure_noise(problem, v, v.home, 1e-3))
+    problem.noise = max(problem.noise, noise_around(problem, v, v.home))
     return not contradicts(problem, v, 0.1)
 
 
@@ -138,37 +141,56 @@ def _in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
 @compiled
 def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     e = v.evidence
-    _measure_blur(problem, v)
+    _measure_blur(problem, v, hessian)
     if e.noisier or _falls_along_negative_curvature(problem, v, hessian):
         return
     moved = _settle(problem, v, hessian)
     aim(problem, v.way, v.home, v.unit)
-    test_continuity(problem, v)
+    height = test_continuity(problem, v)
+    for j in range(len(v.unit)):  # at a kink or a cusp, the Hessian's are far too large
+        v.curvatures[j] = min(v.curvatures[j], 10 * height / v.unit[j] ** 2)
+        v.way[j] *= ACCURACY * problem.size[j] / v.unit[j]
+    v.blur += (
+        min(abs(value_along(problem, v.probe, v.home, 1.0, v.way) - v.home.f), height / 1e3) / 10
+    )
     if e.continuity == Continuity.CONTINUOUS and not e.bottomless:
-        came_far = _came_far(problem, v)
-        if came_far:
-            note_floor(v, _walk(problem, v, hessian, v.approach, True, HORIZON))
-        if not (moved or e.lower or e.floor == Floor.TAIL):
-            cheap = has_tape(problem) and v.dense and not came_far
-            note_floor(v, _walk(problem, v, hessian, v.soft, True, HORIZON if cheap else NEARBY))
+        if v.dense and not v.crawling:
+            _keep_flat_part(problem, v, hessian, v.approach)
+        if _came_far(problem, v):
+            floor = _walk(problem, v, hessian, v.approach, True, HORIZON)
+            note_floor(v, floor)
+            # Among several tails, the other variables can make up for the one that is pinned.
+            if (
+                floor == Floor.LEVEL
+                and _walk(problem, v, hessian, v.approach, False, HORIZON) == Floor.TAIL
+            ):
+                note_floor(v, Floor.TAIL)
+        if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
+            far = v.crawling or (has_tape(problem) and v.dense)
+            note_floor(v, _walk(problem, v, hessian, v.soft, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
             _comb_idle_variables(problem, v, hessian)
+    travelled = largest(problem.reach) > HORIZON * (1 + largest(problem.origin))
+    e.bottomless |= travelled and v.blur > _LOST * v.descent.whole_fall
     if moved:
         keep_if_lowest(v, v.home)
 
 
 @compiled
-def _measure_blur(problem: Problem, v: Verifier) -> None:
-    """f's noise, and what moving x within working accuracy does to it."""
+def _measure_blur(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+    """The least difference of f that means anything."""
     e, home, assumed = v.evidence, v.home, uncertainty(problem, v.home.f)
-    aim(problem, v.way, home, v.unit)
-    e.noise = measure_noise(problem, v, home, 1e-3)
+    e.noise = noise_around(problem, v, home)
     e.noisier = problem.derivatives == Derivatives.DIFFERENCES and e.noise > assumed
     e.noisier &= e.noise > ACCURACY**2 * v.descent.whole_fall
     problem.noise = max(problem.noise, e.noise)
     v.blur = uncertainty(problem, home.f) + UNDERFLOW
-    for j in range(len(home.x)):
-        v.blur += v.curvatures[j] * (4 * problem.rounding * home.x[j]) ** 2
+    if problem.derivatives == Derivatives.DIFFERENCES and v.dense:
+        least = math.inf
+        for j in range(len(home.x)):  # the noise that their steps were chosen for
+            bend = v.curvatures[j] * hessian.steps[j] ** 2
+            least = min(least, bend) if bend else least
+        v.blur += least / CLEAREST if least < math.inf else 0.0
 
 
 @compiled
@@ -178,8 +200,8 @@ def _falls_along_negative_curvature(problem: Problem, v: Verifier, hessian: Hess
     length, k = _in_spans(problem, v, v.soft)
     t = v.unit[k] / abs(v.soft[k])
     while t * length <= NEARBY:
-        ahead = height_along(problem, v.probe, v.home, t, v.soft)
-        behind = height_along(problem, v.found, v.home, -t, v.soft)
+        ahead = value_along(problem, v.probe, v.home, t, v.soft) - v.home.f
+        behind = value_along(problem, v.found, v.home, -t, v.soft) - v.home.f
         if min(ahead, behind) < -100 * v.blur:
             if ahead < behind:
                 copy(v.found, v.probe)
@@ -197,13 +219,23 @@ def _settle(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
     home, probe = v.home, v.probe
     copy(probe, home)
     relax(problem, v, hessian, probe, v.blur)
-    moved = distance(home, probe, v.unit) > 1 and probe.f < home.f - v.blur
+    moved = distance(home, probe, problem.size) > _MOVED and probe.f < home.f - v.blur
     add(v.approach, 1.0, probe.x)
     add(v.approach, -1.0, home.x)
     copy(home, probe)
-    for j in range(len(home.x)):  # at a kink
-        v.blur += abs(home.projected[j]) * ACCURACY * problem.size[j]
     return moved
+
+
+@compiled
+def _keep_flat_part(problem: Problem, v: Verifier, hessian: Hessian, way: Vector) -> None:
+    """Filter a direction through (H + D)⁻¹·D, which lets pass what has less curvature than D."""
+    for j in range(len(way)):
+        hessian.damping[j] = _FLAT * v.descent.whole_fall / span(problem, v.home.x, j) ** 2
+    factorise(hessian, v.unit)
+    for _ in range(3):
+        for j in range(len(way)):
+            way[j] *= -(hessian.damping[j] + hessian.shift * hessian.scale[j] ** 2)
+        newton_step(hessian, way, way)
 
 
 @compiled
@@ -218,15 +250,17 @@ def _walk(
     problem.pinned = k if pins else NO_PIN
     floor = _floor(problem, v, hessian, k, horizon)
     problem.pinned = NO_PIN
+    mark_free(problem, hessian, v.home)
     return floor
 
 
 @compiled
 def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
-    e, ahead, behind, width = v.evidence, Side.LEVEL, Side.LEVEL, 0.0
+    e, ahead, behind, width, reached = v.evidence, Side.LEVEL, Side.LEVEL, 0.0, 0.0
     for side in (1.0, -1.0):
         ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
         width = max(width, v.outer_at if behind == Side.LEVEL else v.inner_at)
+        reached = max(reached, v.outer_at)
         if behind == Side.FALLS or behind == Side.LEVEL:
             e.variable = k + 1 if side * v.heading[k] > 0 else -k - 1
         if e.lower or e.bottomless:
@@ -234,7 +268,7 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
     endless = ahead == Side.LEVEL or behind == Side.LEVEL
     if not endless and width <= WIDE:
         for j in range(len(v.extent)):
-            v.extent[j] = max(v.extent[j], 2 * width * abs(v.heading[j]))
+            v.extent[j] = max(v.extent[j], reached * abs(v.heading[j]))
         return Floor.NONE
     if horizon < HORIZON or ahead == Side.STOPS or behind == Side.STOPS:
         return Floor.LEVEL
@@ -246,9 +280,12 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
         if side > 0 and ahead == Side.RISES:
             behind = follow(problem, v, hessian, k, side, horizon)
         if behind == Side.RISES and (side < 0 or ahead == Side.RISES):
+            passed = v.inner_at * span(problem, v.home.x, k) <= problem.reach[k]
             end = shape(problem, v, hessian, k)
-            if end == Shape.TAIL or (end == Shape.CLIFF and idle):
-                return Floor.TAIL if end == Shape.TAIL and endless else Floor.BLANK
+            if end == Shape.TAIL and endless:
+                return Floor.TAIL
+            if (end != Shape.WALL and idle) or (end == Shape.TAIL and passed):
+                return Floor.BLANK
     return Floor.LEVEL
 
 
