@@ -10,102 +10,40 @@ import torch
 
 import thalweg as tw
 import thalweg.torch as ours
-from thalweg.torch import members
 
-CASES = [
-    ("SGD", {}),
-    ("SGD", {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1}),
-    ("SGD", {"momentum": 0.5, "dampening": 0.3, "maximize": True, "weight_decay": 0.1}),
-    ("SGD", {"momentum": 0.9, "nesterov": True}),
-    ("Adagrad", {}),
-    ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "weight_decay": 0.1}),
-    ("RMSprop", {}),
-    ("RMSprop", {"centered": True, "momentum": 0.5, "maximize": True}),
-    ("Adadelta", {"rho": 0.7}),
-    ("Adam", {}),
-    (
-        "Adam",
-        {
-            "amsgrad": True,
-            "betas": (0.5, 0.5),
-            "weight_decay": 0.1,
-            "lr": torch.tensor(0.125).double(),
-        },
-    ),
-    ("Adam", {"decoupled_weight_decay": True, "weight_decay": 0.1}),
-    ("AdamW", {"amsgrad": True, "maximize": True}),
-]
-each_case = pytest.mark.parametrize(("name", "options"), CASES)
 SHAPES = [(3, 5), (), (70_001,), (2, 3, 4, 5), (0, 2)]
-
-
-@pytest.fixture(params=["fused", "tensors", "cuda"])
-def device(request, monkeypatch):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    if request.param == "tensors":
-        monkeypatch.setattr(members, "_place", lambda *_: None)
-    torch.manual_seed(0)
-    return "cuda" if request.param == "cuda" else "cpu"
-
-
-class Twins:
-    """Our optimizer and PyTorch's, on equal parameters."""
-
-    def __init__(self, name, options, tensors):
-        self.params = [torch.nn.Parameter(t) for t in tensors]
-        self.others = [torch.nn.Parameter(t.clone()) for t in tensors]
-        self.ours = getattr(ours, name)(self.params, **copy.deepcopy(options))
-        self.theirs = getattr(torch.optim, name)(
-            self.others, foreach=False, **copy.deepcopy(options)
-        )
-
-    def step(self, count=1, gradient=torch.randn_like, skip=()):
-        for _ in range(count):
-            for i, (p, q) in enumerate(zip(self.params, self.others, strict=True)):
-                p.grad = None if i in skip else gradient(p)
-                q.grad = None if i in skip else p.grad.clone()
-            self.ours.step()
-            self.theirs.step()
-        torch.testing.assert_close(self.params, self.others, rtol=1e-10, atol=1e-10)
 
 
 def doubles(device, shapes=SHAPES):
     return [torch.randn(shape, dtype=torch.float64, device=device) for shape in shapes]
 
 
-@each_case
-def test_steps_and_state_equal_pytorchs(name, options, device):
-    twins = Twins(name, options, doubles(device))
+def test_steps_and_state_equal_pytorchs(case, device, make_twins):
+    twins = make_twins(*case, doubles(device))
     twins.step(2, skip=[0])
     twins.step(3)
     twins.step(2, skip=[1, 2])
     twins.step(2)
-    mine, theirs = (
-        dict(sorted(o.state_dict()["state"].items())) for o in (twins.ours, twins.theirs)
-    )
-    torch.testing.assert_close(mine, theirs, rtol=1e-10, atol=1e-10)
+    twins.compare_state()
 
 
-@each_case
-def test_state_dicts_load_in_both_directions(name, options, device):
-    twins = Twins(name, options, doubles(device))
+def test_state_dicts_load_in_both_directions(case, device, make_twins):
+    twins = make_twins(*case, doubles(device))
     twins.step(3)
     stored = io.BytesIO()
     torch.save([twins.ours.state_dict(), twins.theirs.state_dict()], stored)
     mine, theirs = torch.load(io.BytesIO(stored.getvalue()))
-    resumed = Twins(name, options, [p.detach() for p in twins.params])
+    resumed = make_twins(*case, [p.detach() for p in twins.params])
     resumed.ours.load_state_dict(theirs)
     resumed.theirs.load_state_dict(mine)
     resumed.step(3)
 
 
-@each_case
-def test_strides_and_complex_numbers(name, options, device):
+def test_strides_and_complex_numbers(case, device, make_twins):
     a, b, c, d = doubles(device, [(4, 6), (2, 3, 4, 5), (5, 7), (6, 2)])
     untouched = a[:, 1::2].clone()
     tensors = [a[:, ::2], b.to(memory_format=torch.channels_last), c.T, torch.view_as_complex(d)]
-    twins = Twins(name, options, tensors)
+    twins = make_twins(*case, tensors)
     twins.step(2)
     twins.step(2, lambda p: torch.randn(p.shape, dtype=p.dtype, device=device))
     twins.step(2, lambda p: torch.randn((), dtype=p.dtype, device=device).expand(p.shape))
@@ -115,14 +53,14 @@ def test_strides_and_complex_numbers(name, options, device):
 @pytest.mark.parametrize(
     ("name", "options"), [("SGD", {}), ("SGD", {"momentum": 0.9}), ("Adagrad", {"lr_decay": 0.1})]
 )
-def test_sparse_gradients(name, options, device):
+def test_sparse_gradients(name, options, device, make_twins):
     def sparse(p):
         rows = torch.randint(9, (1, 6), device=device)
         return torch.sparse_coo_tensor(
             rows, doubles(device, [(6, 3)])[0], p.shape, check_invariants=True
         )
 
-    twins = Twins(name, options, doubles(device, [(9, 3)]))
+    twins = make_twins(name, options, doubles(device, [(9, 3)]))
     twins.step(4, sparse)
     with pytest.raises(RuntimeError, match="sparse"):
         ours.Adam(twins.params).step()
@@ -138,10 +76,13 @@ def test_sparse_gradients(name, options, device):
         lambda o: torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(o, 3),
     ],
 )
-@pytest.mark.parametrize(("name", "options"), [CASES[1], CASES[10]])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("SGD", {"momentum": 0.9, "weight_decay": 0.1}), ("Adam", {"amsgrad": True})],
+)
 @pytest.mark.filterwarnings("error")
-def test_schedulers(make, name, options, device):
-    twins = Twins(name, options | {"lr": 0.1}, doubles(device, [(3,)]))
+def test_schedulers(make, name, options, device, make_twins):
+    twins = make_twins(name, options | {"lr": 0.1}, doubles(device, [(3,)]))
     schedulers = make(twins.ours), make(twins.theirs)
     for _ in range(10):
         twins.step()
@@ -149,11 +90,10 @@ def test_schedulers(make, name, options, device):
             scheduler.step()
 
 
-def test_groups_state_and_storage_may_change_between_steps(device):
-    twins = Twins("Adam", {}, doubles(device, [(4,), (2, 3)]))
+def test_groups_state_and_storage_may_change_between_steps(device, make_twins):
+    twins = make_twins("Adam", {}, doubles(device, [(4,), (2, 3)]))
     twins.step(2)
     new = doubles(device, [(3,)])[0]
-    both = [(twins.ours, twins.params), (twins.theirs, twins.others)]
     changes = [
         lambda o, ps: (
             ps.append(torch.nn.Parameter(new.clone())),
@@ -169,8 +109,7 @@ def test_groups_state_and_storage_may_change_between_steps(device):
         lambda o, ps: o.state.clear(),
     ]
     for change in changes:
-        for optimizer, params in both:
-            change(optimizer, params)
+        twins.change(change)
         twins.step(2)
 
 
@@ -268,8 +207,8 @@ def test_closures_and_hooks(kind, scheduled):
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda o: pickle.loads(pickle.dumps(o))])
-def test_copies_are_independent(duplicate, device):
-    twins = Twins("Adam", {}, doubles(device, [(3,)]))
+def test_copies_are_independent(duplicate, device, make_twins):
+    twins = make_twins("Adam", {}, doubles(device, [(3,)]))
     twins.step(2)
     original, twins.ours.check_finite = twins.ours, False
     twins.ours = duplicate(original)
@@ -280,24 +219,131 @@ def test_copies_are_independent(duplicate, device):
 
 @pytest.mark.parametrize("name", ours.__all__)
 def test_signatures_are_pytorchs(name):
-    *mine, extra = inspect.signature(getattr(ours, name)).parameters.values()
-    assert mine == list(inspect.signature(getattr(torch.optim, name)).parameters.values())
-    assert extra.name == "check_finite"
+    mine, theirs = (inspect.signature(getattr(o, name)).parameters for o in (ours, torch.optim))
+    assert list(mine.values())[: len(theirs)] == list(theirs.values())
+    assert set(mine) == {*theirs, "capturable", "check_finite"}
 
 
-@pytest.mark.parametrize(
-    "options", [{"capturable": True}, {"differentiable": True}, {"lr": -1}, {"momentum": 0.9}]
-)
+@pytest.mark.parametrize("options", [{"differentiable": True}, {"lr": -1}, {"momentum": 0.9}])
 def test_refused_by_name(options):
     with pytest.raises(tw.InputError, match=next(iter(options)).replace("lr", "learning rate")):
         ours.Adam([torch.nn.Parameter(torch.ones(1))], **options)
 
 
-def test_the_gpu_kernels_compile_without_a_gpu():
-    from thalweg.native.machine import assemble_ptx
-    from thalweg.torch.cuda import source
+def test_a_parameter_listed_twice(case, device, make_twins):
+    twins = make_twins(*case, doubles(device, [(3,), (4,)]))
+    twins.change(lambda o, ps: o.param_groups[0]["params"].append(ps[0]))
+    twins.step(3)
+    twins.step(skip=[0])
+    twins.compare_state()
 
-    for form in ("float64", "float32", "float16", "bfloat16"):
-        ptx = assemble_ptx(source(tw.Adam().traced.arithmetic, form))
-        assert ".entry step" in ptx
-        assert ".extern" not in ptx
+
+@pytest.mark.parametrize(
+    ("name", "group"),
+    [
+        ("SGD", {"momentum": 0.9, "nesterov": True, "dampening": 0.3}),
+        ("SGD", {"nesterov": True, "dampening": 0.3}),
+        ("SGD", {"momentum": -0.5, "weight_decay": -0.1, "lr": -0.1}),
+        ("RMSprop", {"momentum": -0.5}),
+        ("Adam", {"betas": [-0.5, 0.9]}),
+    ],
+)
+def test_settings_that_only_a_group_can_have(name, group, device, make_twins):
+    twins = make_twins(name, {}, doubles(device, [(3,)]))
+    twins.change(lambda o, _: o.param_groups[0].update(group))
+    twins.step(4)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+def test_other_values_in_the_state_are_left_alone(name, device, make_twins):
+    twins = make_twins(name, {"momentum": 0.9} if name == "SGD" else {}, doubles(device, [(3,)]))
+    twins.step()
+    plans = set()
+    for count in range(3):
+        twins.change(lambda o, _, n=count: o.state.update(calls=1000 + n, log=[], nothing=None))
+        twins.change(lambda o, ps: o.state[ps[0]].update(mean=ps[0].detach().clone(), age=1))
+        twins.step()
+        plans.add(twins.ours._stepper.plan)
+    assert len(plans) == 1
+    twins.change(lambda o, _: o.load_state_dict(o.state_dict()))
+    twins.step()
+    assert (twins.ours.state["calls"], twins.ours.state[twins.params[0]]["age"]) == (1002, 1)
+
+
+def with_gradient(p, g):
+    if hasattr(p, "grad_dtype"):
+        p.grad, p.grad_dtype = None, g.dtype
+        p.grad = g
+    else:  # older versions allow it only by this door
+        p.grad = torch.zeros_like(p)
+        p.grad.data = g
+    return p
+
+
+def test_a_gradient_too_large_for_its_parameters_type(device):
+    ends = []
+    for library in ours, torch.optim:
+        p = torch.nn.Parameter(torch.ones(3, dtype=torch.float16, device=device))
+        library.SGD([with_gradient(p, torch.full((3,), 1e5, device=device))], lr=1e-6).step()
+        ends.append(p.tolist())
+    assert ends[0] == ends[1] == pytest.approx([0.9] * 3, abs=3e-4)
+    with pytest.raises(tw.InputError, match=r"would overflow torch\.float16"):
+        ours.SGD([p], lr=1).step()
+
+
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_gradients_may_have_any_type_and_change_it(dtype, device):
+    p = torch.nn.Parameter(torch.randn(37, 3, device=device).to(dtype))
+    wide = torch.nn.Parameter(p.detach().to(torch.promote_types(dtype, torch.float32), copy=True))
+    optimizer, oracle = ours.Adam([p], lr=0.1), torch.optim.Adam([wide], lr=0.1)
+    for kind in FLOATS:
+        for g in torch.randn(37, 3, device=device), torch.randn(3, 37, device=device).T:
+            wide.grad = with_gradient(p, g.to(kind)).grad.to(wide.dtype)
+            optimizer.step()
+            oracle.step()
+            torch.testing.assert_close(p.detach(), wide.detach().to(dtype))
+            wide.data.copy_(p.data)
+    torch.testing.assert_close(optimizer.state[p], oracle.state[wide])
+
+
+def named(names, values):
+    return [(name, torch.nn.Parameter(values[name[-1]].clone())) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("saved", "loaded"),
+    [
+        (["abc"], ["cab"]),
+        (["ab", "c"], ["c", "ba"]),
+        (["ab", "c"], [["net.a", "net.b"], ["net.c"]]),  # other names go by position
+    ],
+)
+def test_named_parameters_are_matched_by_name(saved, loaded):
+    values = dict(zip("abc", doubles("cpu", [(3,)] * 3), strict=True))
+
+    def step(optimizer):
+        ends = {}
+        for group in optimizer.param_groups:
+            for name, p in zip(group["param_names"], group["params"], strict=True):
+                p.grad, ends[name[-1]] = p.detach().sin(), p.detach()
+        optimizer.step()
+        return ends
+
+    groups = [{"params": named(g, values), "lr": 0.1 * (i + 1)} for i, g in enumerate(saved)]
+    moved = step(oracle := torch.optim.Adam(groups))
+    resumed = ours.Adam([{"params": named(group, moved)} for group in loaded])
+    resumed.load_state_dict(copy.deepcopy(oracle.state_dict()))
+    torch.testing.assert_close(step(resumed), step(oracle))
+
+
+def test_the_same_names_in_other_groups_are_refused():
+    values = dict(zip("abc", doubles("cpu", [(3,)] * 3), strict=True))
+    first, second = (
+        ours.Adam([{"params": named(group, values)} for group in groups])
+        for groups in (["ab", "c"], ["ac", "b"])
+    )
+    with pytest.raises(tw.InputError, match="group the parameters as they were"):
+        second.load_state_dict(first.state_dict())

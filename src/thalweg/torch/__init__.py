@@ -2,7 +2,8 @@
 
 They differ from PyTorch's in speed and in two things more: a gradient that is not finite raises
 `InputError` and changes nothing, unless `check_finite=False`; and half-precision parameters keep
-their state in float32.
+their state in float32. With `capturable=True` a bad step is skipped on the GPU instead, and counted
+in `skipped_steps`.
 
 >>> import torch
 >>> w = torch.ones(2, requires_grad=True)

@@ -1,7 +1,6 @@
 """CPU tensors by the array kernels, on PyTorch's own threads."""
 
-import ctypes
-import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,22 +8,27 @@ import torch
 
 from thalweg.native.kernels import Kernel
 from thalweg.native.pool import run_alone, run_together, run_with_openmp
-from thalweg.native.structs import IntegerTable, Matrix
-from thalweg.optimizers.sweep import GRADIENT, Sweep
+from thalweg.native.structs import Integers, IntegerTable, Matrix
+from thalweg.optimizers.sweep import GRADIENT, SCALARS, Sweep
 from thalweg.optimizers.tracing import Arithmetic
+from thalweg.torch import internals
 
-Kind = tuple[Arithmetic, str, str, int]
+Kind = tuple[Arithmetic, str, str, int]  # the parameter's and gradient's formats, and their length
+
+_IMPORTED_BY = os.getpid()
 
 
 class OnCpu:
-    def __init__(self, kinds: Sequence[Kind]) -> None:
+    def __init__(self, kinds: Sequence[Kind], scalars: Matrix) -> None:
         self._sweep = Sweep(kinds, _on_torch_threads)
+        self._scalars = scalars  # the kernels read them where they lie
         self.rows: IntegerTable = self._sweep.rows
+        self.rows[:, SCALARS] = [row.ctypes.data for row in scalars]
         self._gradients = self.rows[:, GRADIENT]
         self.step = self._sweep.step
 
-    def aim(self, gradients: Sequence[int], scalars: Matrix) -> None:
-        self._gradients[:] = gradients  # the kernels read the scalars where they lie
+    def aim(self, gradients: Integers) -> None:
+        self._gradients[...] = gradients
 
     def surely_safe(self, rate: float) -> bool:
         return self._sweep.surely_safe(self._sweep.norm(), rate)
@@ -32,17 +36,10 @@ class OnCpu:
 
 def _on_torch_threads(task: Kernel, record: Any, count: int) -> None:
     """PyTorch's threads are still spinning from the backward pass; ours would only fight them."""
-    if (threads := torch.get_num_threads()) == 1:
+    # After a fork, GNU's OpenMP waits for ever for the parent's threads.
+    if (threads := torch.get_num_threads()) == 1 or os.getpid() != _IMPORTED_BY:
         run_alone(task, record, count)
-    elif parallel := _openmp():
+    elif parallel := internals.openmp():
         run_with_openmp(parallel, threads, task, record, count)
     else:
         run_together(task, record, count)
-
-
-@functools.cache
-def _openmp() -> Any:
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if parallel is not None:
-        parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
-    return parallel

@@ -1,16 +1,25 @@
 """Which parameters a step takes, with what state, and by which pass."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from thalweg.errors import InputError
-from thalweg.optimizers.kernels import FORMATS
 from thalweg.optimizers.tracing import Arithmetic
-from thalweg.torch import cuda
-from thalweg.torch.slots import is_dense, is_plain, slot_for
+from thalweg.torch import internals, shards
+from thalweg.torch.cuda import driver
+from thalweg.torch.layout import (
+    check_backed,
+    format_of,
+    has_values,
+    is_dense,
+    is_plain,
+    lies_like,
+    state_dtype,
+)
 
 
 class NoSparse(InputError, RuntimeError):
@@ -24,69 +33,139 @@ class Member:
     p: torch.Tensor
     name: str
     group: int
+    listings: int  # how often its group lists it; PyTorch takes a step for each
     arithmetic: Arithmetic
-    slots: dict[str, torch.Tensor]  # in the arithmetic's order
-    steps: float
-    place: Any  # the key of the pass that takes it, or None for tensor operations
+    gradient_dtype: torch.dtype
+    state: dict[str, torch.Tensor]  # under PyTorch's names, in the arithmetic's order
+    steps: Any  # taken so far: a number or a tensor
+    x: torch.Tensor  # this rank's part of `p`,
+    slots: list[torch.Tensor]  # and of the state
+    place: Any = None  # the key of the pass that takes it, or None for tensor operations
+
+    @property
+    def kind(self) -> tuple[Arithmetic, str, str]:
+        return self.arithmetic, format_of(self.x.dtype), format_of(self.gradient_dtype)
 
 
-def members_of(optimizer: Any, arithmetics: Sequence[Arithmetic]) -> list[Member]:
-    members = []
+def listed(optimizer: Any) -> list[torch.Tensor]:
+    return [p for group in optimizer.param_groups for p in group["params"]]
+
+
+@torch.no_grad()
+def members_of(optimizer: Any, earlier: Sequence[Member]) -> list[Member]:
+    """Those of one pass come together, and those of none come last. Nothing is changed.
+
+    An `earlier` member stays one while it has no gradient, so that layers may take turns.
+    """
+    members, had = [], {id(member.p): member for member in earlier}
     initial = optimizer.defaults.get("initial_accumulator_value", 0.0)
-    had = {id(m.p) for m in optimizer._plan.members} if optimizer._plan else set()
-    for index, (group, arithmetic) in enumerate(
-        zip(optimizer.param_groups, arithmetics, strict=True)
-    ):
-        for position, p in enumerate(group["params"]):
-            old = optimizer.state.get(p, {})
-            if p.grad is None and not (id(p) in had and (old or not arithmetic.slots)):
-                continue
-            name = (
-                repr(group["param_names"][position])
-                if "param_names" in group
-                else f"parameter {position} of group {index}"
-            )
-            if p.grad is not None and p.grad.is_sparse and not optimizer._takes_sparse:
-                raise NoSparse(
-                    f"{type(optimizer).__name__} does not support sparse gradients, as {name} has"
-                )
-            names = [optimizer._slots[slot] for slot in arithmetic.slots]
-            for slot in names:
-                if old.get(slot) is not None and old[slot].shape != p.shape:
-                    raise InputError(
-                        f"{name} has the shape {tuple(p.shape)},"
-                        f" but its {slot} has {tuple(old[slot].shape)}"
-                    )
-            slots = {slot: slot_for(p, old, slot, initial) for slot in names}
-            steps = float(old.get("step", old.get("momentum_buffer") is not None))
-            members.append(Member(p, name, index, arithmetic, slots, steps, _place(p, arithmetic)))
-    _separate_overlaps(members)
-    return members
+    for p, name, index, listings, arithmetic in _listings(optimizer):
+        old, names = optimizer.state.get(p, {}), [optimizer._slots[s] for s in arithmetic.slots]
+        if not isinstance(old, dict):
+            raise InputError(f"the state of {name} must be a dict, not {type(old).__name__}")
+        if p.grad is None and not (id(p) in had and all(old.get(s) is not None for s in names)):
+            continue
+        _check_parameter(optimizer, p, name)
+        state = {s: _slot(p, old.get(s), f"the {s} of {name}", initial) for s in names}
+        dtype = had[id(p)].gradient_dtype if p.grad is None else p.grad.dtype
+        steps = _steps(old, name, counted=optimizer._counts_steps)
+        x, *slots = map(shards.local, (p, *state.values()))
+        members.append(Member(p, name, index, listings, arithmetic, dtype, state, steps, x, slots))
+    if internals.is_faking() and (real := [m.name for m in members if has_values(m.x)]):
+        raise InputError(f"{real[0]} is real, but FakeTensorMode is on; make the model inside it")
+    if not internals.is_intercepted():
+        for member in members:
+            member.place = _place(member)
+        _separate_overlaps(members)
+    places = [*dict.fromkeys(member.place for member in members if member.place), None]
+    return sorted(members, key=lambda member: places.index(member.place))
 
 
-def _place(p: torch.Tensor, arithmetic: Arithmetic) -> Any:
-    if not (
-        is_plain(p)
-        and is_dense(p)
-        and p.numel()
-        and (p.grad is None or p.grad.layout == torch.strided)
-    ):
+def _listings(optimizer: Any) -> Iterator[tuple[torch.Tensor, str, int, int, Arithmetic]]:
+    """Each parameter once, with its name, group, number of listings and arithmetic."""
+    groups: dict[int, int] = {}
+    for index, group in enumerate(optimizer.param_groups):
+        arithmetic, names = optimizer._rule(group).traced.arithmetic, group.get("param_names", ())
+        listings = collections.Counter(map(id, group["params"]))
+        for at, p in enumerate(group["params"]):
+            name = repr(names[at]) if at < len(names) else f"parameter {at} of group {index}"
+            if groups.setdefault(id(p), index) != index:
+                raise InputError(f"{name} is also in group {groups[id(p)]}; list it in one group")
+            if count := listings.pop(id(p), 0):
+                yield p, name, index, count, arithmetic
+
+
+def _check_parameter(optimizer: Any, p: torch.Tensor, name: str) -> None:
+    format_of(p.dtype)
+    check_backed(shards.local(p), name)
+    if shards.is_sharded(p) and any(placement.is_partial() for placement in p.placements):
+        raise InputError(f"{name} is a partial sum over ranks; shard or replicate it")
+    if (g := p.grad) is None:
+        return
+    if g.is_sparse and not optimizer._takes_sparse:
+        raise NoSparse(
+            f"{type(optimizer).__name__} does not support sparse gradients, as {name} has"
+        )
+    if g.is_complex() != p.is_complex():
+        raise InputError(f"{name} has the type {p.dtype}, but its gradient has {g.dtype}")
+
+
+def _slot(p: torch.Tensor, stored: Any, name: str, initial: float) -> torch.Tensor:
+    """The stored tensor if it can be used as it is; otherwise a new one with its values."""
+    dtype = state_dtype(p)
+    if stored is None:
+        start = complex(initial, initial) if p.is_complex() else initial
+        return torch.full_like(p, start, dtype=dtype)
+    if not isinstance(stored, torch.Tensor):
+        raise InputError(f"{name} must be a tensor, not {type(stored).__name__}")
+    stored = shards.placed_like(stored, p, name)
+    x, slot = shards.local(p), shards.local(stored)
+    if slot.shape != x.shape:
+        raise InputError(f"{name} has the shape {tuple(slot.shape)}, not {tuple(x.shape)}")
+    check_backed(slot, name)
+    if is_plain(x) and is_dense(x):
+        fits = lies_like(slot, x, dtype)
+    else:
+        fits = (slot.dtype, slot.device) == (dtype, x.device) and not slot.is_sparse
+    if not fits:
+        shards.local(stored := torch.empty_like(p, dtype=dtype)).copy_(slot.to_dense())
+    return stored
+
+
+def _steps(old: Mapping[str, Any], name: str, *, counted: bool) -> Any:
+    """Without a count, all that matters is whether this is the first step."""
+    if not counted or (steps := old.get("step")) is None:
+        return float(old.get("momentum_buffer") is not None)
+    if isinstance(steps, torch.Tensor) and steps.numel() == 1:
+        check_backed(steps, f"the step of {name}")
+        return steps if has_values(steps) else 0.0
+    try:
+        return float(steps)
+    except (TypeError, ValueError):
+        raise InputError(f"the step of {name} must be one number, not {steps!r}") from None
+
+
+def _place(member: Member) -> Any:
+    x, g = member.x, member.p.grad
+    dense = is_plain(x) and is_dense(x) and (g is None or g.layout == torch.strided)
+    if not (dense and all(lies_like(slot, x, state_dtype(x)) for slot in member.slots)):
         return None
-    if p.is_cuda and cuda.is_supported(p.device):
-        return p.device, arithmetic, form_of(p)
-    return "cpu" if p.is_cpu else None
+    if x.is_cuda and driver.can_run(member.arithmetic, x.device):
+        return x.device, member.kind
+    return "cpu" if x.is_cpu else None
 
 
 def _separate_overlaps(members: Sequence[Member]) -> None:
-    """Parameters that share memory take their steps one after another, as in PyTorch."""
-    end = 0
-    for member in sorted((m for m in members if m.place), key=lambda m: m.p.data_ptr()):
-        if member.p.data_ptr() < end:
-            member.place = None
-        end = max(end, member.p.data_ptr() + member.p.nbytes)
-
-
-def form_of(t: torch.Tensor) -> str:
-    if (name := str(t.dtype.to_real()).removeprefix("torch.")) not in FORMATS:
-        raise InputError(f"parameters of type {t.dtype} are not supported")
-    return name
+    """Members that share memory take their steps one after another, as in PyTorch."""
+    spans = sorted(
+        (t.data_ptr(), t.data_ptr() + t.nbytes, index)
+        for index, member in enumerate(members)
+        for t in (member.x, *member.slots)
+        if member.place and t.nbytes
+    )
+    end = furthest = 0
+    for start, stop, index in spans:
+        if start < end:
+            members[index].place = members[furthest].place = None
+        if stop > end:
+            end, furthest = stop, index

@@ -7,21 +7,21 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
-from torch.optim import optimizer as base
 
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.optimizers.rule import Rule
-from thalweg.torch import variants
-from thalweg.torch.plan import Plan
-from thalweg.torch.slots import state_dtype
+from thalweg.torch import internals, loading, variants
+from thalweg.torch.loading import Group
+from thalweg.torch.stepper import Stepper
 
-Group = dict[str, Any]
+_NEARLY_ZERO = 1e-100  # stands for a beta of 0, whose powers would need `pow`, which a GPU lacks
 
 
 class _Fused(torch.optim.Optimizer):
     check_finite = True
-    _plan: Plan | None = None
+    capturable = False  # not read from the groups, where `torch.compile` sets it unasked
+    _stepper: Stepper
     _options: ClassVar[tuple[str, ...]]  # of a group: those that `_rule` reads
     _slots: ClassVar[dict[str, str]]  # PyTorch's name for each part of the rule's state
     _takes_sparse = False
@@ -35,52 +35,57 @@ class _Fused(torch.optim.Optimizer):
             cls._settings = operator.itemgetter("weight_decay", "maximize", *cls._options)
             cls.__init__ = _constructor(cls.__bases__[1].__init__)  # type: ignore[method-assign, misc]
 
+    @property
+    def _counts_steps(self) -> bool:
+        return self.capturable or not isinstance(self, torch.optim.SGD)
+
+    @property
+    def skipped_steps(self) -> int:
+        """How many bad steps `capturable=True` has skipped. To read it waits for the GPU."""
+        return 0 if (count := self._stepper.skipped) is None else int(count)
+
     def add_param_group(self, param_group: Group) -> None:
         if isinstance(param_group, dict):
-            _refuse_unsupported(self.defaults | param_group)
+            options = self.defaults | param_group
+            if options.get("differentiable"):
+                raise InputError("differentiable=True is not supported; use torch.optim for that")
+            if bool(param_group.get("capturable")) > self.capturable:
+                raise InputError("capturable=True holds for all groups; pass it to the optimizer")
         super().add_param_group(param_group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take one step, after calling `closure` if there is one. Return what that returned."""
-        watched = (
-            self._optimizer_step_pre_hooks
-            or self._optimizer_step_post_hooks
-            or base._global_optimizer_pre_hooks
-            or base._global_optimizer_post_hooks
-            or torch.autograd.profiler._is_profiler_enabled
-        )
-        if watched and getattr(type(self).step, "__wrapped__", None) is None:
-            return _watched_step(self, *[closure] * (closure is not None))
-        return _step(self, closure)
+        return _uncompiled_step(self, closure)
 
     # PyTorch's wrapper for hooks and the profiler costs more than a small step; `step` uses it
     # only when there is someone to tell.
     step.hooked = True  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "check_finite": self.check_finite}
+        ours = {"check_finite": self.check_finite, "capturable": self.capturable}
+        return {**super().__getstate__(), **ours}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._plan = None
+        self._stepper = getattr(self, "_stepper", None) or Stepper()  # graphs may outlive a load
+        self._stepper.plan = None
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """As PyTorch's, but without rounding the state to a half-precision parameter's type."""
+        """As PyTorch's, but named parameters are matched by name, and state is not rounded."""
         loaded: dict[str, Any] = {}
 
+        def match(_: Any, given: dict[str, Any]) -> dict[str, Any]:
+            groups = loading.matched_by_name(given["param_groups"], self.param_groups)
+            modes = {"capturable": self.capturable, "differentiable": False}
+            groups = [g | {name: modes[name] for name in modes if name in g} for g in groups]
+            loaded.update(given, param_groups=groups)
+            return loaded
+
         def restore(_: Any) -> None:
-            saved = (index for group in loaded["param_groups"] for index in group["params"])
-            for index, p in zip(
-                saved, (p for g in self.param_groups for p in g["params"]), strict=True
-            ):
-                for name, value in loaded["state"].get(index, {}).items():
-                    if name in self._slots.values() and torch.is_tensor(value):
-                        self.state[p][name] = value.to(p.device, state_dtype(p), copy=True)
-            for group in self.param_groups:
-                group.update({name: False for name in _UNSUPPORTED if name in group})
+            loading.restore_precision(self, loaded, self._slots.values())
 
         with (
-            self.register_load_state_dict_pre_hook(lambda _, given: loaded.update(given)),
+            self.register_load_state_dict_pre_hook(match),
             self.register_load_state_dict_post_hook(restore, prepend=True),
         ):
             super().load_state_dict(state_dict)
@@ -91,35 +96,45 @@ def _step(optimizer: _Fused, closure: Callable[[], Any] | None = None) -> Any:
     if closure is not None:
         with torch.enable_grad():
             loss = closure()
-    if optimizer._plan is None or not optimizer._plan.step(optimizer):
-        plan = Plan(optimizer)
-        plan.step(optimizer, fresh=True)
-        optimizer._plan = plan
+    optimizer._stepper.step(optimizer)
     return loss
 
 
-_watched_step = torch.optim.Optimizer.profile_hook_step(_step)
-_UNSUPPORTED = ("capturable", "differentiable")
+_observed_step = torch.optim.Optimizer.profile_hook_step(_step)
 
 
-def _refuse_unsupported(group: Group) -> None:
-    for name in _UNSUPPORTED:
-        if group.get(name):
-            raise InputError(f"{name}=True is not supported; use torch.optim for that")
+@torch.compiler.disable
+def _uncompiled_step(optimizer: _Fused, closure: Callable[[], Any] | None) -> Any:
+    """The step is machine code already, and works on addresses, which a tracer does not have.
+
+    This is apart from `step` because `torch.compile(optimizer.step)` would undo the decorator.
+    """
+    if internals.may_be_observed(optimizer) and not hasattr(type(optimizer).step, "__wrapped__"):
+        return _observed_step(optimizer, *[closure] * (closure is not None))
+    return _step(optimizer, closure)
 
 
 def _constructor(theirs: Callable[..., None]) -> Callable[..., None]:
-    """PyTorch's constructor, with `check_finite` added to its signature."""
+    """PyTorch's constructor, with `check_finite`, and with `capturable` if it lacks that."""
     signature = inspect.signature(theirs)
+    added = {"capturable": False, "check_finite": True}
+    added = {name: value for name, value in added.items() if name not in signature.parameters}
+    extra = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value, annotation=bool)
+        for name, value in added.items()
+    ]
+    signature = signature.replace(parameters=[*signature.parameters.values(), *extra])
 
     @functools.wraps(theirs)
-    def __init__(self: _Fused, *args: Any, check_finite: bool = True, **options: Any) -> None:
-        self.check_finite = checks.flag("check_finite", check_finite)
+    def __init__(self: _Fused, *args: Any, **options: Any) -> None:
         for name in options:
             checks.choice("an option", name, list(signature.parameters)[1:])
-        _refuse_unsupported(options)
+        given = signature.bind(self, *args, **options).arguments
+        self.check_finite = checks.flag("check_finite", given.get("check_finite", True))
+        self.capturable = bool(given.get("capturable"))
+        self._stepper = Stepper()
         try:
-            theirs(self, *args, **options)
+            theirs(self, *args, **{name: options[name] for name in options if name not in added})
         except ValueError as error:
             raise InputError(str(error)) from None
         self._step_supports_amp_scaling = False  # `fused` is only a hint here
@@ -127,10 +142,7 @@ def _constructor(theirs: Callable[..., None]) -> Callable[..., None]:
             if isinstance(value := self.defaults[name], float):
                 checks.number(name, value)
 
-    extra = inspect.Parameter(
-        "check_finite", inspect.Parameter.KEYWORD_ONLY, default=True, annotation=bool
-    )
-    __init__.__signature__ = signature.replace(parameters=[*signature.parameters.values(), extra])  # type: ignore[attr-defined]
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
     return __init__
 
 
@@ -150,9 +162,8 @@ class SGD(_Fused, torch.optim.SGD):
         beta = float(group["momentum"])
         if not beta:
             return variants.GD(**_common(group))
-        if group["nesterov"]:
-            return variants.Nesterov(beta=beta, **_common(group))
-        return variants.Momentum(beta=beta, dampening=float(group["dampening"]), **_common(group))
+        kind = variants.Nesterov if group["nesterov"] else variants.Momentum
+        return kind(beta=beta, dampening=float(group["dampening"]), **_common(group))
 
 
 class Adagrad(_Fused, torch.optim.Adagrad):
@@ -177,7 +188,8 @@ class RMSprop(_Fused, torch.optim.RMSprop):
 
     @staticmethod
     def _rule(group: Group) -> Rule:
-        decay, eps, momentum = (float(group[name]) for name in ("alpha", "eps", "momentum"))
+        decay, eps = float(group["alpha"]), float(group["eps"])
+        momentum = max(float(group["momentum"]), 0.0)  # a group's own is never checked
         return variants.RMSProp(
             decay=decay, eps=eps, centered=group["centered"], momentum=momentum, **_common(group)
         )
@@ -205,9 +217,12 @@ class Adam(_Fused, torch.optim.Adam):
     @staticmethod
     def _rule(group: Group) -> Rule:
         kind = variants.AdamW if group["decoupled_weight_decay"] else variants.Adam
-        betas = float(group["betas"][0]), float(group["betas"][1])
+        first, second = (float(beta) or _NEARLY_ZERO for beta in group["betas"])
         return kind(
-            betas=betas, eps=float(group["eps"]), amsgrad=group["amsgrad"], **_common(group)
+            betas=(first, second),
+            eps=float(group["eps"]),
+            amsgrad=group["amsgrad"],
+            **_common(group),
         )
 
 

@@ -9,7 +9,7 @@ import torch
 from thalweg.graph.nodes import Node
 from thalweg.graph.operations import OPERATIONS
 from thalweg.optimizers.tracing import Arithmetic
-from thalweg.torch.slots import state_dtype
+from thalweg.torch.layout import state_dtype
 
 _ON_TENSORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,

@@ -31,8 +31,8 @@ class Momentum(_Options, rules.Momentum):
         return super().step(share * g, state, lr, t)
 
 
-class Nesterov(_Options, rules.Nesterov):
-    pass
+class Nesterov(rules.Nesterov, Momentum):
+    """Only a group can have both this and dampening, which then acts on the velocity alone."""
 
 
 class Adagrad(_Options, rules.Adagrad):

@@ -1,0 +1,143 @@
+"""A step that never waits for the GPU, so that a CUDA graph can hold it.
+
+Rates, counts of steps and the check's verdict stay on the device. A bad step is skipped there.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from thalweg.errors import InputError
+from thalweg.torch import shards
+from thalweg.torch.cuda import driver
+from thalweg.torch.cuda.passes import Capturable
+from thalweg.torch.layout import check_backed, is_plain
+from thalweg.torch.members import Member
+from thalweg.torch.plan import Plan
+
+
+class CapturablePlan(Plan):
+    def __init__(self, optimizer: Any, members: list[Member], skipped: torch.Tensor) -> None:
+        device, groups = skipped.device, optimizer.param_groups
+        self._skipped = skipped
+        self._bad = torch.zeros((), dtype=torch.int32, device=device)
+        self._tensor_rates = torch.zeros(len(groups), dtype=torch.float64, device=device)
+        super().__init__(optimizer, members)
+        self._counts = _counts(members, device)
+        self._on_device: dict[int, torch.Tensor] = {}  # rates, by group
+        self._aim: Any = None  # what the passes' tables were last made from
+
+    def _runner(self, place: Any, kinds: Sequence[Any], scalars: Any) -> Capturable:
+        return Capturable(kinds, scalars, self._bad)
+
+    def _rates(self, groups: Sequence[Any]) -> list[float]:
+        rates = [group["lr"] for group in groups]
+        self._on_device = {i: rate for i, rate in enumerate(rates) if _is_on_gpu(rate)}
+        return [0.0 if i in self._on_device else float(rate) for i, rate in enumerate(rates)]
+
+    def prepare(self, optimizer: Any) -> list[Any] | None:
+        if (grads := self._gather(optimizer)) is None:
+            return None
+        for index, rate in self._on_device.items():
+            check_backed(rate, f"the rate of group {index}")
+            self._tensor_rates[index].copy_(rate.detach().reshape(()))
+        # Only the rare step with other addresses or settings pays for a new table.
+        gradients, scalars = self._gradients, self._settings.scalars
+        aim = [a.tobytes() for a in (gradients.addresses, gradients.active, scalars)]
+        if (aim, list(self._on_device)) != self._aim:
+            self._send()
+            self._aim = aim, list(self._on_device)
+        return grads
+
+    def _send(self) -> None:
+        counts = [
+            count.data_ptr() if active else 0
+            for count, active in zip(self._counts, self._gradients.active, strict=True)
+        ]
+        by_group = {index: self._tensor_rates[index].data_ptr() for index in self._on_device}
+        rates = [by_group.get(member.group, 0) for member in self.members]
+        for runner, part in self._passes:
+            runner.send(self._gradients.addresses[part], counts[part], rates[part])
+
+    def take(self, optimizer: Any, grads: list[Any]) -> None:
+        if not self._snapshot:
+            self._commit(optimizer, self._counts)
+        self._bad.zero_()
+        for runner, _ in self._passes:
+            runner.launch(("begin", "check") if optimizer.check_finite else ("begin",))
+        if optimizer.check_finite:
+            shards.share_largest(self._bad, self.meshes)
+            self._skipped.add_(self._bad)
+        for runner, _ in self._passes:
+            runner.launch(("step", "count"))
+        torch.autograd.graph.increment_version(self._gradients.changed)
+
+    def storages(self, grads: list[Any]) -> list[Any]:
+        """What a graph of this step goes on using, whatever becomes of the tensors."""
+        used = [t for member in self.members for t in (member.x, *member.slots)]
+        used += [*grads, *self._counts, *self._on_device.values()]
+        return [t.untyped_storage() for t in used if t is not None]
+
+
+def device_for(members: Sequence[Member]) -> torch.device:
+    """The one GPU of members that can all step without the host."""
+    device = members[0].x.device
+    for member in members:
+        if not member.x.is_cuda or member.x.device != device:
+            fault = f"is on {member.x.device}"
+        elif member.listings > 1:
+            fault = "is listed twice"
+        elif member.place is None:
+            fault = "has gaps, shared memory, a sparse gradient, a subclass or a dispatch mode"
+            if not driver.can_run(member.arithmetic, device):
+                fault = "is on a GPU, or has betas, that the fused kernels do not serve"
+        else:
+            continue
+        raise InputError(
+            f"capturable=True needs ordinary dense parameters on one NVIDIA GPU, but {member.name}"
+            f" {fault}; mend that, or leave out capturable"
+        )
+    if driver.is_capturing() and device.index != torch.cuda.current_device():
+        raise InputError(f"the parameters are on {device}; capture the graph on that device")
+    return device
+
+
+def check_settings(optimizer: Any) -> None:
+    """Refuse tensors that a step would have to wait for, or that a graph would read only once."""
+    for index, group in enumerate(optimizer.param_groups):
+        values = [*optimizer._settings(group), *group.get("betas", ())]
+        if any(map(_is_on_gpu, values)):
+            raise InputError(
+                f"with capturable=True only lr may be a tensor on the GPU; give group {index}"
+                " numbers for its other settings"
+            )
+        if driver.is_capturing() and any(
+            torch.is_tensor(value) and value.is_cpu for value in (group["lr"], *values)
+        ):
+            raise InputError(
+                f"a graph cannot follow the CPU tensor among the settings of group {index};"
+                " make it a number, or for lr a tensor on the GPU"
+            )
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_cuda
+
+
+def _counts(members: Sequence[Member], device: torch.device) -> list[torch.Tensor]:
+    """Stored counts are kept where they serve, so that graphs and plain steps share them."""
+    counts, taken = [], set()
+    for member in members:
+        count = member.steps
+        if not _is_on_gpu(count):
+            count = torch.full((), float(count), dtype=torch.float32, device=device)
+        elif not (
+            (count.dtype, count.device) == (torch.float32, device)
+            and is_plain(count)
+            and count.data_ptr() not in taken
+        ):
+            count = torch.empty((), dtype=torch.float32, device=device).copy_(count.reshape(()))
+        counts.append(count)
+        taken.add(count.data_ptr())
+    return counts

@@ -1,0 +1,57 @@
+"""What loading a state dict does beyond PyTorch's: it matches names, and keeps float32 state."""
+
+import collections
+from collections.abc import Collection
+from typing import Any
+
+import torch
+
+from thalweg.errors import InputError
+from thalweg.torch.layout import state_dtype
+from thalweg.torch.members import listed
+
+Group = dict[str, Any]
+
+
+def matched_by_name(saved: list[Group], groups: list[Group]) -> list[Group]:
+    """The saved groups and their parameters in the order of `groups`, if the names are the same.
+
+    Other names, as after a model was wrapped or renumbered, leave PyTorch's match by position.
+    """
+    if not all("param_names" in group for group in (*saved, *groups)):
+        return saved
+    if any(isinstance(key, str) for group in saved for key in group["params"]):
+        # torch.distributed.checkpoint has matched them already, but left the names as saved.
+        return [{key: group[key] for key in group if key != "param_names"} for group in saved]
+    if _names(*saved) != _names(*groups):
+        return saved
+    matched, left = [], list(saved)
+    for index, group in enumerate(groups):
+        found = [at for at, candidate in enumerate(left) if _names(candidate) == _names(group)]
+        if not found:
+            raise InputError(
+                f"the state dict has the same names, but none of its groups has those of group"
+                f" {index}; group the parameters as they were when it was saved"
+            )
+        matched.append(_reordered(left.pop(found[0]), group["param_names"]))
+    return matched
+
+
+def _names(*groups: Group) -> list[str]:
+    return sorted(name for group in groups for name in group["param_names"])
+
+
+def _reordered(group: Group, names: list[str]) -> Group:
+    keys = collections.defaultdict(list)  # a name that recurs is matched in order
+    for name, key in zip(group["param_names"], group["params"], strict=True):
+        keys[name].append(key)
+    return group | {"params": [keys[name].pop(0) for name in names], "param_names": list(names)}
+
+
+def restore_precision(optimizer: Any, loaded: dict[str, Any], slots: Collection[str]) -> None:
+    """PyTorch has just rounded the state to each parameter's own type."""
+    keys = (key for group in loaded["param_groups"] for key in group["params"])
+    for key, p in zip(keys, listed(optimizer), strict=True):
+        for name, value in loaded["state"].get(key, {}).items():
+            if name in slots and torch.is_tensor(value):
+                optimizer.state[p][name] = value.to(p.device, state_dtype(p), copy=True)
