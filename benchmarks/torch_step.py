@@ -109,6 +109,35 @@ def race(name, options, model, batch, *, whole):
     return times
 
 
+def replays(name, options, model):
+    """`step()` with `capturable=True` and a tensor for a rate, replayed from a CUDA graph."""
+    contestants = {
+        "checked": (thalweg.torch, {"capturable": True}),
+        "unchecked": (thalweg.torch, {"capturable": True, "check_finite": False}),
+    }
+    if name != "SGD":
+        contestants["foreach"] = (torch.optim, {"capturable": True, "foreach": True})
+    if name in ("SGD", "Adam"):
+        capturable = {"capturable": True} if name == "Adam" else {}
+        contestants["fused"] = (torch.optim, {"fused": True, **capturable})
+    times, first = {}, None
+    for label, (library, hints) in contestants.items():
+        params = list(copy.deepcopy(model).parameters())
+        rate = torch.tensor(1e-3, device=DEVICE)
+        optimizer = getattr(library, name)(params, lr=rate, **options, **hints)
+        torch.manual_seed(0)
+        for p in params:
+            p.grad = torch.randn_like(p)
+        optimizer.step()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            optimizer.step()
+        graph.replay()
+        first = first or [p.detach().clone() for p in params]
+        torch.testing.assert_close([p.detach() for p in params], first)
+        times[label] = timed(graph.replay)
+    return times
+
+
 def report(title, results, ours, peers):
     table = Table(f"{title} ({DEVICE})")
     for work, times in results.items():
@@ -126,17 +155,22 @@ def keep_freed_memory():
 
 def main():
     keep_freed_memory()
-    fastest, steps, wholes = ("default", "foreach", "fused"), {}, {}
+    fastest, steps, wholes, graphs = ("default", "foreach", "fused"), {}, {}, {}
     for label, (model, batch) in models().items():
         for rule, (name, options) in RULES.items():
             steps[f"{rule}, {label}"] = race(name, options, model, batch, whole=False)
             if rule in ("Momentum", "RMSprop", "Adam"):
                 wholes[f"{rule}, {label}"] = race(name, options, model, batch, whole=True)
+            if DEVICE == "cuda" and name != "Adagrad":  # PyTorch cannot capture its own
+                graphs[f"{rule}, {label}"] = replays(name, options, model)
     report("`step()` against PyTorch's fastest", steps, "checked", fastest)
     report("`step()` against PyTorch's default", steps, "checked", ["default"])
     report("`step()` with `check_finite=False`", steps, "unchecked", fastest)
     report("A whole training step", wholes, "checked", fastest)
     report("A whole training step with `check_finite=False`", wholes, "unchecked", fastest)
+    if graphs:
+        report("`step()` in a CUDA graph", graphs, "checked", fastest)
+        report("`step()` in a CUDA graph with `check_finite=False`", graphs, "unchecked", fastest)
 
 
 if __name__ == "__main__":
