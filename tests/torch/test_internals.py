@@ -10,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.optim import optimizer as base
 
 import thalweg as tw
+import thalweg.torch
 from thalweg.torch import addresses, internals
 from thalweg.torch.cuda import driver
 
@@ -35,6 +36,9 @@ def _untested():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere OpenMP may be another")
 def test_this_pytorch_passes_every_self_test():
+    with FakeTensorMode():  # where they would fail, if they were run
+        (p := torch.ones(2)).grad = torch.ones(2)
+        thalweg.torch.Adam([p]).step()
     assert all(part() for part in PARTS)
 
 

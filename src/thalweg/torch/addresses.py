@@ -27,8 +27,9 @@ class Addresses:
         self._table = _table_for(examples)
         self.found = self._table[_ADDRESS]
         self._place, self._count = self._table.ctypes.data, len(examples)
-        self._read = reader()
-        if guards := internals.tensor_guards():
+        # In a fake mode there are no examples, and the self-tests must wait for real tensors.
+        self._read = reader() if examples else None
+        if examples and (guards := internals.tensor_guards()):
             self._alike = guards(examples)
         else:
             layouts = list(map(describe, examples))

@@ -98,13 +98,12 @@ def device_for(members: Sequence[Member]) -> torch.device:
             f"capturable=True needs ordinary dense parameters on one NVIDIA GPU, but {member.name}"
             f" {fault}; mend that, or leave out capturable"
         )
-    if driver.is_capturing() and device.index != torch.cuda.current_device():
-        raise InputError(f"the parameters are on {device}; capture the graph on that device")
     return device
 
 
-def check_settings(optimizer: Any) -> None:
-    """Refuse tensors that a step would have to wait for, or that a graph would read only once."""
+def check_groups(optimizer: Any) -> None:
+    """Refuse tensors that a step would have to wait for, or that a graph would not follow."""
+    capturing = driver.is_capturing()
     for index, group in enumerate(optimizer.param_groups):
         values = [*optimizer._settings(group), *group.get("betas", ())]
         if any(map(_is_on_gpu, values)):
@@ -112,7 +111,11 @@ def check_settings(optimizer: Any) -> None:
                 f"with capturable=True only lr may be a tensor on the GPU; give group {index}"
                 " numbers for its other settings"
             )
-        if driver.is_capturing() and any(
+        if capturing and any(
+            p.is_cuda and p.device.index != torch.cuda.current_device() for p in group["params"]
+        ):
+            raise InputError(f"group {index} is on another GPU; capture the graph on that one")
+        if capturing and any(
             torch.is_tensor(value) and value.is_cpu for value in (group["lr"], *values)
         ):
             raise InputError(

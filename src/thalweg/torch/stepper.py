@@ -58,6 +58,8 @@ class Stepper:
 
     def _start(self, optimizer: Any) -> tuple[Plan, list[Any]]:
         shards.place_gradients(listed(optimizer))
+        if optimizer.capturable:
+            capturable.check_groups(optimizer)
         with driver.outside_capture():  # or each replay would set the state to zero again
             plan = self._new_plan(optimizer)
         if (grads := plan.prepare(optimizer)) is None:
@@ -68,8 +70,6 @@ class Stepper:
         return plan, grads
 
     def _new_plan(self, optimizer: Any) -> Plan:
-        if optimizer.capturable:
-            capturable.check_settings(optimizer)
         members = members_of(optimizer, self.plan.members if self.plan else [])
         if not (optimizer.capturable and any(has_values(member.x) for member in members)):
             return HostPlan(optimizer, members)
