@@ -9,7 +9,7 @@ import torch
 import thalweg as tw
 import thalweg.torch as ours
 from thalweg.native.machine import assemble_ptx
-from thalweg.torch.cuda import kernels
+from thalweg.torch.cuda import driver, kernels
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -34,6 +34,16 @@ def test_it_needs_a_gpu(name):
 def test_one_group_alone_cannot_ask_for_it():
     with pytest.raises(tw.InputError, match="pass it to the optimizer"):
         ours.Adam([{"params": [torch.ones(1)], "capturable": True}])
+
+
+@pytest.mark.parametrize(
+    ("capturable", "message"), [(False, "capturable=True"), (True, "CPU tensor")]
+)
+def test_a_pretended_capture_is_refused_before_any_planning(capturable, message, monkeypatch):
+    monkeypatch.setattr(driver, "is_capturing", lambda: True)
+    monkeypatch.delattr(driver, "outside_capture")  # where the capture would no longer show
+    with pytest.raises(tw.InputError, match=message):
+        ours.Adam([torch.ones(1)], lr=torch.tensor(0.1), capturable=capturable).step()
 
 
 def parameters(*dtypes, shapes=((3, 5), (), (70_001,), (0, 2))):
