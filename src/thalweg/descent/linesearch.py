@@ -67,7 +67,7 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
         return Search.FAILED
     low, low_rise, low_slope = 0.0, 0.0, first
     high, high_rise, high_slope = math.inf, math.nan, math.nan
-    best, best_rise, width = 0.0, 0.0, math.inf
+    best, best_rise, width, lost = 0.0, 0.0, math.inf, False
     for tries in range(_TRIES):
         line.rise, slope = _try(problem, line, here, t)
         if trial.f < here.f and ran_away(problem, trial):
@@ -94,7 +94,7 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
         t = low + span * (share if span < 0.7 * width or low == 0 else 0.5)
         width = span
     if best == 0:
-        if not high_slope <= 0 and evaluate_along(problem, trial, here, high, line.way):
+        if not (high_slope <= 0 or lost) and evaluate_along(problem, trial, here, high, line.way):
             line.kinked = slope_along(problem, trial, line.way) > 0
         return Search.FAILED
     evaluate_along(problem, trial, here, best, line.way)
@@ -104,11 +104,9 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
 
 @compiled
 def _try(problem: Problem, line: Line, here: Point, t: float) -> tuple[float, float]:
-    """The rise and the slope at t. No differences are spent on a point that is clearly higher."""
+    """The rise and the slope at t. No differences are spent on a point that is no lower."""
     height = value_along(problem, line.trial, here, t, line.way) - here.f
-    if problem.derivatives == Derivatives.DIFFERENCES and not height <= uncertainty(
-        problem, here.f
-    ):
+    if problem.derivatives == Derivatives.DIFFERENCES and not height < 0:
         return height, math.nan
     if not differentiate(problem, line.trial):
         return math.nan, math.nan

@@ -220,9 +220,15 @@ def uncertainty(problem: Problem, f: float) -> float:
 
 @compiled
 def rise(problem: Problem, a: Point, b: Point) -> float:
-    """How much higher b is than a: by the values, or by the slopes where those cannot tell."""
+    """How much higher b is than a: by the values, or by the slopes where those cannot tell.
+
+    Slopes that are differences know no more than the values do.
+    """
     difference = b.f - a.f
-    if abs(difference) > uncertainty(problem, a.f):
+    if (
+        abs(difference) > uncertainty(problem, a.f)
+        or problem.derivatives == Derivatives.DIFFERENCES
+    ):
         return difference
     first, last = tangents(a, b)
     return (first + last) / 2 if math.isfinite(first + last) else difference

@@ -64,16 +64,14 @@ def _polish(problem: Problem, v: Verifier, hessian: Hessian) -> float:
     for _ in range(_CHORD_STEPS):
         blur = uncertainty(problem, home.f)
         if in_units(step, problem.size) <= ACCURACY * (1e3 if rough else 1.0) and (
-            decrement <= blur or decrement <= ACCURACY**2 * v.descent.whole_fall
+            decrement <= blur or decrement <= ACCURACY**2 * v.fall
         ):
             break
         if not evaluate_along(problem, probe, home, 1.0, step):
             return math.inf
         shorter = newton_step(hessian, probe.projected, v.soft)
         # The values' rounding has not been measured, so it may be more than `blur`.
-        if not shorter < decrement / 16 or rise(problem, home, probe) > max(
-            blur, 1e-12 * v.descent.whole_fall
-        ):
+        if not shorter < decrement / 16 or rise(problem, home, probe) > max(blur, 1e-12 * v.fall):
             break
         copy(home, probe)
         assign(step, 1.0, v.soft)

@@ -88,7 +88,7 @@ def test_continuity(problem: Problem, v: Verifier) -> float:
         found, gap = Continuity.CONTINUOUS, abs(near - v.home.f)
         if not math.isfinite(far + middle + near):
             found = Continuity.EDGE
-        elif middle - near > 0.9 * (far - middle) > 10 * uncertainty(problem, far):
+        elif far > middle and middle - near > 0.9 * (far - middle) + 10 * uncertainty(problem, far):
             found = Continuity.POLE
         elif gap > 10 * v.blur and abs(far - near) < gap / 2:
             found, e.roughness = Continuity.JUMP, max(e.roughness, gap)
@@ -101,9 +101,12 @@ def test_continuity(problem: Problem, v: Verifier) -> float:
 @compiled
 def roughness(problem: Problem, v: Verifier) -> float:
     """Noise that shows only over a probe's distance, as an adaptive solver's does."""
+    for j in range(len(v.unit)):  # no farther than a variable that is tiny by nature stays smooth
+        natural = sqrt(abs(v.home.f) / v.curvatures[j]) if v.curvatures[j] else math.inf
+        v.unit[j] = min(v.unit[j], _FINE * max(abs(v.home.x[j]), natural, v.unit[j] * _FINE**2))
     aim(problem, v.way, v.home, v.unit)
     fourth = v.home.f
     for t, weight in ((1.0, -4.0), (2.0, 6.0), (3.0, -4.0), (4.0, 1.0)):
         fourth += weight * value_along(problem, v.probe, v.home, t, v.way)
-    smooth = abs(fourth) <= _SMOOTH * (abs(v.home.f) + v.descent.whole_fall)
+    smooth = abs(fourth) <= _SMOOTH * (abs(v.home.f) + v.fall)
     return 0.0 if smooth else measure_noise(problem, v, v.home, -1.0)

@@ -34,6 +34,7 @@ _CANCELLATION = 1e-13  # of the curvature's terms, that may survive in their sum
 _MEASURABLE = 1e5  # times the blur: a height whose shape can be seen
 _WALL_ORDER = 4.0  # a wall grows as a power of the distance from its foot, up to this one
 _SLOWING = 1e-2  # of a walk's fall: a last stride that gains less is on a tail
+_SINGULAR = 1e-2  # a Hessian that needs a smaller shift than this is singular, and not junk
 _BISECTIONS = 60
 
 
@@ -81,7 +82,9 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: f
     begin(descent, point, length)
     calm = 0
     for _ in range(v.steps):
+        problem.central = point.f - v.home.f < _MEASURABLE * blur  # cheap slopes do higher up
         outcome = step(problem, descent, hessian, point)
+        problem.central = True
         v.evidence.bottomless |= outcome == Search.BOTTOMLESS
         slope = _slope_over_unit(v, point)
         calm = calm + 1 if descent.gain <= max(blur / 100, 1e-6 * abs(point.f - v.home.f)) else 0
@@ -152,6 +155,11 @@ def follow(
     if v.curvatures[k]:  # no nearer than where f could show a change, and no less far
         t = max(t, min(sqrt(v.blur / v.curvatures[k]) / whole, NEARBY))
         horizon = max(horizon, min(100 * sqrt(v.blur / v.curvatures[k]) / whole, WIDE))
+    if horizon == NEARBY and hessian.shift < _SINGULAR:  # a symmetry shows in one stride
+        height = _height(problem, v, hessian, NEARBY, True)
+        if -v.blur <= height <= v.blur + _blur_at(problem, v, probe):
+            v.outer_at = NEARBY
+            return Side.LEVEL
     start = (problem.origin[k] - home.x[k]) / (side * v.heading[k])  # where f is known to be higher
     while True:
         height = _height(problem, v, hessian, t, first and problem.pinned != NO_PIN)
@@ -198,6 +206,14 @@ def keep_if_lowest(v: Verifier, point: Point) -> None:
 
 
 @compiled
+def is_abrupt(problem: Problem, v: Verifier) -> bool:
+    """Whether the rise that `follow` has just met is high enough, after a level floor, for a cliff."""
+    return v.inner_at > 0 and v.probe.f - v.home.f > 1e6 * _MEASURABLE * _blur_at(
+        problem, v, v.probe
+    )
+
+
+@compiled
 def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     """Of the rise that `follow` has just met. From a height h and slope s on it, go 4h/s back:
     a wall has reached its foot by then, but a tail such as exp(x) or 1/x has only got lower.
@@ -209,7 +225,7 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
         height = _height(problem, v, hessian, t, False)
         _advance(v, t)
     if not height >= least:
-        return Shape.WALL if math.isnan(height) else Shape.TAIL
+        return Shape.WALL if math.isnan(height) or problem.pinned == NO_PIN else Shape.TAIL
     top, most = height, max(1e3 * least, min(height, 1e300) * 1e-8)
     for _ in range(_BISECTIONS):
         if least <= height <= most:

@@ -38,6 +38,7 @@ from thalweg.verdict.profiles import (
     Shape,
     Side,
     follow,
+    is_abrupt,
     keep_if_lowest,
     note_floor,
     relax,
@@ -98,9 +99,9 @@ def _prepare(
     count, curvature = len(point.x), descent.curvature
     rough = problem.derivatives == Derivatives.DIFFERENCES
     clear(v.evidence)
-    v.ever_rose = False
+    v.ever_rose = v.endless = False
     copy(v.home, point)
-    v.descent.whole_fall = descent.whole_fall
+    v.fall = descent.whole_fall
     v.dense = is_dense(problem, hessian)
     v.perturbed = descent.gain <= _CONVERGED * descent.perturbed_at and descent.perturbed_at > 0
     level = max(abs(point.f), 1e-4 * descent.whole_fall)
@@ -157,21 +158,15 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
         if v.dense and not v.crawling:
             _keep_flat_part(problem, v, hessian, v.approach)
         if _came_far(problem, v):
-            floor = _walk(problem, v, hessian, v.approach, True, HORIZON)
-            note_floor(v, floor)
-            # Among several tails, the other variables can make up for the one that is pinned.
-            if (
-                floor == Floor.LEVEL
-                and _walk(problem, v, hessian, v.approach, False, HORIZON) == Floor.TAIL
-            ):
-                note_floor(v, Floor.TAIL)
+            _retrace_approach(problem, v, hessian)
         if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
             far = v.crawling or (has_tape(problem) and v.dense)
-            note_floor(v, _walk(problem, v, hessian, v.soft, True, HORIZON if far else NEARBY))
+            k = _in_spans(problem, v, v.soft)[1]
+            note_floor(v, _walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
             _comb_idle_variables(problem, v, hessian)
     travelled = largest(problem.reach) > HORIZON * (1 + largest(problem.origin))
-    e.bottomless |= travelled and v.blur > _LOST * v.descent.whole_fall
+    e.bottomless |= travelled and v.blur > _LOST * v.fall
     if moved:
         keep_if_lowest(v, v.home)
 
@@ -182,7 +177,7 @@ def _measure_blur(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     e, home, assumed = v.evidence, v.home, uncertainty(problem, v.home.f)
     e.noise = noise_around(problem, v, home)
     e.noisier = problem.derivatives == Derivatives.DIFFERENCES and e.noise > assumed
-    e.noisier &= e.noise > ACCURACY**2 * v.descent.whole_fall
+    e.noisier &= e.noise > ACCURACY**2 * v.fall
     problem.noise = max(problem.noise, e.noise)
     v.blur = uncertainty(problem, home.f) + UNDERFLOW
     if problem.derivatives == Derivatives.DIFFERENCES and v.dense:
@@ -229,8 +224,11 @@ def _settle(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
 @compiled
 def _keep_flat_part(problem: Problem, v: Verifier, hessian: Hessian, way: Vector) -> None:
     """Filter a direction through (H + D)⁻¹·D, which lets pass what has less curvature than D."""
+    rough = problem.derivatives == Derivatives.DIFFERENCES
+    error = 0.0 if has_tape(problem) else 100 / CLEAREST if rough else _DIFFERENCE
     for j in range(len(way)):
-        hessian.damping[j] = _FLAT * v.descent.whole_fall / span(problem, v.home.x, j) ** 2
+        hessian.damping[j] = _FLAT * v.fall / span(problem, v.home.x, j) ** 2
+        hessian.damping[j] += error * v.curvatures[j]
     factorise(hessian, v.unit)
     for _ in range(3):
         for j in range(len(way)):
@@ -239,11 +237,31 @@ def _keep_flat_part(problem: Problem, v: Verifier, hessian: Hessian, way: Vector
 
 
 @compiled
-def _walk(
-    problem: Problem, v: Verifier, hessian: Hessian, way: Vector, pins: bool, horizon: float
-) -> Floor:
-    """Follow a direction both ways, as a profile or as a line, and say what floor it runs along."""
+def _retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+    """Walk on the way that the descent came, and back."""
+    way, e = v.approach, v.evidence
     length, k = _in_spans(problem, v, way)
+    floor = _walk(problem, v, hessian, way, k, True, HORIZON)
+    note_floor(v, floor)
+    if e.lower or floor > Floor.LEVEL:
+        return
+    pins = not v.endless  # among several tails, the others can make up for a pinned variable
+    if pins:  # the valley may only have turned away from that variable: pin the next
+        assign(v.way, 1.0, way)
+        v.way[k] = 0.0
+        lesser, k = _in_spans(problem, v, v.way)
+        if lesser < NEARBY * length:
+            return
+    if _walk(problem, v, hessian, way, k, pins, HORIZON) == Floor.TAIL:
+        note_floor(v, Floor.TAIL)
+
+
+@compiled
+def _walk(
+    problem: Problem, v: Verifier, hessian: Hessian, way: Vector, k: int, pins: bool, horizon: float
+) -> Floor:
+    """Follow a direction both ways, as k's profile or as a line, and say what floor it runs along."""
+    length = abs(way[k]) / span(problem, v.home.x, k)
     if not 0 < length < math.inf:
         return Floor.NONE
     assign(v.heading, 1 / length, way)
@@ -257,6 +275,7 @@ def _walk(
 @compiled
 def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
     e, ahead, behind, width, reached = v.evidence, Side.LEVEL, Side.LEVEL, 0.0, 0.0
+    rough = problem.derivatives == Derivatives.DIFFERENCES
     for side in (1.0, -1.0):
         ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
         width = max(width, v.outer_at if behind == Side.LEVEL else v.inner_at)
@@ -265,7 +284,11 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
             e.variable = k + 1 if side * v.heading[k] > 0 else -k - 1
         if e.lower or e.bottomless:
             return Floor.TAIL if behind == Side.FALLS else Floor.NONE
+        if rough and behind == Side.RISES and is_abrupt(problem, v):  # slopes may not show a stair
+            if shape(problem, v, hessian, k) == Shape.CLIFF:
+                return Floor.BLANK
     endless = ahead == Side.LEVEL or behind == Side.LEVEL
+    v.endless |= endless and horizon == HORIZON
     if not endless and width <= WIDE:
         for j in range(len(v.extent)):
             v.extent[j] = max(v.extent[j], reached * abs(v.heading[j]))
@@ -282,7 +305,7 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
         if behind == Side.RISES and (side < 0 or ahead == Side.RISES):
             passed = v.inner_at * span(problem, v.home.x, k) <= problem.reach[k]
             end = shape(problem, v, hessian, k)
-            if end == Shape.TAIL and endless:
+            if end == Shape.TAIL and v.endless:
                 return Floor.TAIL
             if (end != Shape.WALL and idle) or (end == Shape.TAIL and passed):
                 return Floor.BLANK
@@ -309,17 +332,16 @@ def _comb_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> Non
         idle[j] = (back if abs(back) > NEARBY * whole else whole) if is_idle else 0.0
         count, free = count + is_idle, free + hessian.free[j]
     if count > 1:
-        note_floor(v, _walk(problem, v, hessian, idle, False, HORIZON))
+        note_floor(
+            v, _walk(problem, v, hessian, idle, _in_spans(problem, v, idle)[1], False, HORIZON)
+        )
     for j in range(len(idle)):
         if idle[j] and count <= _COMBED and not v.evidence.lower:
             fill(v.soft, 0.0)
             v.soft[j] = idle[j]
-            note_floor(v, _walk(problem, v, hessian, v.soft, False, HORIZON))
+            note_floor(v, _walk(problem, v, hessian, v.soft, j, False, HORIZON))
     if count == free > 0 and v.evidence.floor == Floor.LEVEL:
-        if (
-            problem.derivatives == Derivatives.DIFFERENCES
-            and v.blur > 1e-3 * v.descent.whole_fall + UNDERFLOW
-        ):
+        if problem.derivatives == Derivatives.DIFFERENCES and v.blur > 1e-3 * v.fall + UNDERFLOW:
             note_floor(v, Floor.BLURRED)
-        elif not v.descent.whole_fall and not v.ever_rose:
+        elif not v.fall and not v.ever_rose:
             note_floor(v, Floor.BLANK)
