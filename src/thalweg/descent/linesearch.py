@@ -7,6 +7,7 @@ from thalweg.native.kernels import compiled, vectorised
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
 from thalweg.native.vectors import dot, largest
+from thalweg.problem.differences import CLEAREST
 from thalweg.problem.points import (
     Derivatives,
     Point,
@@ -67,7 +68,8 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
         return Search.FAILED
     low, low_rise, low_slope = 0.0, 0.0, first
     high, high_rise, high_slope = math.inf, math.nan, math.nan
-    best, best_rise, width, lost = 0.0, 0.0, math.inf, False
+    best, best_rise, width, across = 0.0, 0.0, math.inf, 0.0
+    clear = CLEAREST * uncertainty(problem, here.f)  # of the reach of differences
     for tries in range(_TRIES):
         line.rise, slope = _try(problem, line, here, t)
         if trial.f < here.f and ran_away(problem, trial):
@@ -82,6 +84,8 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
         if enough and slope < 0 and line.rise <= low_rise * (1 - 1e-6):
             low, low_rise, low_slope = t, line.rise, slope
         else:
+            if line.rise / t > 0.7 * high_rise / high and line.rise > clear:
+                across = t  # it rises in proportion to the step, as only a kink does
             high, high_rise, high_slope = t, line.rise, slope
         if high == math.inf:
             t *= _extension(first, slope, tries, t * largest(line.way) / (1 + largest(here.x)))
@@ -94,7 +98,8 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
         t = low + span * (share if span < 0.7 * width or low == 0 else 0.5)
         width = span
     if best == 0:
-        if not (high_slope <= 0 or lost) and evaluate_along(problem, trial, here, high, line.way):
+        across = across if rough else 0.0 if high_slope <= 0 else high
+        if across and evaluate_along(problem, trial, here, across, line.way):
             line.kinked = slope_along(problem, trial, line.way) > 0
         return Search.FAILED
     evaluate_along(problem, trial, here, best, line.way)

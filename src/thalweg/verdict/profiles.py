@@ -127,6 +127,7 @@ def _height(problem: Problem, v: Verifier, hessian: Hessian, t: float, shaken: b
             v.evidence.bottomless |= ran_away(problem, probe) and probe.f < v.home.f
             return math.nan
         settled = relax(problem, v, hessian, probe, v.blur)
+        v.settled &= settled
         if not settled and t <= NEARBY and probe.f > v.home.f + _blur_at(problem, v, probe):
             note_floor(v, Floor.UNRESOLVED)
     return probe.f - v.home.f
@@ -148,10 +149,10 @@ def follow(
     Lower ground goes in `v.found`; a walk to the far horizon goes on through it.
     """
     home, probe, whole = v.home, v.probe, span(problem, v.home.x, k)
-    v.inner_at, v.outer_at = 0.0, 1.0
+    v.inner_at, v.outer_at, v.settled = 0.0, 1.0, True
     for j in range(len(home.x)):
         v.inner[j], v.outer[j] = home.x[j], home.x[j] + side * v.heading[j]
-    t, first, lowest, drop = v.unit[k] / whole, True, 0.0, 0.0
+    t, first, lowest, fell_at = v.unit[k] / whole, True, 0.0, 0.0
     if v.curvatures[k]:  # no nearer than where f could show a change, and no less far
         t = max(t, min(sqrt(v.blur / v.curvatures[k]) / whole, NEARBY))
         horizon = max(horizon, min(100 * sqrt(v.blur / v.curvatures[k]) / whole, WIDE))
@@ -177,7 +178,7 @@ def follow(
             return Side.RISES
         drop = lowest - height if height < lowest - blur else 0.0
         if drop:
-            lowest = height
+            lowest, fell_at = height, t
             keep_if_lowest(v, probe)
             if horizon < HORIZON or ran_away(problem, probe):
                 return Side.LEVEL
@@ -185,7 +186,8 @@ def follow(
             return Side.STOPS
         if t >= horizon:
             v.evidence.keeps_falling = drop > -_SLOWING * lowest
-            return Side.FALLS if drop and not v.evidence.keeps_falling else Side.LEVEL
+            fades = drop > 0 or (fell_at > 1 and v.settled)  # into f's last digits
+            return Side.FALLS if fades and not v.evidence.keeps_falling else Side.LEVEL
         stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
         further = min(t * (stride if t < NEARBY else 2.0), max(NEARBY, 2 * t), horizon)
         t = start if t < start < further else further

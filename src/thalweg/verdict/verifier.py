@@ -29,6 +29,7 @@ class Verifier:
     fall: float = 0.0  # of the whole run
     blur: float = 0.0  # differences of f below this mean nothing, at home
     steps: int = 0  # that one probe's descent may take
+    settled: bool = False  # every descent of this walk came to an end
     endless: bool = False  # some walk stayed level to its horizon
     ever_rose: bool = False  # on any walk
     crawling: bool = False  # the descent has not ended, but is slow enough to look far ahead for
