@@ -10,6 +10,7 @@ import zlib
 import numpy as np
 import pytest
 import scipy.optimize
+import scipy.special
 
 import thalweg as tw
 
@@ -206,3 +207,17 @@ def test_boxes(kind, seed):
     assert result.fun == pytest.approx(
         2 * scipy.optimize.lsq_linear(a, b, (0, 1), "bvls").cost, abs=1e-8
     )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize("separable", [True, False])
+def test_logistic_regression_has_a_minimum_unless_its_classes_separate(separable, given, seed):
+    random = rng_for(seed)
+    size = random.integers(2, 80 if given else 9)
+    rows = random.normal(size=(12 * size + 30, size)) * 10 ** random.uniform(-1, 1, size)
+    margins = rows @ (random.normal(size=size) / rows.std(0)) / size**0.5
+    rows *= np.sign(margins + (not separable) * random.logistic(size=len(rows)))[:, None]
+    jac = (lambda w: -scipy.special.expit(-rows @ w) @ rows) if given else None
+    result = tw.minimize(lambda w: np.logaddexp(0, -rows @ w).sum(), np.zeros(size), jac=jac)
+    assert result.status == ("plateau" if separable else "converged")

@@ -25,7 +25,8 @@ def drive(run: Run) -> None:
     finite = evaluate(problem, here)
     copy(run.best, here)
     copy(run.bottom, here)
-    run.first_value, run.rounds, run.obstructed, run.leaps, run.circling = here.f, 0, 0, 0, 0
+    run.first_value = here.f
+    run.rounds = run.obstructed = run.leaps = run.fades = run.circling = 0
     record(run)
     if not finite:
         run.ending = Ending.BAD_START

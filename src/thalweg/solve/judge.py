@@ -113,8 +113,11 @@ def _act(run: Run, ending: Ending) -> Ending:
     run.rounds += 1
     run.obstructed += e.continuity != Continuity.CONTINUOUS
     run.leaps += e.keeps_falling
+    run.fades += e.bottoms_out
     if run.leaps > 1:
         return Ending.RAN_AWAY
+    if run.fades > 1:
+        return Ending.LEVELS_OFF
     if run.obstructed > _MOST_OBSTRUCTED:
         return Ending.EDGE if e.continuity == Continuity.EDGE else Ending.JUMP
     if run.rounds > _MOST_ROUNDS:

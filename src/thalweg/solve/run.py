@@ -44,6 +44,7 @@ class Run:
     rounds: int = 0  # of the verdict, after which the run went on
     obstructed: int = 0  # of those, the ones at a jump or an edge
     leaps: int = 0  # and the ones at which f fell as far as was looked
+    fades: int = 0  # and the ones at which it fell a little more, to another level floor
     circling: int = 0  # windows in a row
 
 

@@ -37,6 +37,7 @@ class Evidence:
     continuity: Continuity = Continuity.CONTINUOUS
     lower: bool = False
     keeps_falling: bool = False  # with no sign of slowing, as far as was looked
+    bottoms_out: bool = False  # f fell, and was then level as far as was looked
     bottomless: bool = False
     floor: Floor = Floor.NONE
     variable: int = 0  # the one that the floor runs along most, counted from 1; negative downwards
@@ -44,7 +45,8 @@ class Evidence:
 
 @compiled
 def clear(e: Evidence) -> None:
-    e.contradicted = e.regular = e.noisier = e.lower = e.keeps_falling = e.bottomless = False
+    e.contradicted = e.regular = e.noisier = e.lower = e.keeps_falling = False
+    e.bottoms_out = e.bottomless = False
     e.noise = e.roughness = 0.0
     e.continuity, e.floor, e.variable = Continuity.CONTINUOUS, Floor.NONE, 0
 

@@ -146,7 +146,7 @@ def follow(
     """Walk along `v.heading` with ever longer strides until f rises.
 
     Afterwards `v.inner` is the last point that was not higher, and `v.outer` the first that was.
-    Lower ground goes in `v.found`; a walk to the far horizon goes on through it.
+    Lower ground goes in `v.found`; on many variables a short walk leaves it to the descent.
     """
     home, probe, whole = v.home, v.probe, span(problem, v.home.x, k)
     v.inner_at, v.outer_at, v.settled = 0.0, 1.0, True
@@ -180,13 +180,18 @@ def follow(
         if drop:
             lowest, fell_at = height, t
             keep_if_lowest(v, probe)
-            if horizon < HORIZON or ran_away(problem, probe):
+            if (horizon < HORIZON and not v.dense) or ran_away(problem, probe):
                 return Side.LEVEL
         if problem.bounded and not problem.lower[k] < probe.x[k] < problem.upper[k]:
             return Side.STOPS
+        if HORIZON > t >= horizon:
+            return Side.LEVEL
         if t >= horizon:
             v.evidence.keeps_falling = drop > -_SLOWING * lowest
-            fades = drop > 0 or (fell_at > 1 and v.settled)  # into f's last digits
+            v.evidence.bottoms_out = fell_at > 0 and not drop
+            fades = drop > 0 or (
+                fell_at > (1 if v.crawling else WIDE) and v.settled
+            )  # into f's last digits
             return Side.FALLS if fades and not v.evidence.keeps_falling else Side.LEVEL
         stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
         further = min(t * (stride if t < NEARBY else 2.0), max(NEARBY, 2 * t), horizon)
@@ -205,14 +210,6 @@ def keep_if_lowest(v: Verifier, point: Point) -> None:
     if not v.evidence.lower or point.f < v.found.f:
         copy(v.found, point)
     v.evidence.lower = True
-
-
-@compiled
-def is_abrupt(problem: Problem, v: Verifier) -> bool:
-    """Whether the rise that `follow` has just met is high enough, after a level floor, for a cliff."""
-    return v.inner_at > 0 and v.probe.f - v.home.f > 1e6 * _MEASURABLE * _blur_at(
-        problem, v, v.probe
-    )
 
 
 @compiled
@@ -248,7 +245,11 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
         v.evidence.roughness = top
         return Shape.CLIFF
     if problem.pinned == NO_PIN:
-        differentiate(problem, probe)
-    slope = abs(dot(probe.g, v.heading) if problem.pinned == NO_PIN else probe.g[k] * v.heading[k])
+        short = (v.outer_at - v.inner_at) / 100
+        slope = abs(height - _height(problem, v, hessian, t - short, False)) / short
+        if _WALL_ORDER * height > slope * t:  # it has been growing as a power since home
+            return Shape.WALL
+    else:
+        slope = abs(probe.g[k] * v.heading[k])
     left = _height(problem, v, hessian, t - min(_WALL_ORDER * height / slope, t + 1), False)
     return Shape.TAIL if height / 1e3 < left < height / 2 else Shape.WALL

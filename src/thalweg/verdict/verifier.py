@@ -30,6 +30,7 @@ class Verifier:
     blur: float = 0.0  # differences of f below this mean nothing, at home
     steps: int = 0  # that one probe's descent may take
     settled: bool = False  # every descent of this walk came to an end
+    lopsided: bool = False  # this walk was level one way, and rose the other
     endless: bool = False  # some walk stayed level to its horizon
     ever_rose: bool = False  # on any walk
     crawling: bool = False  # the descent has not ended, but is slow enough to look far ahead for

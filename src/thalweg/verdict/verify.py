@@ -38,7 +38,6 @@ from thalweg.verdict.profiles import (
     Shape,
     Side,
     follow,
-    is_abrupt,
     keep_if_lowest,
     note_floor,
     relax,
@@ -77,6 +76,9 @@ def verify(
             _probe(problem, v, hessian)
         elif e.regular and problem.derivatives == Derivatives.DIFFERENCES:
             e.roughness = roughness(problem, v)
+        travelled = largest(problem.reach) > HORIZON * (1 + largest(problem.origin))
+        if travelled and max(v.blur, uncertainty(problem, point.f)) > _LOST * v.fall:
+            e.regular, e.bottomless = False, True
     problem.noise, problem.pinned = noise, NO_PIN
     if e.lower:
         copy(v.home, v.found)
@@ -99,7 +101,7 @@ def _prepare(
     count, curvature = len(point.x), descent.curvature
     rough = problem.derivatives == Derivatives.DIFFERENCES
     clear(v.evidence)
-    v.ever_rose = v.endless = False
+    v.ever_rose, v.endless, v.blur = False, False, 0.0
     copy(v.home, point)
     v.fall = descent.whole_fall
     v.dense = is_dense(problem, hessian)
@@ -143,7 +145,9 @@ def _in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
 def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     e = v.evidence
     _measure_blur(problem, v, hessian)
-    if e.noisier or _falls_along_negative_curvature(problem, v, hessian):
+    if e.noisier:
+        return
+    if not _came_far(problem, v) and _falls_along_negative_curvature(problem, v, hessian):
         return
     moved = _settle(problem, v, hessian)
     aim(problem, v.way, v.home, v.unit)
@@ -165,8 +169,6 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
             note_floor(v, _walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
             _comb_idle_variables(problem, v, hessian)
-    travelled = largest(problem.reach) > HORIZON * (1 + largest(problem.origin))
-    e.bottomless |= travelled and v.blur > _LOST * v.fall
     if moved:
         keep_if_lowest(v, v.home)
 
@@ -266,7 +268,10 @@ def _walk(
         return Floor.NONE
     assign(v.heading, 1 / length, way)
     problem.pinned = k if pins else NO_PIN
+    v.lopsided = False
     floor = _floor(problem, v, hessian, k, horizon)
+    if v.lopsided and horizon < HORIZON:
+        floor = _floor(problem, v, hessian, k, HORIZON)
     problem.pinned = NO_PIN
     mark_free(problem, hessian, v.home)
     return floor
@@ -275,7 +280,7 @@ def _walk(
 @compiled
 def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
     e, ahead, behind, width, reached = v.evidence, Side.LEVEL, Side.LEVEL, 0.0, 0.0
-    rough = problem.derivatives == Derivatives.DIFFERENCES
+    stairs = problem.derivatives == Derivatives.DIFFERENCES and not e.noise
     for side in (1.0, -1.0):
         ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
         width = max(width, v.outer_at if behind == Side.LEVEL else v.inner_at)
@@ -284,12 +289,13 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
             e.variable = k + 1 if side * v.heading[k] > 0 else -k - 1
         if e.lower or e.bottomless:
             return Floor.TAIL if behind == Side.FALLS else Floor.NONE
-        if rough and behind == Side.RISES and is_abrupt(problem, v):  # slopes may not show a stair
-            if shape(problem, v, hessian, k) == Shape.CLIFF:
-                return Floor.BLANK
+        steps_up = stairs and behind == Side.RISES and v.inner_at > 0
+        if steps_up and shape(problem, v, hessian, k) == Shape.CLIFF:
+            return Floor.BLANK
     endless = ahead == Side.LEVEL or behind == Side.LEVEL
+    v.lopsided = endless and (ahead == Side.RISES or behind == Side.RISES)
     v.endless |= endless and horizon == HORIZON
-    if not endless and width <= WIDE:
+    if not (endless or v.endless) and width <= WIDE:
         for j in range(len(v.extent)):
             v.extent[j] = max(v.extent[j], reached * abs(v.heading[j]))
         return Floor.NONE
