@@ -27,6 +27,10 @@ SURFACES = {
     "quartic": ("u^4 + v^2 + w^2", 0),
     "two flat": ("u^4 + v^6 + w^2", 0),
     "line of minima": ("u^2 + 3v^2", 0),
+    "flat line": ("u^4 + v^2", 0),
+    "flatter line": ("u^8 + v^2", 0),
+    "cross": ("(u*v)^2 + w^2", 0),
+    "soft hinge": ("max(u, 0)^4 + v^2 + w^2", 0),
     "ring": ("(u^2 + v^2 - 1)^2 + w^2", 0),
     "sphere": ("(u^2 + v^2 + w^2 - 2)^2", 0),
     "hyperbola": ("(u*v - 1)^2 + w^2", 0),
@@ -221,3 +225,22 @@ def test_logistic_regression_has_a_minimum_unless_its_classes_separate(separable
     jac = (lambda w: -scipy.special.expit(-rows @ w) @ rows) if given else None
     result = tw.minimize(lambda w: np.logaddexp(0, -rows @ w).sum(), np.zeros(size), jac=jac)
     assert result.status == ("plateau" if separable else "converged")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_factors_of_any_rank(seed):
+    random = rng_for(seed)
+    rows, rank, spare = random.integers(4, 30), random.integers(1, 4), random.integers(-1, 3)
+    matrix = random.normal(size=(rows, rank)) @ random.normal(size=(rank, rows))
+    matrix += random.choice([0, 0.1]) * random.normal(size=matrix.shape)
+    width = max(rank + spare, 1)
+
+    def loss(p):
+        a, b = p.reshape(2, rows, width)
+        error = a @ b.T - matrix
+        return (error**2).sum() / 2, np.r_[error @ b, error.T @ a].ravel()
+
+    result = tw.minimize(loss, random.normal(size=2 * rows * width), jac=True)
+    assert result.success, result.message
+    least = (np.linalg.svd(matrix, compute_uv=False)[width:] ** 2).sum() / 2
+    assert result.fun == pytest.approx(least, abs=1e-9)

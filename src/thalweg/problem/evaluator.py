@@ -76,17 +76,18 @@ class Evaluator:
 
     def notice_float32(self, x: Vector, value: float) -> None:
         """Values may be computed in float32 even if they arrive as Python floats."""
-        if self._objective.derivatives is Derivatives.EXACT or not _fits_float32(value):
+        if self._objective.derivatives is Derivatives.EXACT or not _fits(value, 24):
             return
         nudged, box = x + 1e-3 * math.pi * (np.abs(x) + 0.1), self._start.box
         if box:
             nudged = np.where(nudged < box[1], nudged, x + (box[0] - x).clip(-1) * 1e-3 * math.pi)
         other = value if type(value) is Single else self.value(nudged)
-        if type(value) is Single or (_fits_float32(other) and other not in (0, value)):
+        if type(value) is Single or (_fits(other, 24) and not _fits(other, 12) and other != value):
             self.rounding = SINGLE
         if self.by_differences:
             self.differences.rounding = self.rounding
 
 
-def _fits_float32(value: float) -> bool:
-    return math.isfinite(value) and (math.frexp(value)[0] * 2**24).is_integer()
+def _fits(value: float, bits: int) -> bool:
+    """float32 has 24 bits. Values of far fewer are counts."""
+    return math.isfinite(value) and (math.frexp(value)[0] * 2**bits).is_integer()

@@ -113,7 +113,7 @@ def _act(run: Run, ending: Ending) -> Ending:
     run.rounds += 1
     run.obstructed += e.continuity != Continuity.CONTINUOUS
     run.leaps += e.keeps_falling
-    run.fades += e.bottoms_out
+    run.fades += e.bottoms_out or (run.fades > 0 and gain < problem.rounding * descent.whole_fall)
     if run.leaps > 1:
         return Ending.RAN_AWAY
     if run.fades > 1:

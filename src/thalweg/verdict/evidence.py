@@ -37,7 +37,7 @@ class Evidence:
     continuity: Continuity = Continuity.CONTINUOUS
     lower: bool = False
     keeps_falling: bool = False  # with no sign of slowing, as far as was looked
-    bottoms_out: bool = False  # f fell, and was then level as far as was looked
+    bottoms_out: bool = False  # f fell a long way off, and was then level as far as was looked
     bottomless: bool = False
     floor: Floor = Floor.NONE
     variable: int = 0  # the one that the floor runs along most, counted from 1; negative downwards

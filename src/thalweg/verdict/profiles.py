@@ -12,7 +12,8 @@ from thalweg.descent.linesearch import Search
 from thalweg.descent.steps import adopt_hessian, begin, restart, step
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
-from thalweg.native.vectors import assign, dot, scatter
+from thalweg.native.structs import Vector
+from thalweg.native.vectors import assign, dot, scatter, subtract
 from thalweg.problem.hessian import Hessian, evaluate_hessian, has_tape
 from thalweg.problem.points import (
     NO_PIN,
@@ -33,6 +34,7 @@ NEARBY, WIDE, HORIZON = 1e-2, 0.3, 1e3  # distances, in spans of the pinned vari
 _CANCELLATION = 1e-13  # of the curvature's terms, that may survive in their sum along a valley
 _MEASURABLE = 1e5  # times the blur: a height whose shape can be seen
 _WALL_ORDER = 4.0  # a wall grows as a power of the distance from its foot, up to this one
+_FLATTEST = 10.0  # a power from home; an exponential that has become measurable looks steeper
 _SLOWING = 1e-2  # of a walk's fall: a last stride that gains less is on a tail
 _SINGULAR = 1e-2  # a Hessian that needs a smaller shift than this is singular, and not junk
 _BISECTIONS = 60
@@ -53,6 +55,16 @@ class Shape(IntEnum):
     WALL = 0
     CLIFF = 1
     TAIL = 2
+
+
+@compiled
+def in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
+    """The length of a direction, and the variable that moves most along it."""
+    most, k = 0.0, 0
+    for j in range(len(way)):
+        if abs(way[j]) / span(problem, v.home.x, j) > most:
+            most, k = abs(way[j]) / span(problem, v.home.x, j), j
+    return most, k
 
 
 @compiled
@@ -161,6 +173,7 @@ def follow(
         if -v.blur <= height <= v.blur + _blur_at(problem, v, probe):
             v.outer_at = NEARBY
             return Side.LEVEL
+    slid = False  # the other variables went a long way down
     start = (problem.origin[k] - home.x[k]) / (side * v.heading[k])  # where f is known to be higher
     while True:
         height = _height(problem, v, hessian, t, first and problem.pinned != NO_PIN)
@@ -179,6 +192,8 @@ def follow(
         drop = lowest - height if height < lowest - blur else 0.0
         if drop:
             lowest, fell_at = height, t
+            subtract(v.way, probe.x, home.x)
+            slid |= in_spans(problem, v, v.way)[0] > max(WIDE, 10 * t)
             keep_if_lowest(v, probe)
             if (horizon < HORIZON and not v.dense) or ran_away(problem, probe):
                 return Side.LEVEL
@@ -188,7 +203,7 @@ def follow(
             return Side.LEVEL
         if t >= horizon:
             v.evidence.keeps_falling = drop > -_SLOWING * lowest
-            v.evidence.bottoms_out = fell_at > 0 and not drop
+            v.evidence.bottoms_out = slid and not drop
             fades = drop > 0 or (
                 fell_at > (1 if v.crawling else WIDE) and v.settled
             )  # into f's last digits
@@ -247,7 +262,7 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     if problem.pinned == NO_PIN:
         short = (v.outer_at - v.inner_at) / 100
         slope = abs(height - _height(problem, v, hessian, t - short, False)) / short
-        if _WALL_ORDER * height > slope * t:  # it has been growing as a power since home
+        if _FLATTEST * height > slope * t:  # it has been growing as a power since home
             return Shape.WALL
     else:
         slope = abs(probe.g[k] * v.heading[k])

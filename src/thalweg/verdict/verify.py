@@ -38,6 +38,7 @@ from thalweg.verdict.profiles import (
     Shape,
     Side,
     follow,
+    in_spans,
     keep_if_lowest,
     note_floor,
     relax,
@@ -128,17 +129,7 @@ def _noise_explains_it(problem: Problem, v: Verifier) -> bool:
 @compiled
 def _came_far(problem: Problem, v: Verifier) -> bool:
     """Whether the last steps, which gained next to nothing, still went a long way."""
-    return _in_spans(problem, v, v.approach)[0] > NEARBY
-
-
-@compiled
-def _in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
-    """The length of a direction, and the variable that moves most along it."""
-    most, k = 0.0, 0
-    for j in range(len(way)):
-        if abs(way[j]) / span(problem, v.home.x, j) > most:
-            most, k = abs(way[j]) / span(problem, v.home.x, j), j
-    return most, k
+    return in_spans(problem, v, v.approach)[0] > NEARBY
 
 
 @compiled
@@ -165,7 +156,7 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
             _retrace_approach(problem, v, hessian)
         if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
             far = v.crawling or (has_tape(problem) and v.dense)
-            k = _in_spans(problem, v, v.soft)[1]
+            k = in_spans(problem, v, v.soft)[1]
             note_floor(v, _walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
             _comb_idle_variables(problem, v, hessian)
@@ -194,7 +185,7 @@ def _measure_blur(problem: Problem, v: Verifier, hessian: Hessian) -> None:
 def _falls_along_negative_curvature(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
     if v.dense and not curvature_along(v, hessian) < _CLEARLY_NEGATIVE:
         return False
-    length, k = _in_spans(problem, v, v.soft)
+    length, k = in_spans(problem, v, v.soft)
     t = v.unit[k] / abs(v.soft[k])
     while t * length <= NEARBY:
         ahead = value_along(problem, v.probe, v.home, t, v.soft) - v.home.f
@@ -242,7 +233,7 @@ def _keep_flat_part(problem: Problem, v: Verifier, hessian: Hessian, way: Vector
 def _retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     """Walk on the way that the descent came, and back."""
     way, e = v.approach, v.evidence
-    length, k = _in_spans(problem, v, way)
+    length, k = in_spans(problem, v, way)
     floor = _walk(problem, v, hessian, way, k, True, HORIZON)
     note_floor(v, floor)
     if e.lower or floor > Floor.LEVEL:
@@ -251,7 +242,7 @@ def _retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     if pins:  # the valley may only have turned away from that variable: pin the next
         assign(v.way, 1.0, way)
         v.way[k] = 0.0
-        lesser, k = _in_spans(problem, v, v.way)
+        lesser, k = in_spans(problem, v, v.way)
         if lesser < NEARBY * length:
             return
     if _walk(problem, v, hessian, way, k, pins, HORIZON) == Floor.TAIL:
@@ -339,7 +330,7 @@ def _comb_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> Non
         count, free = count + is_idle, free + hessian.free[j]
     if count > 1:
         note_floor(
-            v, _walk(problem, v, hessian, idle, _in_spans(problem, v, idle)[1], False, HORIZON)
+            v, _walk(problem, v, hessian, idle, in_spans(problem, v, idle)[1], False, HORIZON)
         )
     for j in range(len(idle)):
         if idle[j] and count <= _COMBED and not v.evidence.lower:
