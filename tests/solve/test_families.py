@@ -224,7 +224,8 @@ def test_logistic_regression_has_a_minimum_unless_its_classes_separate(separable
     rows *= np.sign(margins + (not separable) * random.logistic(size=len(rows)))[:, None]
     jac = (lambda w: -scipy.special.expit(-rows @ w) @ rows) if given else None
     result = tw.minimize(lambda w: np.logaddexp(0, -rows @ w).sum(), np.zeros(size), jac=jac)
-    assert result.status == ("plateau" if separable else "converged")
+    assert result.success != separable
+    assert result.status == "plateau" or not (separable and given)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

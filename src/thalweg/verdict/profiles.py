@@ -174,7 +174,7 @@ def follow(
             v.outer_at = NEARBY
             return Side.LEVEL
     slid = False  # the other variables went a long way down
-    start = (problem.origin[k] - home.x[k]) / (side * v.heading[k])  # where f is known to be higher
+    v.start_at = (problem.origin[k] - home.x[k]) / (side * v.heading[k])
     while True:
         height = _height(problem, v, hessian, t, first and problem.pinned != NO_PIN)
         if math.isnan(height) or v.evidence.bottomless:
@@ -210,7 +210,7 @@ def follow(
             return Side.FALLS if fades and not v.evidence.keeps_falling else Side.LEVEL
         stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
         further = min(t * (stride if t < NEARBY else 2.0), max(NEARBY, 2 * t), horizon)
-        t = start if t < start < further else further
+        t = v.start_at if t < v.start_at < further else further
 
 
 @compiled
@@ -235,11 +235,12 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     probe, least = v.probe, _MEASURABLE * _blur_at(problem, v, v.probe)
     foot, t, height = v.inner_at, v.outer_at, v.probe.f - v.home.f
     while height < least and t < HORIZON:
-        t = 2 * t - foot
+        further = 2 * t - foot
+        t = v.start_at if t < v.start_at < further else further
         height = _height(problem, v, hessian, t, False)
         _advance(v, t)
     if not height >= least:
-        return Shape.WALL if math.isnan(height) or problem.pinned == NO_PIN else Shape.TAIL
+        return Shape.WALL
     top, most = height, max(1e3 * least, min(height, 1e300) * 1e-8)
     for _ in range(_BISECTIONS):
         if least <= height <= most:

@@ -26,6 +26,7 @@ class Verifier:
     evidence: Evidence = Evidence()
     inner_at: float = 0.0
     outer_at: float = 0.0
+    start_at: float = 0.0  # where a walk passes the run's start, at which f is known to be higher
     fall: float = 0.0  # of the whole run
     blur: float = 0.0  # differences of f below this mean nothing, at home
     steps: int = 0  # that one probe's descent may take
