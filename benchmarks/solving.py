@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -87,25 +88,83 @@ def smoothing(n):
     return function
 
 
+def spare_logit(n):
+    """Softmax regression with a weight for every class, so adding to all changes nothing."""
+    random, classes = np.random.default_rng(0), 5
+    prior = random.uniform(1, 9, (n // classes, classes))
+    totals = prior.sum(1, keepdims=True)
+
+    def function(w):
+        logits = w.reshape(prior.shape)
+        odds = np.exp(logits)
+        sums = odds.sum(1, keepdims=True)
+        value = np.vdot(totals, np.log(sums)) - np.vdot(prior, logits)
+        return value, (odds * (totals / sums) - prior).ravel()
+
+    return function, np.zeros(n)
+
+
+def factors(n):
+    """The best factors of rank 2 of a diagonal matrix, which any rotation leaves as good."""
+    spectrum = np.r_[9, 5, np.linspace(1, 0, n // 2 - 2)][:, None]
+
+    def function(p):
+        u = p.reshape(-1, 2)
+        gram, pulled = u.T @ u, spectrum * u
+        return np.vdot(gram, gram) / 4 - np.vdot(u, pulled) / 2, (u @ gram - pulled).ravel()
+
+    return function, np.random.default_rng(0).normal(size=n) / n**0.5
+
+
 def functions():
     """SciPy runs until its gradient is as small as ours, or until it can get no farther."""
     table = Table("A NumPy objective with its gradient")
     for n in (100, 1_000_000):
-        cases = {"Rosenbrock pairs": (rosenbrock_pairs, np.tile([-1.2, 1], n // 2))}
-        cases["smoothing"] = (smoothing(n), np.zeros(n))
+        cases = {
+            "Rosenbrock pairs": (rosenbrock_pairs, np.tile([-1.2, 1], n // 2)),
+            "smoothing": (smoothing(n), np.zeros(n)),
+            "softmax, a symmetry": spare_logit(n),
+            "factors, a symmetry": factors(n),
+        }
         for name, (function, x0) in cases.items():
-            result = tw.minimize(function, x0, jac=True)
+            ours = partial(tw.minimize, function, x0, jac=True)
+            result = ours()
             assert result.success
             assert np.abs(result.jac).max() < 1e-4
-            gtol = np.abs(result.jac).max()
-            assert np.abs(with_scipy(function, x0, ftol=0, gtol=gtol).x - result.x).max() < 1e-5
+            theirs = partial(with_scipy, function, x0, ftol=0, gtol=np.abs(result.jac).max())
+            peer = theirs()
+            assert abs(peer.fun - result.fun) < 1e-9 * (1 + abs(result.fun))
+            unjudged = ours(method="lbfgs", gtol=0, maxiter=result.nit).nfev
+            calls = f"{result.nfev} calls, {unjudged} with no verdict; SciPy {peer.nfev}"
             rounds = 5 if n < 1000 else 1
-            mine = seconds(lambda: tw.minimize(function, x0, jac=True), rounds=rounds)  # noqa: B023
-            theirs = seconds(lambda: with_scipy(function, x0, ftol=0, gtol=gtol), rounds=rounds)  # noqa: B023
-            table.row(f"{name}, {n:,} variables", mine, {"L-BFGS-B": theirs})
+            times = seconds(ours, rounds=rounds), {"L-BFGS-B": seconds(theirs, rounds=rounds)}
+            table.row(f"{name}, {n:,} variables ({calls})", *times)
     table.summary()
+
+
+def black_boxes():
+    """Calls, not time. SciPy runs at its defaults, and so stops at a coarser answer."""
+    print(
+        "\n### Calls without `jac`\n\n| Work | thalweg | SciPy | Ours over theirs |\n|---|---|---|---|"
+    )
+    for n in (2, 10, 20, 50):
+        turn = np.random.default_rng(n).normal(size=(2 * n, n))
+        cases = {
+            "Rosenbrock": (scipy.optimize.rosen, np.zeros(n)),
+            "log cosh": (lambda x, a=turn: np.log(np.cosh(a @ x - 1)).sum(), np.zeros(n)),
+            "smoothing": (lambda x, f=smoothing(n): f(x)[0], np.zeros(n)),  # noqa: B008
+        }
+        if n > 2:
+            cases["softmax, a symmetry"] = lambda x, f=spare_logit(n)[0]: f(x)[0], np.zeros(n)  # noqa: B008
+        for name, (function, x0) in cases.items():
+            ours, theirs = tw.minimize(function, x0), scipy.optimize.minimize(function, x0)
+            assert ours.success
+            assert ours.fun <= theirs.fun + 1e-12 * (1 + abs(theirs.fun))
+            ratio = ours.nfev / theirs.nfev
+            print(f"| {name}, {n} variables | {ours.nfev} | {theirs.nfev} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":
     formulas()
     functions()
+    black_boxes()

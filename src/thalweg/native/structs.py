@@ -125,13 +125,24 @@ def check(record: Any) -> None:
         holds.check(".".join([type(record).__name__, *path]), given.value if given else None)
 
 
+def copy_of(record: Any) -> Any:
+    """A struct with fields of its own, which shares the arrays of `record`.
+
+    It must have a field `original: Address`, by which it keeps those alive wherever it is put.
+    """
+    copy = type(record).from_buffer_copy(record)
+    _ = copy.original  # or else the assignment would only make an attribute
+    copy.original = address_of(record)
+    return copy
+
+
 def address_of(record: Any) -> Address:
     return Address(ctypes.addressof(record), ctypes.py_object(record))
 
 
 def callback(function: Any) -> Address:
     """Of a Python function that `ctypes` has wrapped."""
-    return Address(ctypes.c_void_p.from_buffer(function).value, ctypes.py_object(function))
+    return Address(_word_at(ctypes.addressof(function)).value, ctypes.py_object(function))
 
 
 def data_of(values: NDArray[Any]) -> int:

@@ -1,6 +1,7 @@
 """Lays out all the arrays of a run. Those that it never comes to use cost no memory."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from thalweg.descent.linesearch import Line
 from thalweg.descent.rule_steps import make_stepper
 from thalweg.descent.steps import Descent
 from thalweg.graph.tape import NO_TAPE
-from thalweg.native.structs import NOWHERE, Address, Vector
+from thalweg.native.structs import Address, Vector, copy_of
 from thalweg.problem.hessian import MOST_DENSE, Hessian
 from thalweg.problem.points import NO_PIN, Point, Problem
 from thalweg.problem.task import Task
@@ -22,17 +23,61 @@ from thalweg.verdict.verify import ALWAYS_DENSE
 _VECTORS = 64
 _MOST_BFGS = 500  # variables, for which BFGS is worth its matrix when L-BFGS struggles
 _NOTHING, _NO_ROWS = np.empty(0), np.empty((0, 1))
+_SMALL, _MOST_SPARES = 200, 8
+_AUTO = Method("auto")
+
+
+class Shape(NamedTuple):
+    """All that the arrays of a run depend on."""
+
+    n: int
+    bounded: bool
+    judged: bool
+    memory: int
+    full: bool  # BFGS, however many variables there are
+
+
+_spares: dict[Shape, Run] = {}  # laying out a small run takes as long as solving it
 
 
 def allocate(task: Task, method: Method, limits: Limits, hook: Address, record: bool) -> Run:
-    n, bounded = len(task.start.x), task.start.box is not None
+    n, formula = len(task.start.x), task.objective.formula
+    judged, full = limits.goal is not Goal.STEPS, method.direction is Direction.BFGS
+    shape = Shape(n, task.start.box is not None, judged, method.memory, full)
+    run: Run = copy_of(_spares.pop(shape, None) or _blank(shape))
+    _set_problem(run.problem, task, hook, judged)
+    descent, here = run.descent, run.here
+    descent.line.steep, descent.line.overshot = method.steep, method.overshot
+    descent.perturbs = method.automatic and n > ALWAYS_DENSE
+    run.verifier.all_matter = formula is not None and formula.uses_every_variable
+    if method.rule:
+        run.stepper = make_stepper(method.rule, here.x, here.g, adaptive=method.finds_rate)
+    run.direction, run.automatic = method.direction, method.automatic
+    run.whitened = method.whitened
+    run.goal, run.gtol, run.maxiter = limits.goal, limits.gtol or 0.0, limits.maxiter
+    if record:
+        run.path = np.empty((min(limits.maxiter, 1 + 100_000 // n) + 2, n + 1))
+    return run
+
+
+def release(run: Run) -> None:
+    """Keep a small run's arrays for the next of its shape. Nothing may use them afterwards."""
+    blank = run.original.owner
+    if blank.shape.n <= _SMALL:
+        if len(_spares) >= _MOST_SPARES:
+            _spares.clear()
+        _spares[blank.shape] = blank
+
+
+def _blank(shape: Shape) -> Any:
+    n, bounded = shape.n, shape.bounded
     vector = iter(np.empty((_VECTORS, n))).__next__
 
     def point(projects: bool) -> Point:
         g = vector()
         return Point(x=vector(), g=g, projected=vector() if projects else g, projects=projects)
 
-    dense = n if n <= MOST_DENSE and limits.goal is not Goal.STEPS else 0
+    dense = n if n <= MOST_DENSE and shape.judged else 0
     matrix, factor = np.empty((2, dense, dense))
     hessian = Hessian(
         matrix=matrix,
@@ -42,10 +87,9 @@ def allocate(task: Task, method: Method, limits: Limits, hook: Address, record: 
         scale=vector(),
         steps=vector(),
     )
-    descent = _descent(vector, point(bounded), method)
-    descent.perturbs = method.automatic and n > ALWAYS_DENSE
-    probing = _descent(vector, point(True), Method("auto"))
-    formula, here = task.objective.formula, point(bounded)
+    descent = _descent(vector, point(bounded), shape.memory, shape.full)
+    probing, here = _descent(vector, point(True), _AUTO.memory, False), point(bounded)
+    probing.line.steep, probing.line.overshot = _AUTO.steep, _AUTO.overshot
     verifier = Verifier(
         home=point(True),
         probe=point(True),
@@ -62,65 +106,51 @@ def allocate(task: Task, method: Method, limits: Limits, hook: Address, record: 
         inner=vector(),
         outer=vector(),
         values=np.empty(SAMPLES),
-        all_matter=formula is not None and formula.uses_every_variable,
     )
-    return Run(
-        problem=_problem(task, vector, hook, limits),
+    run: Any = Run(  # type: ignore[call-arg]
+        problem=Problem(origin=vector(), reach=vector(), size=vector(), pinned=NO_PIN),  # type: ignore[call-arg]
         hessian=hessian,
-        stepper=make_stepper(method.rule, here.x, here.g, adaptive=method.finds_rate),
+        stepper=make_stepper(None, here.x, here.g, adaptive=False),
         descent=descent,
         verifier=verifier,
         here=here,
         best=point(bounded),
         bottom=point(bounded),
-        direction=method.direction,
-        automatic=method.automatic,
-        whitened=method.whitened,
-        goal=limits.goal,
-        gtol=limits.gtol or 0.0,
-        maxiter=limits.maxiter,
-        path=np.empty((min(limits.maxiter, 1 + 100_000 // n) + 2, n + 1)) if record else _NO_ROWS,
+        path=_NO_ROWS,
     )
+    run.problem.work = run.problem.lower = run.problem.upper = _NOTHING
+    run.problem.tape, run.shape = NO_TAPE, shape
+    return run
 
 
-def _problem(task: Task, vector: Callable[[], Vector], hook: Address, limits: Limits) -> Problem:
+def _set_problem(problem: Problem, task: Task, hook: Address, judged: bool) -> None:
     objective, start = task.objective, task.start
-    program, (lower, upper) = objective.program, start.box or (_NOTHING, _NOTHING)
-    judged = program is not None and limits.goal is not Goal.STEPS
-    return Problem(
-        function=program.ready() if program else NOWHERE,
-        work=program.workspace() if program else _NOTHING,
-        tape=program.recording.tape() if program and judged else NO_TAPE,
-        smooth=bool(program and judged and program.recording.smooth),
-        hook=hook,
-        derivatives=objective.derivatives,
-        negated=task.maximize,
-        bounded=start.box is not None,
-        lower=lower,
-        upper=upper,
-        pinned=NO_PIN,
-        origin=start.x.copy(),
-        reach=vector(),
-        size=vector(),
-        rounding=objective.rounding,
-        central=objective.central,
-    )
+    if program := objective.program:
+        problem.function, problem.work = program.ready(), program.workspace()
+        if judged:
+            problem.tape, problem.smooth = program.recording.tape(), program.recording.smooth
+    if start.box:
+        problem.bounded, (problem.lower, problem.upper) = True, start.box
+    problem.origin[:] = start.x
+    problem.hook, problem.negated = hook, task.maximize
+    problem.derivatives, problem.central = objective.derivatives, objective.central
+    problem.rounding = objective.rounding
 
 
-def _descent(vector: Callable[[], Vector], trial: Point, method: Method) -> Descent:
+def _descent(vector: Callable[[], Vector], trial: Point, memory: int, full: bool) -> Descent:
     n = len(trial.x)
-    dense = n if n <= _MOST_BFGS or method.direction is Direction.BFGS else 0
-    s, y = np.empty((2, method.memory, n))
+    dense = n if n <= _MOST_BFGS or full else 0
+    s, y = np.empty((2, memory, n))
     curvature = Curvature(
         diagonal=vector(),
         s=s,
         y=y,
-        sy=np.empty(method.memory),
-        weights=np.empty(method.memory),
+        sy=np.empty(memory),
+        weights=np.empty(memory),
         inverse=np.empty((dense, dense)),
         scratch=vector(),
     )
-    line = Line(way=vector(), trial=trial, steep=method.steep, overshot=method.overshot)
+    line = Line(way=vector(), trial=trial)
     return Descent(
         curvature=curvature, line=line, unit=vector(), s=vector(), y=vector(), approach=vector()
     )

@@ -15,6 +15,7 @@ from thalweg.problem.evaluator import OutOfCalls, OutOfTime
 from thalweg.problem.task import Task, read_task
 from thalweg.progress import progress_bar
 from thalweg.solve.conclusion import conclude
+from thalweg.solve.memory import release
 from thalweg.solve.methods import Limits, Method, read_method
 from thalweg.solve.rate_trial import with_rate
 from thalweg.solve.result import Result
@@ -155,7 +156,9 @@ def solve(
         run.ending = Ending.INTERRUPTED
         stop.result = conclude(task, method, run, budget)  # type: ignore[attr-defined]
         raise stop
-    return conclude(task, method, run, budget)
+    result = conclude(task, method, run, budget)
+    release(run)
+    return result
 
 
 def _go_with_bar(runner: Runner) -> Run:

@@ -6,7 +6,7 @@ from thalweg.descent.directions import Direction
 from thalweg.descent.rule_steps import Stepper
 from thalweg.descent.steps import Descent
 from thalweg.native.kernels import compiled
-from thalweg.native.structs import Matrix, struct
+from thalweg.native.structs import NOWHERE, Address, Matrix, struct
 from thalweg.problem.hessian import Hessian
 from thalweg.problem.points import Point, Problem, Request, ask, copy
 from thalweg.verdict.endings import Ending
@@ -36,6 +36,7 @@ class Run:
     gtol: float
     maxiter: int
     path: Matrix  # a row for each point, its value last; empty if not recorded
+    original: Address = NOWHERE  # the blank run whose arrays this one borrows
     next_report: int = 0
     nit: int = 0
     ending: Ending = Ending.RUNNING

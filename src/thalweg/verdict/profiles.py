@@ -101,6 +101,7 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: f
         slope = _slope_over_unit(v, point)
         calm = calm + 1 if descent.gain <= max(blur / 100, 1e-6 * abs(point.f - v.home.f)) else 0
         patience = 2 if slope < 1e-3 * first else min(len(v.unit), FEW) + 3  # longer at a kink
+        patience = 1 if descent.exact_hessian else patience
         if outcome != Search.FOUND or slope * length <= blur or calm >= patience:
             return True
     return False
@@ -209,7 +210,8 @@ def follow(
             )  # into f's last digits
             return Side.FALLS if fades and not v.evidence.keeps_falling else Side.LEVEL
         stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
-        further = min(t * (stride if t < NEARBY else 2.0), max(NEARBY, 2 * t), horizon)
+        far = 8.0 if t > 1 and problem.pinned != NO_PIN and not lowest else 2.0
+        further = min(t * (stride if t < NEARBY else far), max(NEARBY, far * t), horizon)
         t = v.start_at if t < v.start_at < further else further
 
 

@@ -155,7 +155,7 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
         if _came_far(problem, v):
             _retrace_approach(problem, v, hessian)
         if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
-            far = v.crawling or (has_tape(problem) and v.dense)
+            far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
             k = in_spans(problem, v, v.soft)[1]
             note_floor(v, _walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
