@@ -12,6 +12,8 @@ from problems import BEALE, ROSENBROCK
 from scipy.optimize import rosen, rosen_der
 
 import thalweg as tw
+from thalweg.descent.fused_loop import fused_loop
+from thalweg.solve import runner
 from thalweg.solve.methods import NAMES, SEVEN
 
 every_method = pytest.mark.parametrize("method", NAMES)
@@ -80,7 +82,11 @@ def test_random_boxes_against_bounded_least_squares(size):
 @may_fail
 @each_rule
 @pytest.mark.parametrize("run", [tw.minimize, tw.maximize])
-def test_fused_loop_changes_nothing(rule, run):
+def test_fused_loop_changes_nothing(rule, run, monkeypatch):
+    offered = []
+    monkeypatch.setattr(
+        runner, "fused_loop", lambda *a: offered.append(fused_loop(*a)) or offered[-1]
+    )
     f = tw.Formula(
         ("-" if run is tw.maximize else "") + "(0.1(1 - x)^2 + sin(x*y)^2 + exp(y)/9 + y^2)"
     )
@@ -97,6 +103,7 @@ def test_fused_loop_changes_nothing(rule, run):
         )
         assert (fused.nit, fused.fun, fused.status) == (plain.nit, plain.fun, plain.status)
         np.testing.assert_array_equal(fused.x, plain.x)
+    assert any(offered)
 
 
 @every_method
@@ -189,6 +196,8 @@ def test_a_faulty_function_is_no_success(function, jac, cause, method):
 def test_float32_values_give_what_accuracy_they_can(offset):
     result = tw.minimize(lambda x: float(np.float32(offset + rosen(x))), [-1.2, 1])
     assert "float32" in result.message
+    if offset < 1e9:  # where its last place is 64, nothing of the valley is left
+        assert rosen(result.x) < 1e-6 * (1 + offset)
     assert not result.success or np.abs(result.x - 1).max() < 1e-2
 
 

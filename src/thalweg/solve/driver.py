@@ -14,8 +14,8 @@ from thalweg.solve.run import Goal, Run, count_step, record
 from thalweg.verdict.endings import Ending
 
 FIRST_LOOK = 1e-6  # of the first gradient's norm: when a slow method is first examined
-_PATIENCE = 40  # quasi-Newton steps, beyond two for each variable, before "auto" tries harder
-_CRAWL = 4  # times as many, after which it looks far ahead at each power of two
+_PATIENCE = 100  # quasi-Newton steps, beyond two for each variable, before "auto" tries harder
+_CRAWL = 2  # times as many, after which it looks far ahead at each power of two
 
 
 @Kernel

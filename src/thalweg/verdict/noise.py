@@ -5,14 +5,16 @@ import math
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import length, scatter
+from thalweg.native.vectors import assign, length, scatter
 from thalweg.problem.points import Point, Problem, rules_out, tangents, uncertainty, value_along
 from thalweg.verdict.evidence import Continuity
 from thalweg.verdict.verifier import Verifier
 
-SAMPLES = 8
+SAMPLES = 9
 _FINE = 1e-3  # of a probe's distance: the spacing at which only noise is left to see
 _SMOOTH = 1e-10  # of f: a fourth difference that rounding and smooth terms explain
+_HALVINGS = 5
+_WORTH_A_SECOND_LOOK = 100  # calls, beside which eight more are few
 _NEARER = 1 / 64  # from each distance to the next, on the way to the point
 
 
@@ -100,13 +102,49 @@ def test_continuity(problem: Problem, v: Verifier) -> float:
 
 @compiled
 def roughness(problem: Problem, v: Verifier) -> float:
-    """Noise that shows only over a probe's distance, as an adaptive solver's does."""
+    """Noise that shows only over longer distances, as the jumps of an adaptive solver do."""
     for j in range(len(v.unit)):  # no farther than a variable that is tiny by nature stays smooth
         natural = sqrt(abs(v.home.f) / v.curvatures[j]) if v.curvatures[j] else math.inf
         v.unit[j] = min(v.unit[j], _FINE * max(abs(v.home.x[j]), natural, v.unit[j] * _FINE**2))
-    aim(problem, v.way, v.home, v.unit)
-    fourth = v.home.f
-    for t, weight in ((1.0, -4.0), (2.0, 6.0), (3.0, -4.0), (4.0, 1.0)):
-        fourth += weight * value_along(problem, v.probe, v.home, t, v.way)
-    smooth = abs(fourth) <= _SMOOTH * (abs(v.home.f) + v.fall)
-    return 0.0 if smooth else measure_noise(problem, v, v.home, -1.0)
+    jump = _jump_within(problem, v, 2.0)
+    affordable = problem.nfev * (len(v.unit) + 1) >= _WORTH_A_SECOND_LOOK
+    return _jump_within(problem, v, 40.0) if affordable and not jump else jump
+
+
+@compiled
+def _jump_within(problem: Problem, v: Verifier, radius: float) -> float:
+    """Close in on the largest fourth difference. With each halving of the spacing, a smooth
+    function's falls to a sixteenth and a kink's to a half, but that of a jump or of noise stays.
+    """
+    values, home = v.values, v.home
+    assign(v.soft, radius, v.unit)
+    aim(problem, v.way, home, v.soft)
+    low, spacing = -1.0, 0.5
+    values[2] = home.f
+    for i in (0, 1, 3, 4):
+        values[i] = value_along(problem, v.probe, home, low + i * spacing, v.way)
+    size = first = _fourth_difference(values, 0)
+    for _ in range(_HALVINGS):
+        if not size > max(first / 8, _SMOOTH * (abs(home.f) + v.fall)):
+            return 0.0
+        spacing /= 2
+        for i in range(4, 0, -1):
+            values[2 * i] = values[i]
+        for i in range(1, 8, 2):
+            values[i] = value_along(problem, v.probe, home, low + i * spacing, v.way)
+        at, size = 0, 0.0
+        for i in range(5):
+            if _fourth_difference(values, i) > size:
+                at, size = i, _fourth_difference(values, i)
+        low += at * spacing
+        for i in range(5):
+            values[i] = values[at + i]
+    is_wall = size > abs(home.f) + _FINE * v.fall
+    return size / 6 if size > first / 8 and not is_wall else 0.0
+
+
+@compiled
+def _fourth_difference(values: Vector, i: int) -> float:
+    return float(
+        abs(values[i] - 4 * (values[i + 1] + values[i + 3]) + 6 * values[i + 2] + values[i + 4])
+    )
