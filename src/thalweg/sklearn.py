@@ -12,19 +12,26 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.extras import require
+from thalweg.fitting.arrays import checked_csr
 from thalweg.fitting.multinomial import multinomial
 from thalweg.fitting.regression import regress
 from thalweg.status import Status
 
 require("sklearn", "sklearn", "thalweg.sklearn")
 
+from scipy.sparse import issparse  # noqa: E402
 from scipy.special import expit, log_softmax  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin  # noqa: E402
 from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-_INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+def _validated(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
+    if issparse(X) and X.ndim == 2:
+        X = checked_csr(X)
+    types = [np.float64, np.float32]
+    return validate_data(estimator, X, *y, accept_sparse="csr", dtype=types, **options)
 
 
 class _Linear(BaseEstimator):  # type: ignore[misc]
@@ -33,7 +40,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_INPUT) @ self.coef_.T + self.intercept_
+        return _validated(self, X, reset=False) @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,9 +75,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, _Linear):  # type: igno
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         # `regress` finds what is not finite during its first pass, at no cost.
-        X, y = validate_data(
-            self, X, y, y_numeric=True, multi_output=True, ensure_all_finite=False, **_INPUT
-        )
+        X, y = _validated(self, X, y, y_numeric=True, multi_output=True, ensure_all_finite=False)
         options = {"intercept": self.fit_intercept, "weights": _weights(sample_weight, len(y))}
         fits = [_regress(X, column, **options) for column in y.reshape(len(y), -1).T]
         self.coef_ = np.array([f.coef for f in fits])
@@ -101,7 +106,7 @@ class LogisticRegression(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         l2 = 0.0 if np.inf == self.C else 1 / checks.number("C", self.C, above=0)
-        X, y = validate_data(self, X, y, ensure_all_finite=False, **_INPUT)
+        X, y = _validated(self, X, y, ensure_all_finite=False)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:

@@ -30,15 +30,30 @@ def read_matrix(given: Any) -> Any:
 def _read_sparse(given: Any) -> Any:
     if given.ndim != 2 or given.dtype.kind not in "biuf":
         raise InputError("a sparse X must have two dimensions and real values")
-    x = copy.copy(given)  # checking it may put other arrays in it
-    try:
-        if hasattr(x, "check_format"):  # SciPy builds one without a look at its indices
-            x.check_format(full_check=True)
-    except ValueError as error:
-        raise InputError(f"the sparse X is malformed: {error}") from None
-    x = x.tocsr()
+    x = checked_csr(given)
     x.data = np.ascontiguousarray(x.data, np.float32 if x.dtype == np.float32 else np.float64)
     x.indices, x.indptr = map(np.ascontiguousarray, (x.indices, x.indptr))
+    return x
+
+
+def checked_csr(given: Any) -> Any:
+    """A sparse matrix as CSR. SciPy's conversions and products follow indices without a look."""
+    x = copy.copy(given)  # checking it may put other arrays in it
+    try:
+        if hasattr(x, "check_format"):
+            x.check_format(full_check=True)
+        elif x.format == "coo":  # this constructor and the next check what they are given
+            x = type(x)((x.data, (x.row, x.col)), shape=x.shape)
+        elif x.format == "dia":
+            x = type(x)((x.data, x.offsets), shape=x.shape)
+        elif x.format == "lil":
+            lengths = list(map(len, x.rows))
+            if len(lengths) != x.shape[0] or lengths != list(map(len, x.data)):
+                raise ValueError("its rows and data differ in length")
+        if x.format != "csr":
+            (x := x.tocsr()).check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"the sparse X is malformed: {error}") from None
     return x
 
 
