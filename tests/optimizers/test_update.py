@@ -193,3 +193,42 @@ def test_a_step_allocates_nothing_of_the_parameters_size(rule):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_momentum_that_would_overflow_later_is_refused(resumed):
+    optimizer, x = tw.Momentum(lr=1), np.zeros(1, np.float16)
+    for g in 2e4, 0, 0:
+        optimizer.update(x, np.full_like(x, g))
+    optimizer = copy.deepcopy(optimizer) if resumed else optimizer
+    before = copy.deepcopy((x, optimizer.state_dict()))
+    for _ in range(2):
+        with pytest.raises(tw.InputError, match="overflow float16 though its gradient is small"):
+            optimizer.update(x, np.zeros_like(x))
+    np.testing.assert_equal((x, optimizer.state_dict()), before)
+
+
+@pytest.mark.parametrize("size", [1e21, 1e22])
+def test_weight_decay_that_would_overflow_the_state_is_refused(size):
+    optimizer, x = tw.Adam(weight_decay=0.1), np.full(1, size, np.float32)
+    with pytest.raises(tw.InputError, match="overflow float32"):
+        [optimizer.update(x, np.zeros_like(x)) for _ in range(50)]
+
+
+@each_rule
+def test_rehearsals_end_after_a_large_gradient(rule):
+    optimizer, x = rule(lr=1), np.zeros(1, np.float16)
+    for g in [1e3] + [0] * 60:
+        optimizer.update(x, np.full_like(x, g))
+    assert optimizer._binding.settled
+
+
+@pytest.mark.parametrize("steps_before", [0, 1])
+@pytest.mark.parametrize("wrap", [lambda g: g, list])
+def test_a_masked_gradient_is_refused(wrap, steps_before):
+    optimizer, x = tw.GD(), np.zeros((2, 2))
+    for _ in range(steps_before):
+        optimizer.update({"w": x}, {"w": np.zeros((2, 2))})
+    with pytest.raises(tw.InputError, match=r"'w'.* is a MaskedArray"):
+        optimizer.update({"w": x}, {"w": wrap(np.ma.array(np.ones((2, 2)), mask=np.eye(2)))})
+    assert not x.any()

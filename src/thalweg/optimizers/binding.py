@@ -11,6 +11,7 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.optimizers import leaves
 from thalweg.optimizers.inspection import check_for, inspect_arrays
+from thalweg.optimizers.kernels import FORMATS
 from thalweg.optimizers.leaves import Array, format_of
 from thalweg.optimizers.sweep import GRADIENT, PARAMETER, SCALARS, STATE, Sweep
 from thalweg.optimizers.tracing import Arithmetic, Trace
@@ -40,6 +41,7 @@ class Binding:
             g = leaves.gradient(slope, path, x.shape)
             self._models.append((_dense_model(x, x), _dense_model(x, g)))
         self.state = self._adopt(stored)
+        self.settled = False  # whether only a large gradient calls for a rehearsal
         self.sweep = Sweep([_kind(trace.arithmetic, *pair) for pair in self._models])
         self.sweep.rows[:, SCALARS] = self.scalars.ctypes.data
         for row, slots in zip(self.sweep.rows, self.state.values(), strict=True):
@@ -134,8 +136,20 @@ class Binding:
             self._gs = tuple(_dense(np.asarray(g * factor), model) for g, (_, model) in pairs)
             self.sweep.rows[:, GRADIENT] = [g.ctypes.data for g in self._gs]
 
-    def rehearse(self) -> None:
-        """Take the step on copies, one parameter at a time, and refuse it if anything overflows."""
+    def starts_large(self, weight_decay: float, rate: float) -> bool:
+        """Whether parameters or state, as they were handed over, call for a rehearsal."""
+        for x, slots in zip(self._xs, self.state.values(), strict=True):
+            form, size = FORMATS[format_of(x)], _peak(x)
+            pulls = [weight_decay * size, *map(_peak, slots.values())]
+            if size > form.near_limit or any(form.is_large(pull, rate) for pull in pulls):
+                return True
+        return False
+
+    def rehearse(self, *, large_gradient: bool) -> bool:
+        """Take the step on copies, one parameter at a time, and refuse it if anything overflows.
+
+        Return whether it leaves all of them settled.
+        """
         for path, g in zip(self._paths, self._gs, strict=True):
             if not np.isfinite(g).all():
                 fault = "NaN" if np.isnan(g).any() else "an infinity"
@@ -143,19 +157,42 @@ class Binding:
                     f"{spelt('grads', path)} is not finite: it holds {fault}. Nothing was changed;"
                     " skip this step, or lower the rate"
                 )
+        settled = True
         for path, x, g, slots in zip(
             self._paths, self._xs, self._gs, self.state.values(), strict=True
         ):
+            if not np.isfinite(x).all():
+                continue
             x_copy, *state = copies = [array.copy("K") for array in (x, *slots.values())]
             trial = Sweep([_kind(self.trace.arithmetic, x, g)])
             trial.rows[0, SCALARS:] = [a.ctypes.data for a in (self.scalars, x_copy, g, *state)]
             trial.step()
-            if np.isfinite(x).all() and not all(np.isfinite(array).all() for array in copies):
-                raise InputError(
-                    f"{spelt('grads', path)} reaches {float(np.abs(g).max()):.3g}, and this step"
-                    f" would overflow {format_of(x)}. Nothing was changed; set clip_norm, or lower"
-                    " the rate"
-                )
+            pairs = list(zip((x, *slots.values()), copies, strict=True))
+            if any((np.isfinite(old) & ~np.isfinite(new)).any() for old, new in pairs):
+                raise InputError(_overflow(path, x, g, large_gradient))
+            with np.errstate(over="ignore", invalid="ignore"):
+                move = _peak(x_copy - x)
+                growth = max((np.max(abs(b) - abs(a), initial=0) for a, b in pairs[1:]), default=0)
+            settled &= not FORMATS[format_of(x)].is_unsettled(_peak(x_copy), move, float(growth))
+        return settled
+
+
+def _peak(array: Array) -> float:
+    with np.errstate(invalid="ignore"):
+        return max(float(array.max(initial=0)), -float(array.min(initial=0)))
+
+
+def _overflow(path: leaves.Path, x: Array, g: Array, large_gradient: bool) -> str:
+    if large_gradient:
+        return (
+            f"{spelt('grads', path)} reaches {_peak(g):.3g}, and this step would overflow"
+            f" {format_of(x)}. Nothing was changed; set clip_norm, or lower the rate"
+        )
+    return (
+        f"the step of {spelt('params', path)}, which reaches {_peak(x):.3g}, would overflow"
+        f" {format_of(x)} though its gradient is small. Nothing was changed; lower the rate or"
+        " weight_decay, call reset() to forget earlier gradients, or use a wider type"
+    )
 
 
 def check_names(stored: NamedState, names: Sequence[str]) -> None:

@@ -20,13 +20,24 @@ class Format:
     computed: str
     safe_gradient: float  # no rule's state overflows under a gradient of this norm,
     safe_step: float  # and no parameter under this much rate times norm
+    near_limit: float  # half of the range: from here, steps that are not large may overflow
+
+    def is_large(self, gradient: float, rate: float) -> bool:
+        return not (gradient <= self.safe_gradient and gradient * rate <= self.safe_step)
+
+    def is_unsettled(self, size: float, move: float, growth: float) -> bool:
+        """Whether the next step might overflow under any gradient, judged by what this one did.
+
+        It left the parameter at `size`, moved it by `move`, and enlarged its state by `growth`.
+        """
+        return size > self.near_limit or move > self.safe_step or growth > self.safe_gradient**2
 
 
 FORMATS = {
-    "float64": Format("double", "double", 1e145, 1e285),
-    "float32": Format("float", "float", 1e15, 1e28),
-    "float16": Format("half", "float", 1e15, 16.0),
-    "bfloat16": Format("i16", "float", 1e15, 1e28),
+    "float64": Format("double", "double", 1e145, 1e285, 2.0**1023),
+    "float32": Format("float", "float", 1e15, 1e28, 2.0**127),
+    "float16": Format("half", "float", 1e15, 16.0, 2.0**15),
+    "bfloat16": Format("i16", "float", 1e15, 1e28, 2.0**127),
 }
 _SMALLEST_NORMAL = {"double": 2.0**-1022, "float": 2.0**-126}
 _SUMS = 4  # separate running sums, so that additions need not wait for each other

@@ -51,6 +51,11 @@ def parameter(leaf: Any, path: Path, tree: Any) -> Array:
 
 def gradient(leaf: Any, path: Path, shape: tuple[int, ...]) -> Array:
     """The leaf as an array of floats of exactly this shape."""
+    if _has_mask(leaf):
+        raise InputError(
+            f"{spelt('grads', path)} is a MaskedArray, or holds one; pass .filled(0) to count"
+            " masked entries as zero"
+        )
     usable = isinstance(leaf, np.ndarray) and _format(leaf)
     array = np.asarray(leaf) if usable else checks.real_array(spelt("grads", path), leaf)
     if array.shape != shape:
@@ -59,6 +64,12 @@ def gradient(leaf: Any, path: Path, shape: tuple[int, ...]) -> Array:
             f" {shape}; they must be the same"
         )
     return array
+
+
+def _has_mask(leaf: Any) -> bool:
+    if isinstance(leaf, list | tuple):
+        return any(map(_has_mask, leaf))
+    return isinstance(leaf, np.ma.MaskedArray)
 
 
 def format_of(array: Array) -> str:

@@ -67,6 +67,7 @@ class Optimizer(Rule):
         try:
             copied = binding.aim(params, grads)
             limits = self.norm_limits()
+            settled = False
             if limits or self.check_finite:
                 norm = binding.sweep.norm()
                 if limits:
@@ -77,14 +78,23 @@ class Optimizer(Rule):
                         rescaling(norm, *limits) if norm > _TAME_NORMS[0] else 1
                     )
                     norm *= scale
-                if self.check_finite and not binding.sweep.surely_safe(norm, rate):
-                    binding.rehearse()
+                if self.check_finite:
+                    small = binding.sweep.surely_safe(norm, rate)
+                    settled = (small and binding.settled) or self._check_step(binding, rate, small)
+            binding.settled = settled
             vars(self).update(_binding=binding, _state=binding.state, _steps=self._steps + 1)
             binding.sweep.step()
             if copied:
                 binding.put_back(params, copied)
         finally:
             binding.release()
+
+    def _check_step(self, binding: Binding, rate: float, small: bool) -> bool:
+        """Refuse a step that would overflow. Return whether it leaves everything settled."""
+        is_first = binding is not self._binding
+        if small and is_first and not binding.starts_large(self.weight_decay, rate):
+            return True
+        return binding.rehearse(large_gradient=not small)
 
     def _shifted(self, params: Any, slot: str, factor: float) -> Any:
         """A copy of `params`, plus `factor` times one slot of their state."""
