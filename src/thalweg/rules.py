@@ -15,6 +15,8 @@ from thalweg.optimizers.optimizer import Optimizer
 from thalweg.optimizers.tracing import State
 from thalweg.schedules import Schedule
 
+SMALLEST_EPS = 1e-37  # anything smaller is 0 in float32
+
 
 def sqrt(a: Node) -> Node:
     return a.graph.apply("sqrt", a)
@@ -37,7 +39,7 @@ def _decay(name: str, value: float) -> float:
 
 
 def _epsilon(value: float) -> float:
-    return checks.number("eps", value, at_least=1e-37)  # anything smaller is 0 in float32
+    return checks.number("eps", value, at_least=SMALLEST_EPS)
 
 
 class GD(Optimizer):

@@ -347,3 +347,82 @@ def test_the_same_names_in_other_groups_are_refused():
     )
     with pytest.raises(tw.InputError, match="group the parameters as they were"):
         second.load_state_dict(first.state_dict())
+
+
+@pytest.mark.parametrize("between", ["nothing", "idle", "new plan", "load"])
+def test_momentum_that_would_overflow_later_is_refused(between, device):
+    p = torch.nn.Parameter(torch.zeros(1, dtype=torch.float16, device=device))
+    optimizer = ours.SGD([p], lr=1, momentum=0.9)
+    for g in 0, 2e4, 0, 0:
+        p.grad = torch.full_like(p, g)
+        optimizer.step()
+    if between == "idle":
+        p.grad = None
+        optimizer.step()
+    elif between == "new plan":
+        p.data = p.data.clone()
+    elif between == "load":
+        optimizer.load_state_dict(optimizer.state_dict())
+    p.grad, before = torch.zeros_like(p), copy.deepcopy([p, optimizer.state[p]])
+    for _ in range(2):
+        with pytest.raises(tw.InputError, match="though its gradient is small"):
+            optimizer.step()
+    torch.testing.assert_close([p, optimizer.state[p]], before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("size", [1e21, 1e22])
+def test_weight_decay_that_would_overflow_the_state_is_refused(size, device):
+    p = torch.nn.Parameter(torch.full((1,), size, device=device))
+    optimizer, p.grad = ours.Adam([p], weight_decay=0.1), torch.zeros_like(p)
+    with pytest.raises(tw.InputError, match="overflow"):
+        [optimizer.step() for _ in range(50)]
+
+
+def test_rehearsals_end_after_a_large_gradient(device):
+    p = torch.nn.Parameter(torch.zeros(1, dtype=torch.float16, device=device))
+    optimizer = ours.SGD([p], lr=1, momentum=0.5)
+    for g in [1e3] + [0] * 10:
+        p.grad = torch.full_like(p, g)
+        optimizer.step()
+    assert not optimizer._stepper.plan._unsettled
+
+
+@pytest.mark.parametrize("name", ["Adam", "Adagrad", "RMSprop", "Adadelta"])
+def test_zero_divided_by_zero_is_refused(name, device):
+    p = torch.nn.Parameter(torch.ones(2, device=device))
+    optimizer, p.grad = getattr(ours, name)([p]), torch.zeros_like(p)
+    optimizer.step()
+    optimizer.param_groups[0]["eps"] = 0
+    with pytest.raises(tw.InputError, match="set eps"):
+        optimizer.step()
+    assert p.tolist() == [1, 1]
+
+
+def test_rows_that_a_sparse_gradient_lacks_need_no_eps(device, make_twins):
+    twins = make_twins("Adagrad", {"eps": 0}, doubles(device, [(2,)]))
+    with torch.sparse.check_sparse_tensor_invariants():
+        twins.step(2, lambda p: torch.tensor([0, 1]).to(p).to_sparse())
+
+
+@pytest.mark.parametrize("spoil", [dict.pop, lambda entry, part: entry.update({part: None})])
+def test_a_state_dict_that_lacks_a_part_is_refused(case, spoil, make_twins):
+    twins = make_twins(*case, doubles("cpu", [(3,), (2,)]))
+    twins.step(2)
+    for part in list(twins.ours.state.get(twins.params[1], ())):
+        spoil((saved := copy.deepcopy(twins.ours.state_dict()))["state"][1], part)
+        if case[0] == "SGD":
+            twins.change(lambda o, _, saved=saved: o.load_state_dict(copy.deepcopy(saved)))
+        else:
+            with pytest.raises(tw.InputError, match=f"lacks {part} for parameter 1"):
+                twins.ours.load_state_dict(saved)
+        twins.step()
+
+
+@pytest.mark.parametrize("names", [None, "xy"])
+def test_a_state_dicts_names_do_not_replace_the_optimizers(names):
+    a, b = (torch.nn.Parameter(t) for t in doubles("cpu", [(3,)] * 2))
+    optimizer = ours.Adam(zip(names, [b, a], strict=True) if names else [b, a])
+    optimizer.load_state_dict(ours.Adam([("a", a), ("b", b)]).state_dict())
+    b.grad = torch.full_like(b, torch.nan)
+    with pytest.raises(tw.InputError, match="'x'" if names else "parameter 0 of group 0"):
+        optimizer.step()

@@ -21,7 +21,7 @@ class CapturablePlan(Plan):
     def __init__(self, optimizer: Any, members: list[Member], skipped: torch.Tensor) -> None:
         device, groups = skipped.device, optimizer.param_groups
         self._skipped = skipped
-        self._bad = torch.zeros((), dtype=torch.int32, device=device)
+        self._bad = torch.zeros(2, dtype=torch.int32, device=device)[0]  # `check` writes both
         self._tensor_rates = torch.zeros(len(groups), dtype=torch.float64, device=device)
         super().__init__(optimizer, members)
         self._counts = _counts(members, device)

@@ -1,16 +1,19 @@
 """What loading a state dict does beyond PyTorch's: it matches names, and keeps float32 state."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
 
+from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.torch.layout import state_dtype
-from thalweg.torch.members import listed
+from thalweg.torch.members import listed, name_of
 
 Group = dict[str, Any]
+
+_OFF_IF_ABSENT = {"amsgrad": False, "centered": False, "momentum": 0}  # as PyTorch loads them
 
 
 def matched_by_name(saved: list[Group], groups: list[Group]) -> list[Group]:
@@ -21,8 +24,7 @@ def matched_by_name(saved: list[Group], groups: list[Group]) -> list[Group]:
     if not all("param_names" in group for group in (*saved, *groups)):
         return saved
     if any(isinstance(key, str) for group in saved for key in group["params"]):
-        # torch.distributed.checkpoint has matched them already, but left the names as saved.
-        return [{key: group[key] for key in group if key != "param_names"} for group in saved]
+        return saved  # torch.distributed.checkpoint has matched them already
     if _names(*saved) != _names(*groups):
         return saved
     matched, left = [], list(saved)
@@ -45,7 +47,32 @@ def _reordered(group: Group, names: list[str]) -> Group:
     keys = collections.defaultdict(list)  # a name that recurs is matched in order
     for name, key in zip(group["param_names"], group["params"], strict=True):
         keys[name].append(key)
-    return group | {"params": [keys[name].pop(0) for name in names], "param_names": list(names)}
+    return group | {"params": [keys[name].pop(0) for name in names]}
+
+
+def without_names(group: Group) -> Group:
+    """PyTorch keeps the optimizer's own names only where the saved group has none."""
+    return {key: value for key, value in group.items() if key != "param_names"}
+
+
+def check_complete(optimizer: Any, loaded: dict[str, Any]) -> None:
+    """Refuse state that has some of its parts, since a step would start the others from zero."""
+    if isinstance(optimizer, torch.optim.SGD):  # its one slot begins at any step
+        return
+    pairs = zip(loaded["param_groups"], optimizer.param_groups, strict=False)
+    for index, (saved, group) in enumerate(pairs):
+        slots = optimizer._rule(optimizer.defaults | _OFF_IF_ABSENT | saved).traced.arithmetic.slots
+        wanted = ["step", *(optimizer._slots[slot] for slot in slots)]
+        for at, key in enumerate(saved["params"]):
+            if not isinstance(entry := loaded["state"].get(key), Mapping):
+                continue
+            missing = [part for part in wanted if entry.get(part) is None]
+            if 0 < len(missing) < len(wanted):
+                raise InputError(
+                    f"the state dict lacks {checks.listing(missing)} for"
+                    f" {name_of(group, index, at)}. Nothing was changed; load a complete one, or"
+                    " remove that parameter's whole entry to start it afresh"
+                )
 
 
 def restore_precision(optimizer: Any, loaded: dict[str, Any], slots: Collection[str]) -> None:

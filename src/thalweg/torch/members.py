@@ -46,9 +46,18 @@ class Member:
     def kind(self) -> tuple[Arithmetic, str, str]:
         return self.arithmetic, format_of(self.x.dtype), format_of(self.gradient_dtype)
 
+    def steps_by_rows(self, groups: Sequence[Any]) -> bool:
+        """Whether a sparse gradient leaves the rows that it lacks as they are."""
+        return not groups[self.group]["weight_decay"] and "momentum_buffer" not in self.state
+
 
 def listed(optimizer: Any) -> list[torch.Tensor]:
     return [p for group in optimizer.param_groups for p in group["params"]]
+
+
+def name_of(group: Mapping[str, Any], index: int, at: int) -> str:
+    names = group.get("param_names", ())
+    return repr(names[at]) if at < len(names) else f"parameter {at} of group {index}"
 
 
 @torch.no_grad()
@@ -85,10 +94,10 @@ def _listings(optimizer: Any) -> Iterator[tuple[torch.Tensor, str, int, int, Ari
     """Each parameter once, with its name, group, number of listings and arithmetic."""
     groups: dict[int, int] = {}
     for index, group in enumerate(optimizer.param_groups):
-        arithmetic, names = optimizer._rule(group).traced.arithmetic, group.get("param_names", ())
+        arithmetic = optimizer._rule(group).traced.arithmetic
         listings = collections.Counter(map(id, group["params"]))
         for at, p in enumerate(group["params"]):
-            name = repr(names[at]) if at < len(names) else f"parameter {at} of group {index}"
+            name = name_of(group, index, at)
             if groups.setdefault(id(p), index) != index:
                 raise InputError(f"{name} is also in group {groups[id(p)]}; list it in one group")
             if count := listings.pop(id(p), 0):

@@ -78,7 +78,8 @@ class _Fused(torch.optim.Optimizer):
             groups = loading.matched_by_name(given["param_groups"], self.param_groups)
             modes = {"capturable": self.capturable, "differentiable": False}
             groups = [g | {name: modes[name] for name in modes if name in g} for g in groups]
-            loaded.update(given, param_groups=groups)
+            loaded.update(given, param_groups=list(map(loading.without_names, groups)))
+            loading.check_complete(self, loaded)
             return loaded
 
         def restore(_: Any) -> None:

@@ -80,8 +80,18 @@ class Plan(abc.ABC):
 class HostPlan(Plan):
     """Steps are counted on the host, and a bad one raises an error."""
 
-    def __init__(self, optimizer: Any, members: list[Member]) -> None:
+    def __init__(self, optimizer: Any, members: list[Member], earlier: Plan | None) -> None:
         super().__init__(optimizer, members)
+        # The ids of parameters whose steps are rehearsed even if the gradient is small.
+        self._unsettled: set[int] = set()
+        known = set()
+        if isinstance(earlier, HostPlan):
+            known = {id(member.p) for member in earlier.members}
+            self._unsettled = earlier._unsettled & {id(member.p) for member in members}
+        if optimizer.check_finite:
+            new = [member for member in members if id(member.p) not in known]
+            self._unsettled |= finite.starting_large(new, optimizer.param_groups)
+        self._next_unsettled = self._unsettled
         self._steps = np.array([float(member.steps) for member in members], np.float32)
         self._next = self._steps.copy()
         self._step_column = self._settings.scalars[:, STEP]
@@ -99,9 +109,24 @@ class HostPlan(Plan):
         self._step_column[...] = self._next = self._steps + self._gradients.active
         for runner, part in self._passes:
             runner.aim(self._gradients.addresses[part])
-        if optimizer.check_finite and not self._surely_safe(grads):
-            finite.rehearse(self.members, grads, self._settings.scalars)
+        self._next_unsettled = self._unsettled
+        if optimizer.check_finite:
+            small = self._surely_safe(grads)
+            if not small or self._unsettled or self._settings.without_eps:
+                self._rehearse(optimizer, self._doubtful(grads) if small else grads)
         return grads
+
+    def _doubtful(self, grads: list[Any]) -> list[Any]:
+        """The gradients of members that even a small one may overflow, and None for the others."""
+        return [
+            g if id(m.p) in self._unsettled or m.group in self._settings.without_eps else None
+            for m, g in zip(self.members, grads, strict=True)
+        ]
+
+    def _rehearse(self, optimizer: Any, grads: list[Any]) -> None:
+        found = finite.rehearse(self.members, grads, self._settings, optimizer.param_groups)
+        idle = {id(m.p) for m, g in zip(self.members, grads, strict=True) if g is None}
+        self._next_unsettled = found | (self._unsettled & idle)
 
     def _surely_safe(self, grads: list[Any]) -> bool:
         rate, fused = self._settings.largest_rate, self._fused
@@ -111,7 +136,7 @@ class HostPlan(Plan):
         return fused == len(grads) or finite.surely_safe(self.members[fused:], grads[fused:], rate)
 
     def take(self, optimizer: Any, grads: list[Any]) -> None:
-        self._steps[...] = self._next
+        self._steps[...], self._unsettled = self._next, self._next_unsettled
         if not self._snapshot:  # each count in the state is a view of ours
             counts = [torch.from_numpy(self._steps[i, ...]) for i in range(len(grads))]
             self._commit(optimizer, counts)
@@ -138,7 +163,6 @@ class HostPlan(Plan):
 
     def _step_one(self, optimizer: Any, index: int, g: torch.Tensor) -> None:
         member = self.members[index]
-        decay = optimizer.param_groups[member.group]["weight_decay"]
-        by_rows = not decay and "momentum_buffer" not in member.state
+        by_rows = member.steps_by_rows(optimizer.param_groups)
         scalars = self._settings.scalars[index].tolist()
         tensors.step(member.arithmetic, scalars, [member.x, g, *member.slots], by_rows)

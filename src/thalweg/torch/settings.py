@@ -9,6 +9,7 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.optimizers.tracing import RATE, SCALE
+from thalweg.rules import SMALLEST_EPS
 from thalweg.torch.members import Member
 
 
@@ -24,6 +25,7 @@ class Settings:
         self._constant = False  # no setting is a tensor, which could change in place
         self.scalars = np.zeros((len(members), width))
         self.largest_rate = 0.0
+        self.without_eps: set[int] = set()  # groups whose steps may divide by zero
 
     def read(self, optimizer: Any, rates: list[float]) -> bool:
         """Bring `scalars` up to date. Return False if a group now needs other arithmetic."""
@@ -40,7 +42,10 @@ class Settings:
         traces = list(self._traces)
         for index, group in enumerate(optimizer.param_groups):
             if not (constant and self._constant) or values[index] != self._values[index]:
-                traces[index] = optimizer._rule(group).traced
+                traces[index] = (rule := optimizer._rule(group)).traced
+                self.without_eps.discard(index)
+                if getattr(rule, "eps", math.inf) < SMALLEST_EPS:
+                    self.without_eps.add(index)
                 if traces[index].arithmetic is not self._traces[index].arithmetic:
                     return False
             self._by_group[index, : len(traces[index].scalars)] = traces[index].scalars

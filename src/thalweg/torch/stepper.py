@@ -72,7 +72,7 @@ class Stepper:
     def _new_plan(self, optimizer: Any) -> Plan:
         members = members_of(optimizer, self.plan.members if self.plan else [])
         if not (optimizer.capturable and any(has_values(member.x) for member in members)):
-            return HostPlan(optimizer, members)
+            return HostPlan(optimizer, members, self.plan)
         device = capturable.device_for(members)
         with torch.inference_mode(False):  # the count outlives this plan
             if self.skipped is None:

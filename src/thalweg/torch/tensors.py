@@ -29,7 +29,7 @@ def outcome(
     wide = state_dtype(arrays[0])
     values: dict[Node, Any] = dict(zip(arithmetic.scalars, scalars, strict=False))
     values |= {
-        node: _real(array.to(wide)) for node, array in zip(arithmetic.arrays, arrays, strict=True)
+        node: real(array.to(wide)) for node, array in zip(arithmetic.arrays, arrays, strict=True)
     }
     last_use = {arg: node for node in arithmetic.varying for arg in node.args}
     for node in arithmetic.uniform:
@@ -45,30 +45,34 @@ def outcome(
     return [values[node] for node in arithmetic.outputs]
 
 
+def operands(arrays: Sequence[torch.Tensor], by_rows: bool) -> list[torch.Tensor]:
+    """The dense parameter, gradient and state that `step` computes on."""
+    p, g, *state = arrays
+    if not (g.is_sparse and by_rows):
+        return [p, g.to_dense(), *state]
+    rows = tuple((g := g.coalesce()).indices())
+    return [p[rows], g.values(), *(slot[rows] for slot in state)]
+
+
 def step(
     arithmetic: Arithmetic, scalars: Sequence[float], arrays: Sequence[torch.Tensor], by_rows: bool
 ) -> None:
     """`by_rows`: a zero gradient changes nothing, so a sparse one needs only its own rows."""
     p, g, *state = arrays
-    if g.is_sparse and by_rows:
-        g = g.coalesce()
-        rows = tuple(g.indices())
-        results = outcome(
-            arithmetic, scalars, [p[rows], g.values(), *(slot[rows] for slot in state)]
-        )
-        for target, result in zip((p, *state), results, strict=True):
-            _real(target)[rows] = result.to(_real(target).dtype)
-    else:
-        results = outcome(arithmetic, scalars, [p, g.to_dense(), *state])
-        for target, result in zip((p, *state), results, strict=True):
-            _real(target).copy_(result)
+    rows = tuple((g := g.coalesce()).indices()) if g.is_sparse and by_rows else None
+    results = outcome(arithmetic, scalars, operands([p, g, *state], by_rows))
+    for target, result in zip(map(real, (p, *state)), results, strict=True):
+        if rows is None:
+            target.copy_(result)
+        else:
+            target[rows] = result.to(target.dtype)
 
 
 def peak(g: torch.Tensor) -> torch.Tensor:
     """The largest size in a gradient, still on its device; NaN if any entry is."""
-    values = _real(g.coalesce().values() if g.is_sparse else g)
+    values = real(g.coalesce().values() if g.is_sparse else g)
     return torch.linalg.vector_norm(values, torch.inf) if values.numel() else values.new_zeros(())
 
 
-def _real(t: torch.Tensor) -> torch.Tensor:
+def real(t: torch.Tensor) -> torch.Tensor:
     return torch.view_as_real(t.resolve_conj()) if t.is_complex() else t

@@ -21,7 +21,8 @@ PIECE = 4 * THREADS * _AT_ONCE
 BY_PIECE = ("check", "step")  # a block of threads takes one piece of one tensor
 BY_ROW = ("begin", "count")  # a block of one thread takes one row
 
-# `check` sets the word at `bad`. `step` and `count` do nothing if the word at `skip` is set.
+# `check` sets the word at `bad` to refuse a step, and the word after it if a gradient is large.
+# `step` and `count` do nothing if the word at `skip` is set.
 _PARAMETERS = "ptr %table, i64 %width, ptr %pieces, ptr %bad, ptr %skip"
 _ROUNDS_TO_INFINITY = {"float16": 65520.0, "bfloat16": (2 - 2.0**-8) * 2.0**127}
 
@@ -98,6 +99,7 @@ class _Writer:
                     large = code.let(f"or i1 {large}, {self._reaches(g, limit)}")
                 code.store("i1", large, "%large")
             with code.only_if(code.load("i1", "%large")):
+                code.store("i32", "1", code.element("%bad", "i32", 1))
                 self._rehearse(pointers, start, stop)
 
     def _safe_limit(self) -> str:

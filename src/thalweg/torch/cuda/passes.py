@@ -61,7 +61,7 @@ class OnCuda(_Pass):
     """The host sends the table on every step, and reads the check's answer."""
 
     def __init__(self, kinds: Sequence[Kind], scalars: Matrix, device: torch.device) -> None:
-        bad = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=True)
+        bad = torch.zeros(2, dtype=torch.int32, device="cpu", pin_memory=True)
         super().__init__(kinds, scalars, bad, torch.zeros(1, dtype=torch.int32, device=device))
         self._bad, self._stale = bad.numpy(), True
 
@@ -71,10 +71,10 @@ class OnCuda(_Pass):
 
     def surely_safe(self, rate: float) -> bool:
         """This waits for the device, as raising an error in time must."""
-        self._bad[0] = 0
+        self._bad.fill(0)
         self.launch(("check",), send=self._stale, wait=True)
         self._stale = False
-        return not self._bad[0]
+        return not self._bad[1]
 
     def step(self) -> None:
         self.launch(("step",), send=self._stale)
