@@ -144,9 +144,8 @@ def functions():
 
 def black_boxes():
     """Calls, not time. SciPy runs at its defaults, and so stops at a coarser answer."""
-    print(
-        "\n### Calls without `jac`\n\n| Work | thalweg | SciPy | Ours over theirs |\n|---|---|---|---|"
-    )
+    print("\n### Calls without `jac`\n")
+    print("| Work | thalweg | SciPy | Ours over theirs |\n|---|---|---|---|")
     for n in (2, 10, 20, 50):
         turn = np.random.default_rng(n).normal(size=(2 * n, n))
         cases = {

@@ -24,7 +24,7 @@ _NOT_NEEDED = ("ftol", "xtol", "xrtol", "xatol", "fatol", "eps", "finite_diff_re
 
 def scipy_method(method: Any = "auto") -> Callable[..., Any]:
     """A `method=` for SciPy, with the options `gtol` (or `tol`), `maxiter`, `maxfev` (or `maxfun`),
-    `maxtime`, `record` and `disp`. A Hessian and SciPy's other tolerances are taken, but not needed.
+    `maxtime`, `record` and `disp`. A Hessian and SciPy's other tolerances are accepted, unused.
 
     SciPy's `status` is a number, 0 for success; ours is in `verdict`.
 

@@ -77,7 +77,10 @@ def test_noise_from_an_adaptive_solver_is_named():
 
     random, truth = np.random.default_rng(0), np.array([1.1, 0.4, 0.4, 0.1])
     data = path(truth, rtol=1e-9) + random.normal(0, 0.2, (2, 26))
-    result = tw.minimize(lambda p: np.sum((path(p, rtol=1e-3) - data) ** 2), 1.02 * truth)
+    box = np.outer(truth, [0.5, 2]).tolist()  # far outside it the equations are stiff
+    result = tw.minimize(
+        lambda p: np.sum((path(p, rtol=1e-3) - data) ** 2), 1.02 * truth, bounds=box, maxfev=2000
+    )
     assert "nois" in result.message
     np.testing.assert_allclose(result.x, truth, rtol=0.05)
 

@@ -49,7 +49,7 @@ def result_of(
     remarks: Sequence[str] = (),
     **rest: Any,
 ) -> Result:
-    """`point` is x, the objective's own value and its gradient; `work` is the steps and the calls."""
+    """`point` is x, the objective's own value and its gradient; `work` is steps and calls."""
     (x, fun, g), status = point, status_of(ending)
     verdict = message_for(ending, task, method, variable)
     return Result(

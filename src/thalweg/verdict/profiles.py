@@ -69,7 +69,7 @@ def in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
 
 @compiled
 def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: float) -> bool:
-    """Descend until there is no more to gain within its distance from home. False if out of steps."""
+    """Descend until nothing is to gain within its distance from home. False if out of steps."""
     descent, first = v.descent, _slope_over_unit(v, point)
     length = max(distance(v.home, point, v.unit), 1.0)
     if first * length <= blur:

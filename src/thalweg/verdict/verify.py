@@ -253,7 +253,7 @@ def _retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
 def _walk(
     problem: Problem, v: Verifier, hessian: Hessian, way: Vector, k: int, pins: bool, horizon: float
 ) -> Floor:
-    """Follow a direction both ways, as k's profile or as a line, and say what floor it runs along."""
+    """Follow a direction both ways, as k's profile or as a line, and say what floor it finds."""
     length = abs(way[k]) / span(problem, v.home.x, k)
     if not 0 < length < math.inf:
         return Floor.NONE
