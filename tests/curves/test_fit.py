@@ -12,7 +12,8 @@ from scipy.optimize import curve_fit
 import thalweg as tw
 from thalweg.curves import fitter
 from thalweg.solve.methods import NAMES
-from thalweg.tables import delimited, spool
+from thalweg.tables import spool
+from thalweg.tables.text import delimited
 
 may_fail = pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
 DECAY = "y ~ a*exp(-k*t) + c"

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import thalweg as tw
-from thalweg.tables import delimited
+from thalweg.tables.text import delimited
 
 ROWS = "1,3\n2,5\n4,9\n"  # of y = 2x + 1
 

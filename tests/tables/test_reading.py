@@ -10,7 +10,8 @@ import pytest
 from samples import expected, plants
 
 import thalweg as tw
-from thalweg.tables import delimited, spool
+from thalweg.tables import spool
+from thalweg.tables.text import delimited
 
 FRAME = plants()
 CLEAN = FRAME.to_csv(index=False)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
-from thalweg.tables import delimited
 from thalweg.tables.columns import open_table, read_columns
 from thalweg.tables.table import Options, Selection, Sought
+from thalweg.tables.text import delimited
 
 NAMES = ["x", "t", "T", "body mass", "time (s)", "größe", "a,b", "V", "n_2", "% fat"]
 LABELS = ["clay", "New York", "a, b", '6" pipe', "1_1", "Nan", "lœss", "a;b", "it's", "two\nlines"]

@@ -29,7 +29,7 @@ def open_file(path: Path, sought: Sought, options: Options) -> Table:
         from thalweg.tables.parquet import Parquet
 
         return Parquet(path, options)
-    from thalweg.tables.delimited import Delimited
+    from thalweg.tables.text.delimited import Delimited
 
     return Delimited(path, sought, options)
 

@@ -7,9 +7,9 @@ from thalweg.descent.steps import Descent
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import add, assign, fill, largest, scatter
+from thalweg.native.vectors import add, largest
 from thalweg.problem.differences import CLEAREST
-from thalweg.problem.hessian import Hessian, factorise, has_tape, mark_free, newton_step
+from thalweg.problem.hessian import Hessian, factorise, has_tape, newton_step
 from thalweg.problem.points import (
     NO_PIN,
     UNDERFLOW,
@@ -19,7 +19,6 @@ from thalweg.problem.points import (
     copy,
     distance,
     evaluate,
-    evaluate_along,
     is_held,
     project,
     span,
@@ -29,20 +28,16 @@ from thalweg.problem.points import (
 from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
 from thalweg.verdict.endings import Ending
 from thalweg.verdict.evidence import Continuity, Floor, clear, decide
+from thalweg.verdict.floors import comb_idle_variables, retrace_approach, walk
 from thalweg.verdict.lanczos import is_regular_at_large
 from thalweg.verdict.noise import aim, contradicts, noise_around, roughness, test_continuity
 from thalweg.verdict.profiles import (
     HORIZON,
     NEARBY,
-    WIDE,
-    Shape,
-    Side,
-    follow,
     in_spans,
     keep_if_lowest,
     note_floor,
     relax,
-    shape,
 )
 from thalweg.verdict.verifier import Verifier
 
@@ -54,7 +49,6 @@ _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is 
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
 _FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
 _LOST = 1e-3  # of the whole fall: with this much blur, far from the start, f fell beyond measuring
-_COMBED = 20  # idle variables, each of which is tried alone
 
 
 @compiled
@@ -153,13 +147,13 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
         if v.dense and not v.crawling:
             _keep_flat_part(problem, v, hessian, v.approach)
         if _came_far(problem, v):
-            _retrace_approach(problem, v, hessian)
+            retrace_approach(problem, v, hessian)
         if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
             far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
             k = in_spans(problem, v, v.soft)[1]
-            note_floor(v, _walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
+            note_floor(v, walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
-            _comb_idle_variables(problem, v, hessian)
+            comb_idle_variables(problem, v, hessian)
     if moved:
         keep_if_lowest(v, v.home)
 
@@ -227,118 +221,3 @@ def _keep_flat_part(problem: Problem, v: Verifier, hessian: Hessian, way: Vector
         for j in range(len(way)):
             way[j] *= -(hessian.damping[j] + hessian.shift * hessian.scale[j] ** 2)
         newton_step(hessian, way, way)
-
-
-@compiled
-def _retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
-    """Walk on the way that the descent came, and back."""
-    way, e = v.approach, v.evidence
-    length, k = in_spans(problem, v, way)
-    floor = _walk(problem, v, hessian, way, k, True, HORIZON)
-    note_floor(v, floor)
-    if e.lower or floor > Floor.LEVEL:
-        return
-    pins = not v.endless  # among several tails, the others can make up for a pinned variable
-    if pins:  # the valley may only have turned away from that variable: pin the next
-        assign(v.way, 1.0, way)
-        v.way[k] = 0.0
-        lesser, k = in_spans(problem, v, v.way)
-        if lesser < NEARBY * length:
-            return
-    if _walk(problem, v, hessian, way, k, pins, HORIZON) == Floor.TAIL:
-        note_floor(v, Floor.TAIL)
-
-
-@compiled
-def _walk(
-    problem: Problem, v: Verifier, hessian: Hessian, way: Vector, k: int, pins: bool, horizon: float
-) -> Floor:
-    """Follow a direction both ways, as k's profile or as a line, and say what floor it finds."""
-    length = abs(way[k]) / span(problem, v.home.x, k)
-    if not 0 < length < math.inf:
-        return Floor.NONE
-    assign(v.heading, 1 / length, way)
-    problem.pinned = k if pins else NO_PIN
-    v.lopsided = False
-    floor = _floor(problem, v, hessian, k, horizon)
-    if v.lopsided and horizon < HORIZON:
-        floor = _floor(problem, v, hessian, k, HORIZON)
-    problem.pinned = NO_PIN
-    mark_free(problem, hessian, v.home)
-    return floor
-
-
-@compiled
-def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
-    e, ahead, behind, width, reached = v.evidence, Side.LEVEL, Side.LEVEL, 0.0, 0.0
-    stairs = problem.derivatives == Derivatives.DIFFERENCES and not e.noise
-    for side in (1.0, -1.0):
-        ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
-        width = max(width, v.outer_at if behind == Side.LEVEL else v.inner_at)
-        reached = max(reached, v.outer_at)
-        if behind == Side.FALLS or behind == Side.LEVEL:
-            e.variable = k + 1 if side * v.heading[k] > 0 else -k - 1
-        if e.lower or e.bottomless:
-            return Floor.TAIL if behind == Side.FALLS else Floor.NONE
-        steps_up = stairs and behind == Side.RISES and v.inner_at > 0
-        if steps_up and shape(problem, v, hessian, k) == Shape.CLIFF:
-            return Floor.BLANK
-    endless = ahead == Side.LEVEL or behind == Side.LEVEL
-    v.lopsided = endless and (ahead == Side.RISES or behind == Side.RISES)
-    v.endless |= endless and horizon == HORIZON
-    if not (endless or v.endless) and width <= WIDE:
-        for j in range(len(v.extent)):
-            v.extent[j] = max(v.extent[j], reached * abs(v.heading[j]))
-        return Floor.NONE
-    if horizon < HORIZON or ahead == Side.STOPS or behind == Side.STOPS:
-        return Floor.LEVEL
-    idle = problem.pinned == NO_PIN
-    if ahead == behind == Side.LEVEL:
-        mattered = v.all_matter or problem.reach[k] > NEARBY * span(problem, v.home.x, k)
-        return Floor.BLANK if idle and mattered else Floor.LEVEL
-    for side in (-1.0, 1.0):
-        if side > 0 and ahead == Side.RISES:
-            behind = follow(problem, v, hessian, k, side, horizon)
-        if behind == Side.RISES and (side < 0 or ahead == Side.RISES):
-            passed = v.inner_at * span(problem, v.home.x, k) <= problem.reach[k]
-            end = shape(problem, v, hessian, k)
-            if end == Shape.TAIL and v.endless:
-                return Floor.TAIL
-            if (end != Shape.WALL and idle) or (end == Shape.TAIL and passed):
-                return Floor.BLANK
-    return Floor.LEVEL
-
-
-@compiled
-def _comb_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> None:
-    """Walk along the variables whose slope would not change f measurably over their whole span.
-
-    They may have slid out of reach of what they act on, as a peak does that leaves its data.
-    """
-    home, idle, count, free = v.home, v.approach, 0, 0
-    scatter(v.way)
-    for j in range(len(idle)):
-        v.way[j] *= v.unit[j] * hessian.free[j]
-        if problem.bounded and not problem.lower[j] <= home.x[j] + v.way[j] <= problem.upper[j]:
-            v.way[j] = -v.way[j]
-    evaluate_along(problem, v.probe, home, 1.0, v.way)
-    for j in range(len(idle)):
-        whole, back = span(problem, home.x, j), problem.origin[j] - home.x[j]
-        slope = abs(home.g[j]) + abs(v.probe.g[j] - home.g[j]) * whole / v.unit[j]
-        is_idle = hessian.free[j] and slope * whole <= v.blur
-        idle[j] = (back if abs(back) > NEARBY * whole else whole) if is_idle else 0.0
-        count, free = count + is_idle, free + hessian.free[j]
-    if count > 1:
-        note_floor(
-            v, _walk(problem, v, hessian, idle, in_spans(problem, v, idle)[1], False, HORIZON)
-        )
-    for j in range(len(idle)):
-        if idle[j] and count <= _COMBED and not v.evidence.lower:
-            fill(v.soft, 0.0)
-            v.soft[j] = idle[j]
-            note_floor(v, _walk(problem, v, hessian, v.soft, j, False, HORIZON))
-    if count == free > 0 and v.evidence.floor == Floor.LEVEL:
-        if problem.derivatives == Derivatives.DIFFERENCES and v.blur > 1e-3 * v.fall + UNDERFLOW:
-            note_floor(v, Floor.BLURRED)
-        elif not v.fall and not v.ever_rose:
-            note_floor(v, Floor.BLANK)

@@ -14,10 +14,10 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.native.threads import thread_count
-from thalweg.tables.dialects import choose
 from thalweg.tables.layout import HEAD_LINES, TAIL_LINES
-from thalweg.tables.parsing import Block, BlockParser, Parsed
 from thalweg.tables.table import Batch, Options, Origin, Selection, Sought, Table
+from thalweg.tables.text.dialects import choose
+from thalweg.tables.text.parsing import Block, BlockParser, Parsed
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 24

@@ -1,0 +1,1 @@
+"""Delimited and aligned text: its dialect, and its rows in blocks."""
