@@ -19,7 +19,6 @@ import thalweg as tw
         {"bounds": [(-2, 2)]},
         {"bounds": Bounds(-2, 2)},
     ],
-    ids=str,
 )
 def test_what_its_own_methods_take(given):
     result = minimize(rosen, np.zeros(3), method=tw.scipy_method(), **given)
