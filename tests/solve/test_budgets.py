@@ -126,7 +126,30 @@ def test_a_saddle_leads_to_a_neighbouring_minimum():
     np.testing.assert_allclose(np.abs(result.x - [np.pi / 2, 0]), np.pi)
 
 
-def test_bounds_are_not_advised_where_there_are_bounds():
-    result = tw.minimize("-1/(x - 0.3)^2 + y", [0.9, 1], bounds=[(0, 1), (0, 1)])
-    assert not result.success
-    assert "bounds" not in result.message
+@pytest.mark.parametrize(
+    ("text", "box"),
+    [("-1/(x - 0.3)^2 + y", (0, 1)), ("ln(x) + y^2", (0, 2)), ("ln(x) + y^2", (0, None))],
+)
+def test_a_pole_within_bounds_is_named(text, box):
+    result = tw.minimize(text, [0.9, 1], bounds=[box, box])
+    assert result.status == "unbounded"
+    assert "singularity. Keep x away from it by narrower bounds" in result.message
+
+
+@pytest.mark.parametrize(
+    "objective", ["x + y - 4x^0.3*y^0.5", lambda p: p.sum() - 4 * np.prod(p ** [0.3, 0.5])]
+)
+def test_a_corner_that_falls_only_diagonally_is_no_minimum(objective):
+    result = tw.minimize(objective, [0, 0], bounds=[(0, 99)] * 2)
+    output = (4 * 0.3**0.3 * 0.5**0.5) ** 5
+    assert result.fun == pytest.approx(-0.2 * output)
+
+
+def test_the_inverse_hessian_on_a_bound_by_differences():
+    rows = np.random.default_rng(0).normal(1, 1, (30, 3))
+    data = rows @ [1, -1, 2]
+    result = tw.minimize(
+        lambda x: np.sum((rows @ x - data) ** 2) / 2, np.ones(3), bounds=[(0, None)] * 3
+    )
+    assert result.x[1] == 0
+    np.testing.assert_allclose(result.hess_inv, np.linalg.inv(rows.T @ rows), rtol=1e-3)

@@ -41,7 +41,9 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
     for _ in range(2):  # the first finds the steps
         differences.gradient(x, f, np.empty_like(x))
     lower, upper = task.start.box or (x - np.inf, x + np.inf)
-    steps = _WIDER * differences.steps
+    steps = np.minimum(_WIDER * differences.steps, (upper - lower) / 4)
+    if evaluator.by_differences:  # a second difference needs room on both sides
+        x = np.clip(x, lower + 2 * steps, upper - 2 * steps)
 
     def across(point: Vector, j: int) -> tuple[Vector, Vector, float]:
         ahead, behind = point.copy(), point.copy()

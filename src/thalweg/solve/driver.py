@@ -8,7 +8,7 @@ from thalweg.descent.rule_steps import WINDOW, Pace, advance, fused_steps, progr
 from thalweg.descent.steps import restart, step
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.vectors import assign, fill, largest
-from thalweg.problem.points import copy, evaluate, measure, ran_away
+from thalweg.problem.points import blocked, copy, evaluate, measure, ran_away
 from thalweg.solve.judge import has_paused, judge, sharpen
 from thalweg.solve.run import Goal, Run, count_step, record
 from thalweg.verdict.endings import Ending
@@ -120,8 +120,18 @@ def _search_step(run: Run) -> tuple[Ending, bool, bool]:
         count_step(run)
     if run.automatic and run.nit == _PATIENCE + 2 * len(run.here.x):
         sharpen(run)
-    ending = Ending.RAN_AWAY if outcome == Search.BOTTOMLESS else Ending.RUNNING
+    ending = Ending.RUNNING
+    if outcome == Search.BOTTOMLESS:
+        ending = Ending.POLE if _fell_onto_a_bound(run) else Ending.RAN_AWAY
     paused = run.goal == Goal.MINIMUM and run.alarm == 0 and has_paused(run, run.descent)
     due = run.nit >= _CRAWL * (_PATIENCE + 2 * len(run.here.x)) and run.nit & (run.nit - 1) == 0
     run.verifier.crawling = run.automatic and due and len(run.hessian.matrix) > 0
     return ending, outcome == Search.FAILED, paused or run.verifier.crawling
+
+
+@compiled
+def _fell_onto_a_bound(run: Run) -> bool:
+    problem, line, stopped = run.problem, run.descent.line, False
+    for j in range(len(line.way)):
+        stopped |= blocked(problem, line.trial.x, j, line.way[j])
+    return stopped and line.trial.f == -math.inf and run.goal != Goal.STEPS

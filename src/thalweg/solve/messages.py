@@ -43,7 +43,7 @@ _MESSAGES = {
     Ending.POLE: (
         Status.UNBOUNDED,
         "There is no {minimum} that way: f keeps {falling} without limit towards a singularity."
-        " Keep x away from it by bounds, or try another start.",
+        " Keep x away from it by {narrower}bounds, or try another start.",
     ),
     Ending.OVERFLOWED: (
         Status.DIVERGED,
@@ -152,8 +152,10 @@ def message_for(ending: Ending, task: Task, method: Method, variable: int = 0) -
     other = "Start again from x, or from elsewhere." if auto else _AUTO
     box, name = task.start.box, task.start.layout.name(abs(variable) - 1) if variable else ""
     boxed = box is not None and bool(np.isfinite(box).all())
+    ending = Ending.POLE if boxed and ending is Ending.RAN_AWAY else ending
     return _MESSAGES[ending][1].format(
         **words,
+        narrower="narrower " * (box is not None),
         auto=other,
         lower_rate="Lower the rate, or give the rule by name to have one found."
         if own_rate

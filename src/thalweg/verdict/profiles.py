@@ -196,7 +196,7 @@ def follow(
             subtract(v.way, probe.x, home.x)
             slid |= in_spans(problem, v, v.way)[0] > max(WIDE, 10 * t)
             keep_if_lowest(v, probe)
-            if (horizon < HORIZON and not v.dense) or ran_away(problem, probe):
+            if (horizon < HORIZON and not v.dense) or ran_away(problem, probe) or not v.settled:
                 return Side.LEVEL
         if problem.bounded and not problem.lower[k] < probe.x[k] < problem.upper[k]:
             return Side.STOPS

@@ -61,7 +61,7 @@ def verify(
     aim(problem, v.way, v.home, v.unit)
     if problem.derivatives == Derivatives.GIVEN and contradicts(problem, v, 0.1):
         e.contradicted = not _noise_explains_it(problem, v)
-    if not e.contradicted:
+    if not (e.contradicted or _falls_inwards(problem, v)):
         if v.dense:
             e.regular = is_regular(problem, v, hessian)
         else:
@@ -118,6 +118,22 @@ def _prepare(
 def _noise_explains_it(problem: Problem, v: Verifier) -> bool:
     problem.noise = max(problem.noise, noise_around(problem, v, v.home))
     return not contradicts(problem, v, 0.1)
+
+
+@compiled
+def _falls_inwards(problem: Problem, v: Verifier) -> bool:
+    """Leave all the bounds at once: in a corner, -sqrt(x·y) falls though neither slope shows it."""
+    held = 0
+    for j in range(len(v.way) if problem.bounded else 0):
+        is_on = is_held(problem, v.home, j) and problem.lower[j] < problem.upper[j]
+        v.way[j] = math.copysign(v.unit[j], v.home.g[j]) if is_on else 0.0
+        held += is_on
+    if held > 1:
+        drop = v.home.f - value_along(problem, v.found, v.home, 1.0, v.way)
+        v.evidence.lower = drop > 100 * uncertainty(problem, v.home.f) and evaluate(
+            problem, v.found
+        )
+    return v.evidence.lower
 
 
 @compiled
