@@ -106,7 +106,7 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
             end = shape(problem, v, hessian, k)
             if end == Shape.TAIL and v.endless:
                 return Floor.TAIL
-            if (end != Shape.WALL and idle) or (end == Shape.TAIL and passed):
+            if (end != Shape.WALL and idle) or (end == Shape.TAIL and passed and v.dense):
                 return Floor.BLANK
     return Floor.LEVEL
 
