@@ -258,3 +258,17 @@ def test_factors_of_any_rank(seed):
     assert result.success, result.message
     least = (np.linalg.svd(matrix, compute_uv=False)[width:] ** 2).sum() / 2
     assert result.fun == pytest.approx(least, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_factors_that_start_on_their_saddle_stay_in_balance(seed):
+    matrix = rng_for(seed).normal(size=(60, 60))
+
+    def loss(p):
+        a, b = p.reshape(2, 60, 2)
+        error = a @ b.T - matrix
+        return (error**2).sum() / 2, np.r_[error @ b, error.T @ a].ravel()
+
+    result = tw.minimize(loss, np.zeros(240), jac=True, maxfev=300)
+    assert result.success
+    assert result.fun == pytest.approx((np.linalg.svd(matrix)[1][2:] ** 2).sum() / 2)

@@ -127,7 +127,8 @@ def _act(run: Run, ending: Ending) -> Ending:
     if descent.curvature.pairs and not e.keeps_falling:
         begin(descent, here, max(descent.length, in_units(descent.s, descent.unit)))
     else:
-        assign(descent.unit, 1.0, problem.size)
+        if run.nit > 1:  # one move off a saddle at the start says nothing of the units
+            assign(descent.unit, 1.0, problem.size)
         restart(descent, here, min(in_units(descent.s, descent.unit), 1.0))
     if run.rounds > 1:
         sharpen(run)
