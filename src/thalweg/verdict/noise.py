@@ -134,8 +134,9 @@ def _jump_within(problem: Problem, v: Verifier, radius: float) -> float:
             values[i] = value_along(problem, v.probe, home, low + i * spacing, v.way)
         at, size = 0, 0.0
         for i in range(5):
-            if _fourth_difference(values, i) > size:
-                at, size = i, _fourth_difference(values, i)
+            found = _fourth_difference(values, i)
+            if found > size:
+                at, size = i, found
         low += at * spacing
         for i in range(5):
             values[i] = values[at + i]

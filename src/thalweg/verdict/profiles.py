@@ -68,9 +68,9 @@ def in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
 
 
 @compiled
-def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point, blur: float) -> bool:
+def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point) -> bool:
     """Descend until nothing is to gain within its distance from home. False if out of steps."""
-    descent, first = v.descent, _slope_over_unit(v, point)
+    descent, blur, first = v.descent, v.blur, _slope_over_unit(v, point)
     length = max(distance(v.home, point, v.unit), 1.0)
     if first * length <= blur:
         return True
@@ -139,7 +139,7 @@ def _height(problem: Problem, v: Verifier, hessian: Hessian, t: float, shaken: b
         if not differentiate(problem, probe):
             v.evidence.bottomless |= ran_away(problem, probe) and probe.f < v.home.f
             return math.nan
-        settled = relax(problem, v, hessian, probe, v.blur)
+        settled = relax(problem, v, hessian, probe)
         v.settled &= settled
         if not settled and t <= NEARBY and probe.f > v.home.f + _blur_at(problem, v, probe):
             note_floor(v, Floor.UNRESOLVED)
@@ -212,7 +212,13 @@ def follow(
         stride = 1e3 if horizon < HORIZON and not problem.noise > v.blur / 100 else 8.0
         far = 8.0 if t > 1 and problem.pinned != NO_PIN and not lowest else 2.0
         further = min(t * (stride if t < NEARBY else far), max(NEARBY, far * t), horizon)
-        t = v.start_at if t < v.start_at < further else further
+        t = _next_stop(v, t, further)
+
+
+@compiled
+def _next_stop(v: Verifier, t: float, further: float) -> float:
+    """No stride passes over the run's start."""
+    return v.start_at if t < v.start_at < further else further
 
 
 @compiled
@@ -237,8 +243,7 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     probe, least = v.probe, _MEASURABLE * _blur_at(problem, v, v.probe)
     foot, t, height = v.inner_at, v.outer_at, v.probe.f - v.home.f
     while height < least and t < HORIZON:
-        further = 2 * t - foot
-        t = v.start_at if t < v.start_at < further else further
+        t = _next_stop(v, t, 2 * t - foot)
         height = _height(problem, v, hessian, t, False)
         _advance(v, t)
     if not height >= least:

@@ -216,7 +216,7 @@ def _settle(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
     """Finish the descent, so that probes compare like with like. Return whether it was far off."""
     home, probe = v.home, v.probe
     copy(probe, home)
-    relax(problem, v, hessian, probe, v.blur)
+    relax(problem, v, hessian, probe)
     moved = distance(home, probe, problem.size) > _MOVED and probe.f < home.f - v.blur
     add(v.approach, 1.0, probe.x)
     add(v.approach, -1.0, home.x)
