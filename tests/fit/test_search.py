@@ -10,7 +10,8 @@ import pytest
 from laboratory import MODELS, drawn
 
 import thalweg as tw
-from thalweg.fit.curves import search, solver
+from thalweg.fit.curves import solver
+from thalweg.fit.curves.starts import search
 
 SEEDS = range(int(os.environ.get("THALWEG_SEEDS", 3)))
 may_fail = pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")

@@ -1,7 +1,7 @@
 """`thalweg fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ from thalweg.files import writable
 def fit(
     file: fitting.File,
     model: Annotated[str, Argument(metavar="MODEL", help='Such as "y ~ a*exp(-k*t) + c".')],
+    family: fitting.FamilyName = "linear",
     start: Annotated[
         list[str] | None, Option(metavar="k=0.1", help="Starting values; the rest are found.")
     ] = None,
@@ -25,9 +26,14 @@ def fit(
     absolute_sigma: Annotated[
         bool, Option("--absolute-sigma", help="Take those as they are, not as ratios.")
     ] = False,
+    weights: fitting.Weights = None,
     cov: fitting.Cov = None,
+    cluster: fitting.Cluster = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Make a fit for each value of this column.")
+    ] = None,
+    shared: Annotated[
+        list[str] | None, Option(metavar="K,n", help="With --by: parameters common to all groups.")
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="With --by: write the table of fits as CSV.")
@@ -54,6 +60,7 @@ def fit(
     result = curves.fit(
         model,
         file,
+        family=fitting.family(family),
         start=options.point("--start", start),
         bounds=options.limits(bounds),
         fixed=options.point("--fixed", fixed),
@@ -61,7 +68,10 @@ def fit(
         absolute_sigma=absolute_sigma,
         method=options.method(method, lr),
         cov=cov,
+        weights=weights,
+        cluster=cluster,
         by=by,
+        shared=[name for text in shared or () for name in fitting.names(text) or ()],
         maxiter=maxiter,
         decimal=decimal,
         sheet=sheet,
@@ -73,18 +83,9 @@ def fit(
         from thalweg.plot.files import save_fit
 
         save_fit(result, plot, xscale, yscale)
-
-    def fields() -> dict[str, Any]:
-        names = ("groups", "params", "stderr", "success", "status", "nobs", "rss")
-        return (
-            fitting.fit_fields(result)
-            if by is None
-            else {name: getattr(result, name) for name in (*names, *fitting.REPORTED)}
-        )
-
     finish(
         result,
-        fields,
+        lambda: fitting.fit_fields(result) if by is None else fitting.group_fields(result),
         as_json=as_json,
         success=result.success if by is None else result.success.all(),
     )

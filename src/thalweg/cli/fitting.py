@@ -1,5 +1,6 @@
 """What the two commands that fit data share."""
 
+import csv
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,13 +21,36 @@ Encoding = Annotated[
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: png, svg or pdf.")]
 Scale = Annotated[Literal["auto", "linear", "log"], Option(help="Of an axis of the picture.")]
 Cov = Annotated[str | None, Option(metavar="classic|robust", help="The kind of standard errors.")]
+FamilyName = Annotated[
+    str, Option(help="linear, logistic, poisson, gamma, huber, or a loss of y and mu.")
+]
+Weights = Annotated[str | None, Option(help="The column of each row's weight.")]
+Cluster = Annotated[str | None, Option(help="A column, for errors by its clusters.")]
+Names = Annotated[str | None, Option(metavar="a,b", help="Put quotes around one that has a comma.")]
 Maxiter = Annotated[int | None, Option(help="The most steps to take.")]
 
 _INFERRED = ("cov", "pvalues", "loglik", "aic", "bic", "reduced_chi2")
-REPORTED = ("dropped", "left_out", "notes")
+_REPORTED = ("dropped", "left_out", "notes")
+
+
+def family(text: str) -> Any:
+    from thalweg.fit.families import Family
+
+    return text if text.isidentifier() else Family(text)
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else next(csv.reader([text], skipinitialspace=True), [])
 
 
 def fit_fields(fit: Any) -> dict[str, Any]:
-    names = ("params", "stderr", "success", "status", "message", "nobs", "nit", "method", "r2")
-    measure = "deviance" if fit.rss is None else "rss"
-    return {name: getattr(fit, name) for name in (*names, measure, *_INFERRED, *REPORTED)}
+    plain = ("params", "stderr", "success", "status", "message", "nobs", "nit", "method", "r2")
+    others = ["deviance" if fit.rss is None else "rss", *["scale"] * hasattr(fit, "scale")]
+    return {name: getattr(fit, name) for name in (*plain, *others, *_INFERRED, *_REPORTED)}
+
+
+def group_fields(fits: Any) -> dict[str, Any]:
+    plain = ("groups", "params", "stderr", "pvalues", "success", "status", "nobs", "shared")
+    measure = "deviance" if fits.rss is None else "rss"
+    fields = {name: getattr(fits, name) for name in (*plain, measure, *_REPORTED)}
+    return fields | {"overall": fit_fields(fits.overall)}

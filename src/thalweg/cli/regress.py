@@ -1,7 +1,6 @@
 """`thalweg regress`."""
 
 import contextlib
-import csv
 from typing import Annotated, Any
 
 from typer import Option
@@ -10,25 +9,21 @@ from thalweg.cli import fitting, options
 from thalweg.cli.output import finish
 from thalweg.extras import require
 
-Names = Annotated[str | None, Option(metavar="a,b", help="Put quotes around one that has a comma.")]
-
 
 def regress(
     file: fitting.File,
     target: Annotated[str, Option(help="The column to explain.")],
-    features: Names = None,
-    family: Annotated[
-        str, Option(help="linear, logistic, poisson, gamma, huber, or a loss of y and mu.")
-    ] = "linear",
+    features: fitting.Names = None,
+    family: fitting.FamilyName = "linear",
     intercept: Annotated[bool, Option(help="Fit a constant term.")] = True,
     l2: Annotated[float, Option("--l2", help="The ridge penalty.")] = 0.0,
-    weights: Annotated[str | None, Option(help="The column of each row's weight.")] = None,
+    weights: fitting.Weights = None,
     offset: Annotated[
         str | None, Option(help="A column or formula to add to the predictor.")
     ] = None,
     cov: fitting.Cov = None,
-    cluster: Annotated[str | None, Option(help="A column, for errors by its clusters.")] = None,
-    categorical: Names = None,
+    cluster: fitting.Cluster = None,
+    categorical: fitting.Names = None,
     decimal: fitting.Decimal = None,
     sheet: fitting.Sheet = None,
     encoding: fitting.Encoding = None,
@@ -48,7 +43,6 @@ def regress(
 ) -> None:
     """Regression on a data file of any size."""
     plot = options.picture(plot, ("png", "svg", "pdf"))
-    from thalweg.fit.families import Family
     from thalweg.fit.linear import regress as regression
     from thalweg.fit.linear.data import inputs
 
@@ -63,15 +57,15 @@ def regress(
         fit = regression.regress(
             data,
             target,
-            features=_names(features),
-            family=family if family.isidentifier() else Family(family),
+            features=fitting.names(features),
+            family=fitting.family(family),
             intercept=intercept,
             l2=l2,
             weights=weights,
             offset=offset,
             cov=cov,
             cluster=cluster,
-            categorical=_names(categorical) or (),
+            categorical=fitting.names(categorical) or (),
             decimal=decimal,
             sheet=sheet,
             encoding=encoding,
@@ -87,7 +81,3 @@ def regress(
             save_fit(fit, plot, xscale, yscale)
         extra = {"coef": fit.coef, "intercept": fit.intercept}
         finish(fit, lambda: fitting.fit_fields(fit) | extra, as_json=as_json, success=fit.success)
-
-
-def _names(text: str | None) -> list[str] | None:
-    return None if text is None else next(csv.reader([text], skipinitialspace=True), [])

@@ -4,12 +4,14 @@ A block has a length, `take(rows)` and `join(blocks)`. What else it holds is its
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Matrix
+from thalweg.tables.report import Report
 
 R = TypeVar("R")
 
@@ -42,6 +44,14 @@ class Source(Sequence[Any]):
         """One block, of what `choose(block, *args)` takes from each."""
         parts = list(self.map(choose, *args))
         return parts[0] if len(parts) == 1 else parts[0].join(parts)
+
+    def refuse(self, faults: Iterable[tuple[int, str] | None], report: Report, first: int) -> None:
+        """Raise the first of each block's fault: a row, and words in which \\0 stands for it."""
+        for size, fault in zip(self.sizes, faults, strict=True):
+            if fault:
+                kept = " of those in use" * any(report.counts.values())
+                raise InputError(fault[1].replace("\0", f"row {first + fault[0]:,}{kept}"))
+            first += size
 
     def sample(self, count: int) -> Any:
         return self.joined(_thinned, count / self.rows)

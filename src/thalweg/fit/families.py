@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg import checks
+from thalweg.display import figure
 from thalweg.errors import InputError
 from thalweg.fit import distributions
 from thalweg.formula.formula import Formula
 from thalweg.graph.derivatives import gradient
-from thalweg.graph.nodes import Graph, Node, copied
+from thalweg.graph.nodes import Graph, Node, copied, ordered, substituted
 from thalweg.graph.programs import BlockProgram
 
 HUBER_EPSILON = 1.35  # scales: 95% as efficient as least squares, under normal noise
 _TINY = 1e-300
+_OVER_ONE = 1e-15  # by which rounding may carry a probability past its limit
+_CORNERS = ("abs", "max", "min", "sign", "less", "less_equal")
 _LEAST_GUIDE = 1e-3  # of the weight that reweighted least squares would give a row
 _PRECISIONS = "Weights are precisions: only their ratios matter, and each row counts once."
 _FREQUENCIES = "Weights are frequencies: in the loss, a row of weight 3 counts as three rows."
@@ -49,7 +52,8 @@ class Family:
     loss: Callable[..., Node] | None = None  # half a row's deviance, from its z, its y and a scale
     mean: Callable[[Any], Any] = _same  # of y, at the predictor z
     link: Callable[[Any], Any] = _same  # the inverse of that
-    variance: Callable[[Any], Any] = np.ones_like  # at a mean, over the dispersion
+    of_mean: Callable[[Node, Node], Node] | None = None  # the loss, from the mean and y, if linked
+    variance: Callable[[Any], Any] = lambda mean: mean**0  # at a mean, over the dispersion
     dispersion: float | None = None  # None if the residuals estimate it
     averaging: float = 1.0  # the factor that makes the mean loss the customary one
     measures: str = "Twice the summed loss is {deviance}."  # in a summary, with `r2` too
@@ -73,6 +77,54 @@ class Family:
             loss := self.loss(z, y, z.graph.number(1) if scale is None else scale), [z]
         )
         return loss, slope, gradient(slope, [z])[0]
+
+    def guide(self, z: Node, y: Node, scale: Node, share: float) -> Node:
+        """A curvature that is positive even where an M-estimate's is not, so that steps go down.
+
+        It is at least this share of the weight that reweighted least squares would give the row.
+        """
+        (_, slope, curvature), apply = self.expansion(z, y, scale), z.graph.apply
+        (there,) = substituted([slope], {z: y})
+        rise = apply("min", abs(slope), abs(slope - apply("equal", there, there).chain(there)))
+        return apply("max", curvature, share * rise / apply("max", abs(y - z), math.sqrt(_TINY)))
+
+    def scoring(self, mean: Node, y: Node, scale: Node) -> tuple[Node, Node, Node, Node]:
+        """Where a model is the mean itself: the loss, its slope, a weight, and its curvature."""
+        if self.of_mean:
+            slope = (mean - y) / (variance := self.variance(mean) + _TINY)
+            return self.of_mean(mean, y), slope, 1 / variance, gradient(slope, [mean])[0]
+        loss, slope, curvature = self.expansion(mean, y, scale)
+        weight = curvature if self.quadratic else self.guide(mean, y, scale, 1.0) + _TINY
+        return loss, slope, weight, curvature
+
+    def linked(self, mean: Any, error: Any) -> tuple[Any, Any]:
+        """A mean and its error on the link's scale, where intervals keep inside the range."""
+        if not self.of_mean:
+            return mean, error
+        with np.errstate(all="ignore"):
+            z, slope = self.link(mean), np.imag(self.link(mean * (1 + 1e-20j))) / 1e-20 / mean
+            return z, np.where(np.isinf(z), 0, error * slope)
+
+    def next_scale(self, old: Any, sums: Any, least: Any) -> Any:
+        """From the weight of all rows, and the weight and squared residuals within the clip."""
+        assert self.clip
+        weight, inliers, inner = sums
+        free = weight - self.clip**2 * (weight - inliers)
+        square = np.where(free > 0, inner / np.where(free > 0, free, 1), 4 * old**2)
+        return np.maximum(np.sqrt(square), np.maximum(old / 10, least))
+
+    def fault(self, y: Any, target: str) -> tuple[int, str] | None:
+        """The first row out of range, and what is wrong. A null character stands for its number."""
+        if not self.targets or (sound := self.targets.holds(y)).all():
+            return None
+        row, words = int(sound.argmin()), self.targets.words
+        return row, f"a {self.name} target must {words}, but {target} is {figure(y[row])} in \0"
+
+    @functools.cached_property
+    def kinked(self) -> bool:
+        """Whether a typed loss may have corners, where slopes prove nothing."""
+        nodes = ordered(self.expansion(*map(Graph().input, "zy"))[:1])
+        return not (self.distribution or self.clip) and any(n.op in _CORNERS for n in nodes)
 
     @functools.cached_property
     def quadratic(self) -> bool:
@@ -105,6 +157,14 @@ def _binomial(z: Node, y: Node, _: Node) -> Node:
     return z.graph.apply("softplus", z) - y * z + y * _log(y) + (1 - y) * _log(1 - y)
 
 
+def _counts(mean: Node, y: Node) -> Node:
+    """mean − y − y·log(mean/y), without losing the digits of large counts."""
+    apply, excess = y.graph.apply, (mean - y) / y
+    near = apply("less", abs(excess), 0.5)
+    logarithm = near.chain(apply("log1p", excess)) + (1 - near).chain(apply("log", mean / y))
+    return mean - y - y.chain(logarithm)
+
+
 def _gamma(z: Node, y: Node, _: Node) -> Node:
     ratio = z.graph.apply("log", y) - z
     return z.graph.apply("exp", ratio) - 1 - ratio
@@ -129,7 +189,8 @@ _BINOMIAL = Family(
     loss=_binomial,
     mean=lambda z: 1 / (1 + np.exp(-z)),
     link=lambda mean: np.log(mean / (1 - mean)),
-    variance=lambda mean: mean * (1 - mean),
+    of_mean=lambda mean, y: _counts(mean, y) + _counts(1 - mean + _OVER_ONE, 1 - y),
+    variance=lambda mean: mean * (1 - mean + _OVER_ONE),
     dispersion=1.0,
     measures=_DEVIANCE,
     weights="Weights are the numbers of trials.",
@@ -150,6 +211,7 @@ POISSON = Family(
     loss=lambda z, y, _: z.graph.apply("exp", z) - y - y * (z - _log(y)),
     mean=np.exp,
     link=np.log,
+    of_mean=_counts,
     variance=_same,
     dispersion=1.0,
     measures=_DEVIANCE,
@@ -162,7 +224,8 @@ GAMMA = Family(
     loss=_gamma,
     mean=np.exp,
     link=np.log,
-    variance=np.square,
+    of_mean=lambda mean, y: _counts(y, mean) / mean,
+    variance=lambda mean: mean * mean,
     measures=_DEVIANCE,
     weights=_PRECISIONS,
     targets=Range(lambda y: y > 0, "be positive"),
@@ -188,14 +251,10 @@ def _restored(name: str, proportions: bool) -> Family:
 def row_losses(
     family: Family, weighted: bool, offset: bool, curved: bool, guiding: bool
 ) -> BlockProgram:
-    """From columns z, y, weight and offset, and one scale, to loss, slope and any curvature.
-
-    A `guiding` curvature is positive even where an M-estimate's is not, so that steps go down.
-    """
+    """From columns z, y, weight and offset, and one scale, to loss, slope and any curvature."""
     inputs = z, y, weight, shift, scale = list(map(Graph().input, "zywos"))
-    loss, slope, curvature = family.expansion(z + shift if offset else z, y, scale)
-    if guiding:
-        residual = z.graph.apply("max", abs(y - (z + shift if offset else z)), math.sqrt(_TINY))
-        curvature = z.graph.apply("max", curvature, _LEAST_GUIDE * abs(slope) / residual)
+    loss, slope, curvature = family.expansion(z, y, scale)
+    curvature = family.guide(z, y, scale, _LEAST_GUIDE) if guiding else curvature
+    loss, slope, curvature = substituted([loss, slope, curvature], {z: z + shift if offset else z})
     outputs = [loss, slope, curvature][: 2 + curved]
     return BlockProgram(inputs, [weight * node if weighted else node for node in outputs], [4])

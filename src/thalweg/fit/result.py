@@ -74,6 +74,7 @@ class Fit(Displayed, Reported):
     method: str
     predictor: Predictor
     at_bounds: tuple[str, ...] = ()  # these parameters have no standard error
+    overall: "Fit | None" = None  # of all groups, if this one shares parameters with them
     lr: float | None = None
     path: Matrix | None = None  # with record=True: a row of parameters for each step
     values: Vector | None = None  # the loss at each step
@@ -115,7 +116,7 @@ class Fit(Displayed, Reported):
 
     @property
     def _spare(self) -> int:
-        return self.nobs - self.predictor.rank()
+        return self.overall._spare if self.overall else self.nobs - self.predictor.rank()
 
     @property
     def dof(self) -> float:
@@ -128,6 +129,8 @@ class Fit(Displayed, Reported):
     def reduced_chi2(self) -> float:
         """Pearson's χ² for each degree of freedom. Well over 1, counts are overdispersed."""
         family = self.predictor.family
+        if self.overall:
+            return self.overall.reduced_chi2
         if self._spare <= 0 or not family.distribution:
             return math.nan
         return (self.deviance if family.quadratic else self.predictor.pearson()) / self._spare
@@ -139,6 +142,8 @@ class Fit(Displayed, Reported):
     @functools.cached_property
     def loglik(self) -> float:
         """NaN for Huber's and typed families, which have no likelihood."""
+        if self.overall:
+            return self.overall.loglik
         if not (known := self.predictor.family.distribution):
             return math.nan
         own = known.exact and not self.predictor.dispersion
@@ -148,11 +153,12 @@ class Fit(Displayed, Reported):
 
     @property
     def aic(self) -> float:
-        return 2 * (self.predictor.rank() - self.loglik)
+        return 2 * ((self.overall or self).predictor.rank() - self.loglik)
 
     @property
     def bic(self) -> float:
-        return self.predictor.rank() * math.log(self.nobs) - 2 * self.loglik
+        whole = self.overall or self
+        return whole.predictor.rank() * math.log(whole.nobs) - 2 * self.loglik
 
     @property
     def residuals(self) -> Vector:
@@ -266,6 +272,10 @@ class Fit(Displayed, Reported):
             rows.append((name, figure(value, max(digits, 7)), *doubt))
         notes = [f"{more:,} more are in params."] * (more > 0)
         notes += [*self.report.sentences(self.nobs), *self.predictor.facts()]
+        if self.predictor.family.clip:
+            notes.append(f"The residuals' scale is {figure(self.scale, 6)}.")
+        if self.overall:
+            notes.append("The errors and the likelihood are those of the fit to all groups.")
         measures = self.predictor.family.measures
         notes.append(measures.format(r2=self.r2, deviance=figure(self.deviance, 7)))
         if math.isfinite(self.loglik):

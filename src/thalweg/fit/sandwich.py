@@ -1,5 +1,6 @@
 """Standard errors that do not trust the family's variance: White's, and those of clusters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,11 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.families import Family
-from thalweg.native.structs import Matrix
+from thalweg.native.structs import Integers, Matrix, Vector
 
 MOST_PARAMETERS = 4_000
 KINDS = ("classic", "robust", "cluster")
+_NO_CURVATURE = 1e-10  # of the most that any direction has
 
 
 def read_cov(cov: Any, family: Family, *, clustered: bool) -> str:
@@ -45,3 +47,32 @@ class Sandwich:
         values, vectors = np.linalg.eigh(self.meat / scale / scale[:, None])
         spread = np.sqrt(np.maximum(values, 0) * many / (rows - rank))
         return np.asarray(self.bread @ (scale[:, None] * vectors * spread))
+
+
+def inverse_of(hessian: Matrix, spreads: Vector, usual: float = 0.0) -> Matrix:
+    """NaN for the parameters that a direction with no curvature moves."""
+    if not np.isfinite(hessian).all():
+        return hessian * np.nan
+    values, vectors = np.linalg.eigh(hessian / spreads / spreads[:, None])
+    curved, scaled = values > _NO_CURVATURE * values.max(initial=usual), vectors / spreads[:, None]
+    inverse: Matrix = scaled[:, curved] / values[curved] @ scaled[:, curved].T
+    inverse[(vectors[:, ~curved] ** 2).sum(axis=1) > 1e-8] = np.nan
+    return inverse
+
+
+def factorised(labels: Any) -> tuple[Vector, Integers]:
+    """The distinct labels, and each one's place among them. Hashing is faster than sorting."""
+    import pyarrow as pa
+
+    coded = pa.array(labels + 0.0).dictionary_encode()  # the sum makes −0 the same as 0
+    return np.asarray(coded.dictionary), np.asarray(coded.indices, np.int64)
+
+
+def meat_of(blocks: Iterable[tuple[Vector, Matrix]]) -> tuple[Matrix, int]:
+    """From each block's clusters and summed scores; and the count of clusters, which span blocks."""
+    names, sums = next(blocks := iter(blocks))
+    for other, more in blocks:
+        names, places = factorised(np.append(names, other))
+        sums = np.pad(sums, [(0, len(names) - len(sums)), (0, 0)])  # new names come last
+        sums[places[len(places) - len(other) :]] += more
+    return sums.T @ sums, len(names)

@@ -8,6 +8,7 @@ caller never waits for a worker that is asleep, and no result depends on who ran
 import atexit
 import os
 import threading
+from collections.abc import Sequence
 from ctypes import addressof
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from thalweg.native.kernels import Halt, Kernel, compiled
 from thalweg.native.primitives import atomic_add, atomic_read, call, relax
-from thalweg.native.structs import PLAIN_PYTHON, Integers, check, struct
+from thalweg.native.structs import PLAIN_PYTHON, Address, Integers, check, struct
 from thalweg.native.threads import thread_count
 
 _LINE = 16  # counters lie this far apart, so that no two share a cache line
@@ -138,6 +139,27 @@ def run_together(task: Kernel, record: Any, count: int) -> None:
             board.doubt = 0
             _attend(board, 0)
     return None
+
+
+@struct
+class Records:
+    kernel: Address
+    addresses: Integers
+
+
+@Kernel
+def _each(records: Records, index: int) -> None:
+    call(records.kernel, records.addresses[index], 0)
+
+
+def run_each(task: Kernel, records: Sequence[Any]) -> None:
+    """Run `task(record)` for records of one kind, on all threads."""
+    if PLAIN_PYTHON or len(records) == 1:
+        list(map(task, records))
+    else:
+        kernel, *_ = map(task.address, records)  # which checks each one's arrays
+        addresses = np.array([addressof(record) for record in records])
+        run_together(_each, Records(kernel=kernel, addresses=addresses), len(records))
 
 
 @Kernel

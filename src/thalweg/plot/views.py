@@ -8,8 +8,11 @@ import numpy as np
 from thalweg import checks
 from thalweg.display import shortened
 from thalweg.errors import InputError
-from thalweg.fit.curves.groups import GroupFits
+from thalweg.fit.blocks import Source
+from thalweg.fit.curves.groups import AllGroups, GroupFits
+from thalweg.fit.curves.models.model import Weighting
 from thalweg.fit.curves.predictor import Curve
+from thalweg.fit.families import Family
 from thalweg.fit.linear.predictor import Linear
 from thalweg.fit.result import Fit
 from thalweg.native.structs import Vector
@@ -64,30 +67,40 @@ def views_of(result: Any) -> dict[str, View]:
     if isinstance(result, GroupFits):
         drawn = result.groups[result.nobs > 0][:_GROUPS]
         return {shortened(str(group), 20): views_of(result[group])[""] for group in drawn}
-    if not isinstance(result, Fit):
+    if not isinstance(result, Fit) or type(result.predictor) is AllGroups:
         raise InputError("this draws what fit or regress returned")
-    if isinstance(predictor := result.predictor, Curve) and predictor.source:
-        return {"": _of_curve(result, predictor, predictor.source.sample(_POINTS).columns)}
+    if type(predictor := result.predictor) is Curve and predictor.source:
+        return {"": _of_curve(result, predictor, predictor.source)}
     if isinstance(predictor, Linear) and predictor.loss.source:
         return {"": _of_regression(result, predictor)}
     raise InputError("a fit that has been pickled no longer has its data to draw")
 
 
-def _of_curve(result: Fit, curve: Curve, rows: Any) -> View:
+def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
+    """A function that was not traced is known at its own rows alone."""
     model = curve.settings.model
-    data = dict(zip(model.columns, rows, strict=False))
-    observed = model.measured({name: data[name] for name in model.measured.variables})
-    fitted, sigma = result.predict(data), rows[-1] if model.weighted else None
-    title, y = shortened(model.text, 64), shortened(str(model.measured), 40)
-    left = (observed - fitted) / (1 if sigma is None else sigma)
-    kind = _PLAIN + ", in sigmas" * model.weighted
+    rows = (source.sample(_POINTS) if model.rowwise else source[0]).columns
+    observed, fitted = model.observed(rows), model.curve(rows, curve.θ)
+    sigma = rows[-1] if model.noise.weighting is Weighting.SIGMA else None
+    title, y = shortened(model.text, 64), shortened(str(model.measured).strip("`"), 40)
+    left, kind = observed - fitted, _PLAIN
+    if sigma is not None:
+        left, kind = left / sigma, f"{_PLAIN}, in sigmas"
+    elif model.family.distribution and (model.family.of_mean or model.noise.weighting):
+        left, kind = _by_deviance(left, model.terms(rows, fitted, 1.0).loss, model.family)
     if len(model.inputs) != 1:
         words = title, "fitted", y, kind
         return View(fitted, observed, left, (np.sort(fitted),) * 2, None, words, sigma)
-    x = data[name := model.inputs[0]]
-    grid = {name: _grid(x)}
-    line = grid[name], result.predict(grid)
-    return View(x, observed, left, line, result.interval(grid), (title, name, y, kind), sigma)
+    x, words = rows[0], (title, model.inputs[0], y, kind)
+    if not model.rowwise:
+        return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, sigma)
+    grid = {model.inputs[0]: (fine := _grid(x))}
+    return View(x, observed, left, (fine, result.predict(grid)), result.interval(grid), words, sigma)
+
+
+def _by_deviance(left: Vector, losses: Vector, family: Family) -> tuple[Vector, str]:
+    kind = "weighted residual" if family.quadratic else "deviance residual"
+    return np.sign(left) * np.sqrt(2 * np.maximum(losses, 0)), kind
 
 
 def _grid(x: Vector) -> Vector:
@@ -109,9 +122,7 @@ def _of_regression(result: Fit, linear: Linear) -> View:
         fitted, order = mean(z), np.argsort(z)
     left, kind = block.y - fitted, _PLAIN
     if linear.family.distribution and (block.weights is not None or not linear.family.quadratic):
-        losses = linear.loss.terms.expansion(block, bare)[0]
-        left = np.sign(left) * np.sqrt(2 * np.maximum(losses, 0))
-        kind = "weighted residual" if linear.family.quadratic else "deviance residual"
+        left, kind = _by_deviance(left, linear.loss.terms.expansion(block, bare)[0], linear.family)
     if len(names) == 1 and block.offset is None:
         grid = _grid(x := block.times(np.zeros(1), np.ones(1)))
         line = grid, mean(grid * linear.coef + linear.intercept)

@@ -84,7 +84,7 @@ class Rebinder:
         if isinstance(call := type(function).__call__, types.FunctionType):
             function = types.MethodType(call, function)
         copy = self.rebound(function)
-        return lambda x, *args, **named: copy(x, *map(self.rebound, args), **named)
+        return lambda *args, **named: copy(*args[:1], *map(self.rebound, args[1:]), **named)
 
     def rebound(self, thing: Any, names: Collection[str] = ()) -> Any:
         """An object gets a proxy only if its methods are among `names`."""

@@ -8,26 +8,31 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.native.structs import Integers, Vector
-from thalweg.tables.columns import read_columns
+from thalweg.fit.curves.models.model import Model, Weighting
+from thalweg.native.structs import Integers, Matrix, Vector
+from thalweg.tables.columns import Account, read_columns
 from thalweg.tables.report import Report
 from thalweg.tables.table import LeftOut, Selection, Table
 
 
 @dataclass(frozen=True)
 class Readings:
-    """A block of rows: the model's columns, and then any sigma."""
+    """A block of rows: the model's columns, and then any sigma or weights."""
 
     columns: Sequence[Vector]
+    clusters: Vector | None = None
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def take(self, rows: Any) -> "Readings":
-        return Readings([column[rows] for column in self.columns])
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Readings([column[rows] for column in self.columns], clusters)
 
     def join(self, parts: Sequence["Readings"]) -> "Readings":
-        return Readings([*map(np.concatenate, zip(*(p.columns for p in parts), strict=True))])
+        columns = [*map(np.concatenate, zip(*(p.columns for p in parts), strict=True))]
+        clusters: Any = [part.clusters for part in parts]
+        return Readings(columns, None if self.clusters is None else np.concatenate(clusters))
 
     def in_order(self, groups: Any = None) -> "Readings":
         """Sorted by the first column, within each run of equal `groups`."""
@@ -38,29 +43,105 @@ class Readings:
         return self.take(x.argsort(kind="stable") if groups is None else np.lexsort((x, groups)))
 
 
-def read_rows(table: Any, names: Sequence[str]) -> tuple[Source, Report]:
-    if (plain := table.plain_columns(names)) is not None:
-        return Source.of([Readings(plain)]), Report()
-    selection = Selection(names, numeric=names)
-    read: Any = table.read(selection) if table.remote else read_columns(table, selection)
-    read.account.refuse_empty()
-    if table.remote:
-        from thalweg.fit.cluster import Cluster
-        from thalweg.tables.partitions import later
+@dataclass(frozen=True)
+class Wanted:
+    """The columns of a fit: the model's own, that of its weighting, and that of its clusters."""
 
-        source: Source = Cluster([later(Readings, part[0]) for part in read.parts])
+    model: Model
+    given: str | None
+    cluster: str | None
+
+    @property
+    def numbers(self) -> list[str]:
+        return self.model.columns + [self.given] if self.given else self.model.columns
+
+    def selection(self, *others: str, as_text: Sequence[str] = (), **options: Any) -> Selection:
+        """Clusters are text, since long ids would merge as floats."""
+        labels = [self.cluster] if self.cluster else []
+        as_text = [name for name in (*labels, *as_text) if name not in self.numbers]
+        return Selection([*self.numbers, *labels, *others], as_text, self.numbers, **options)
+
+    def readings(self, block: Any) -> Readings:
+        count = len(self.numbers)
+        return Readings(block[:count], block[count] if self.cluster else None)
+
+    def counted(self, rows: Readings) -> Readings:
+        """Without the rows of no weight."""
+        weighted = self.model.noise.weighting is Weighting.WEIGHTS
+        return rows.take(rows.columns[-1] != 0) if weighted and not rows.columns[-1].all() else rows
+
+    def check(self, source: Source, report: Report) -> None:
+        if self.given or self.model.family.targets or self.model.measured.root.args:
+            source.refuse(source.map(_first_fault, self), report, first=1)
+
+
+def _first_fault(block: Readings, wanted: Wanted) -> tuple[int, str] | None:
+    model, given = wanted.model, block.columns[-1]
+    sigma = model.noise.weighting is Weighting.SIGMA
+    if wanted.given and not (sound := given > 0 if sigma else given >= 0).all():
+        must = "sigma must be positive" if sigma else "weights must not be negative"
+        row = int(sound.argmin())
+        return row, f"{must}, but column {wanted.given!r} holds {given[row]:g} in \0"
+    y = model.observed(block.columns)
+    if not (sound := np.isfinite(y)).all():
+        words = f"the left side, {model.measured}, is not finite in \0; leave such rows out"
+        return int(sound.argmin()), words
+    return model.family.fault(y, str(model.measured).strip("`"))
+
+
+def read_rows(table: Any, wanted: Wanted) -> tuple[Source, Report]:
+    if not wanted.cluster and (plain := table.plain_columns(wanted.numbers)) is not None:
+        source, report = Source.of([Readings(plain)]), Report()
+    elif table.remote:
+        return _read_on_workers(table, wanted)
     else:
-        spool = read.spool
-        source = Source(lambda at: Readings(spool[at][0]), [block.shape[1] for (block,) in spool])
-    return source, read.account.report()
+        read = read_columns(table, wanted.selection())
+        read.account.refuse_empty()
+        spool, report = read.spool, read.account.report()
+        source = Source(lambda at: wanted.readings(spool[at][0]), [b.shape[1] for (b,) in spool])
+    wanted.check(source, report)
+    if wanted.model.noise.weighting is Weighting.WEIGHTS:
+        every, sizes = source, [len(wanted.counted(block)) for block in source]
+        kept = np.flatnonzero(sizes).tolist()
+        source = Source(lambda at: wanted.counted(every[kept[at]]), [sizes[at] for at in kept])
+    return _not_empty(source), report
+
+
+def _not_empty(source: Source) -> Source:
+    if not source.rows:
+        raise InputError("no row can be used: every weight is zero")
+    return source
+
+
+def _read_on_workers(table: Any, wanted: Wanted) -> tuple[Source, Report]:
+    from thalweg.fit.cluster import Cluster
+    from thalweg.tables.partitions import later
+
+    read = table.read(wanted.selection())
+    read.account.refuse_empty()
+    levels = {word: at for at, word in enumerate(read.account.tallies[-1].levels())}
+    blocks = [later(_of_partition, part, wanted, levels) for part in read.parts]
+    wanted.check(source := Cluster(blocks), report := read.account.report())
+    if wanted.model.noise.weighting is Weighting.WEIGHTS:
+        source = Cluster([later(wanted.counted, block) for block in blocks])
+    return _not_empty(source), report
+
+
+def _of_partition(part: tuple[Matrix, Account], wanted: Wanted, levels: dict[str, int]) -> Readings:
+    """Each partition has its own codes for the clusters' names."""
+    rows, words = wanted.readings(part[0]), part[1].tallies[-1].words
+    if rows.clusters is None or not words:
+        return rows
+    places = np.array([levels.get(word, -1) for word in words], float)
+    return Readings(rows.columns, places[rows.clusters.astype(np.intp)])
 
 
 def read_groups(
-    table: Table, names: Sequence[str], by: str, *, exact: bool = False
+    table: Table, wanted: Wanted, by: str, *, exact: bool = False
 ) -> tuple[Any, Integers, Readings, Report]:
     """The groups in sorted order, their sizes, and the columns in that order."""
-    as_text = [] if by in names or (table.holds_numbers(by) and not exact) else [by]  # 007 is not 7
-    read = read_columns(table, Selection([*names, by], as_text, names, keep_missing=True))
+    as_text = [] if table.holds_numbers(by) and not exact else [by]  # 007 is not 7
+    read = read_columns(table, wanted.selection(by, as_text=as_text, keep_missing=True))
     account = read.account
     *columns, labels = block = read.whole()
     named = ~np.isnan(labels)
@@ -70,18 +151,30 @@ def read_groups(
         groups, places = np.unique(_as_numbers(words), return_inverse=True)
         labels = places[labels[named].astype(np.int64)]
     else:
-        groups, labels = np.unique(labels[named], return_inverse=True)
+        groups, labels = _distinct(labels[named])
         if np.abs(groups).max() >= 2**53 and not exact:  # floats would run such ids together
-            return read_groups(table, names, by, exact=True)
+            return read_groups(table, wanted, by, exact=True)
         groups = groups.astype(np.int64) if (groups % 1 == 0).all() else groups
     complete: Any = ~np.isnan(block).any(axis=0)
-    labels = labels[complete[named]]
-    order = np.flatnonzero(complete)[np.argsort(labels, kind="stable")]
-    account.left_out[LeftOut.MISSING], account.rows = account.rows - len(order), len(order)
+    rows = wanted.readings(columns)
+    if not complete.all():
+        rows, labels = rows.take(complete), labels[complete[named]]
+    account.left_out[LeftOut.MISSING], account.rows = account.rows - len(rows), len(rows)
     account.refuse_empty()
+    wanted.check(Source.of([rows]), report := account.report())
+    if (counted := wanted.counted(rows)) is not rows:
+        rows, labels = _not_empty(Source.of([counted]))[0], labels[rows.columns[-1] != 0]
+    if (labels[1:] < labels[:-1]).any():
+        rows, labels = rows.take(order := labels.argsort(kind="stable")), labels[order]
     sizes = np.bincount(labels, minlength=len(groups))
-    rows = Readings(columns).take(order).in_order(np.repeat(np.arange(len(groups)), sizes))
-    return groups, sizes, rows, account.report()
+    return groups, sizes, rows.in_order(labels) if wanted.model.rowwise else rows, report
+
+
+def _distinct(labels: Vector) -> tuple[Any, Any]:
+    """As `np.unique` with its inverse. Only the first row of each run needs sorting."""
+    firsts = np.append(0, np.flatnonzero(labels[1:] != labels[:-1]) + 1)
+    groups, places = np.unique(labels[firsts], return_inverse=True)
+    return groups, places.repeat(np.diff(firsts, append=len(labels)))
 
 
 def _as_numbers(words: list[str]) -> Any:

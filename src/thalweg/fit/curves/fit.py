@@ -1,8 +1,7 @@
-"""`fit`: a typed model, fitted to a table."""
+"""`fit`: a typed model or a Python function, fitted to a table."""
 
-import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,51 +10,62 @@ from thalweg import checks
 from thalweg.display import figure
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.data import Readings, read_groups, read_rows
+from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.groups import GroupFits
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.model import Model, compiled_model, sought_by
-from thalweg.fit.curves.predictor import Settings, result_of
-from thalweg.fit.curves.solver import by_method, fit_groups, fit_one
-from thalweg.fit.result import Fit
+from thalweg.fit.curves.models import function as functions
+from thalweg.fit.curves.models.black_box import BlackBox
+from thalweg.fit.curves.models.expression import sought_by, typed
+from thalweg.fit.curves.models.model import Noise, Weighting
+from thalweg.fit.curves.request import Request, shared_names
+from thalweg.fit.curves.solver import Lone
+from thalweg.fit.families import Family, read_family
+from thalweg.fit.sandwich import read_cov
 from thalweg.formula.tokens import plain
-from thalweg.problem.layout import Layout, read_bounds
-from thalweg.solve.methods import Limits, read_method
 from thalweg.tables.columns import Reader, open_table
 from thalweg.tables.frames import is_frame
-from thalweg.tables.table import Options, Table
+from thalweg.tables.table import Options, Sought
+from thalweg.tracing.trace import Untraceable
 
 _FAR_OFF = 10  # spans of a column, from zero to its values
 
 
 def fit(
-    model: str,
+    model: str | Callable[..., Any],
     table: Any,
     *,
+    target: str | None = None,
+    family: str | Family = "linear",
     start: Mapping[str, float] | None = None,
     bounds: Mapping[str, Any] | None = None,
     fixed: Mapping[str, float] | None = None,
     sigma: Any = None,
     absolute_sigma: bool = False,
+    weights: Any = None,
     cov: str | None = None,
+    cluster: Any = None,
     method: Any = "auto",
     by: str | None = None,
+    shared: Sequence[str] | None = None,
     maxiter: int | None = None,
     decimal: str | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
     **unknown: Any,
 ) -> Any:
-    """Fit a model by least squares. Names that are columns are data; the rest are parameters.
+    """Fit a model to a table. Names that are columns are data; the rest are parameters.
 
+    model, target: text such as "y ~ a*x + b"; or a function, and the column that it predicts.
+    family: as for `regress`, but the model is the mean itself.
     start: any of the parameters' starting values. Those left out are found by a search.
     bounds, fixed: `{"k": (0, None)}` and `{"c": 0}`.
     sigma: the column of each row's standard deviation. As in SciPy, only their ratios matter
         unless `absolute_sigma` is true.
-    cov: "classic" standard errors, or "robust" ones, which allow the noise to vary unknown.
+    weights, cov, cluster: as for `regress`.
     method: "auto" for Levenberg-Marquardt, or any method of `minimize`.
     by: a column. Each of its values gets a fit of its own, and the result is a `GroupFits`.
+    shared: parameters that have one value for all those groups.
     decimal, sheet, encoding: how a file was saved, as for `regress`.
 
     >>> t = np.arange(8.0)
@@ -64,99 +74,103 @@ def fit(
     {'a': 5.0, 'c': 1.0, 'k': 0.3}
     """
     checks.no_others(unknown, fit)
-    if not isinstance(model, str):
-        raise InputError(
-            f'the model must be text such as "y ~ a*x + b", not {type(model).__name__}'
-        )
-    start, bounds, fixed = (
-        _by_name(n, v) for n, v in (("start", start), ("bounds", bounds), ("fixed", fixed))
-    )
-    if checks.flag("absolute_sigma", absolute_sigma) and sigma is None:
-        raise InputError("absolute_sigma needs sigma")
-    if not isinstance(by, str | None):
-        raise InputError(f"by must be the name of a column, not {type(by).__name__}")
-    if by is not None and method != "auto":
-        raise InputError('fits by group use Levenberg-Marquardt; leave method as "auto"')
-    if (
-        cov := "classic" if cov is None else checks.choice("cov", cov, ("classic", "robust"))
-    ) != "classic" and by is not None:
-        raise InputError("fits by group have classic errors only; leave out cov")
-    table = table.compute() if by is not None and hasattr(table, "dask") else table
-    added = {}
-    if sigma is not None and not isinstance(sigma, str):
-        added, sigma = {"(sigma)": _column_of(sigma, table)}, "(sigma)"
-    options = Options.of(decimal, sheet, encoding)
-    opened = open_table(table, sought_by(model, sigma, by), options, added)
-    named = (*start, *bounds, *fixed)
-    chosen = compiled_model(model, tuple(opened.names), named, sigma is not None)
-    setup = _setup(chosen, start, bounds, fixed, maxiter)
-    reader = Reader.of(table, options)
-    settings = Settings(
-        chosen.key,
-        setup.lower,
-        setup.upper,
-        bool(bounds or fixed),
-        absolute_sigma,
-        reader,
-        sigma,
-        cov,
-    )
-    names = chosen.columns + [sigma] * (sigma is not None)
+    noise, added = _noise(family, sigma, absolute_sigma, weights), dict[str, Any]()
+    given = _column("sigma", sigma, table, added) or _column("weights", weights, table, added)
+    cluster = _column("cluster", cluster, None, added)
+    start, bounds, fixed = _by_name("start", start), _by_name("bounds", bounds), _by_name("fixed", fixed)
+    if fixed and (twice := fixed.keys() & {*start, *bounds}):
+        raise InputError(f"{checks.listing(twice)} is fixed, so it takes no start or bounds")
+    shared = shared_names(shared, by)
     if by is not None:
-        return _by_group(opened, names, by, sigma, setup, settings)
-    source, report = read_rows(opened, names)
-    _check_rows(source, chosen, sigma)
-    if method == "auto":
-        result = result_of(chosen, settings, fit_one(setup, source), 0, source, report)
+        _check_groups(by, bool(shared), cluster, method, noise.family)
+        table = table.compute() if hasattr(table, "dask") else table
+    options = Options.of(decimal, sheet, encoding)
+    request = Request(
+        open_table(table, _sought(model, target, given, cluster, by), options, added),
+        Reader.of(table, options),
+        start,
+        bounds,
+        fixed,
+        given,
+        absolute_sigma,
+        read_cov(cov, noise.family, clustered=cluster is not None),
+        cluster,
+        by,
+        shared,
+        method,
+        maxiter if maxiter is None else checks.count("maxiter", maxiter),
+    )
+    names = tuple(request.table.names), (*start, *bounds, *fixed, *shared)
+    if isinstance(model, str):
+        result, setup = request.fit(typed(model, *names, noise), {})
     else:
-        limits = Limits.read(None, maxiter)
-        found, run = by_method(setup, source, read_method(method, len(setup.start)), limits)
-        result = result_of(chosen, settings, found, 0, source, report)
-        result.method, result.lr = run.method, run.lr
-        if not run.success:
-            result.status, result.message = run.status, run.verdict
-    if not result.success:
-        result.message = (
-            method == "auto" and _too_far_off(setup, source, result)
-        ) or result.message
-        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+        result, setup = _of_function(model, str(target), *names, noise, request)
+    if not np.all(result.success):
+        warnings.warn(_failure(result, setup, method), ConvergenceWarning, stacklevel=2)
     return result
 
 
-def _by_group(
-    table: Table, names: list[str], by: str, sigma: str | None, setup: Setup, settings: Settings
-) -> GroupFits:
-    groups, sizes, rows, report = read_groups(table, names, by)
-    _check_rows(Source.of([rows]), None, sigma)
-    fits = GroupFits(by, groups, sizes, report, fit_groups(setup, rows, sizes), settings, rows)
-    if not fits.success.all():
-        failed = fits.groups[~fits.success]
-        first: Any = fits[failed[0]]
-        advice = _too_far_off(setup, first.predictor.source, first) or "See .status."
-        message = f"These groups did not converge: {checks.listing(failed)}. {advice}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return fits
+def _of_function(
+    function: Any, target: str, columns: Any, named: Any, noise: Noise, request: Request
+) -> tuple[Any, Setup]:
+    """By its trace, if that proves true to the function on the table's own rows."""
+    names, positional, defaults = functions.arguments_of(function)
+    title = getattr(getattr(function, "func", function), "__name__", "model").strip("<>")
+    roles, steps = functions.roles_of(title, names, positional, target, columns, named), None
+    try:
+        for afresh in (False, True):
+            if steps != (steps := functions.steps_of(function, roles, afresh=afresh)):
+                result, setup = request.fit(model := functions.traced(roles, steps, noise), defaults)
+            curve = _a_curve(result).predictor
+            if (afresh or np.all(result.success)) and functions.agrees(
+                function, model, curve.source[0].columns, curve.θ
+            ):
+                return result, setup
+        why = "its trace gives other values than it does"
+    except Untraceable as reason:
+        why = str(reason)
+    return request.fit(BlackBox(function, roles, why, noise), defaults)
 
 
-def _too_far_off(setup: Setup, source: Source, failed: Fit) -> str:
-    """Advice, if a failed fit succeeds once its first column counts from its least value."""
-    if not (setup.model.inputs and source.rows) or setup.maxiter is not None:
-        return ""
-    x, *others = (rows := source.sample(10_000)).columns
-    if not abs(x.min()) > _FAR_OFF * np.ptp(x) > 0:
-        return ""
-    found = fit_one(setup, Source.of([Readings([x - x.min(), *others])])).outcomes
-    if (
-        found.endings[0] != Ending.FITTED
-        or found.rss[0] / len(rows) > 1.2 * failed.deviance / failed.nobs
-    ):
-        return ""
-    name = setup.model.inputs[0]
-    return (
-        f"{name} is so far from zero that the parameters overflow, or cannot be told apart."
-        f" Subtract its first value: the model fits with ({name} - {figure(x.min(), 15)}) in its"
-        " place."
-    ).replace("- -", "+ ")
+def _a_curve(result: Any) -> Any:
+    return result[result.groups[result.nobs.argmax()]] if type(result) is GroupFits else result
+
+
+def _sought(model: Any, target: Any, *others: str | None) -> Sought:
+    if isinstance(model, str):
+        if target is not None:
+            raise InputError('target is for a function; a typed model names it before the "~"')
+        return sought_by(model, *others)
+    if not callable(model):
+        kind = type(model).__name__
+        raise InputError(f'the model must be text such as "y ~ a*x + b", or a function, not {kind}')
+    if not isinstance(target, str):
+        raise InputError("a function needs target=, the name of the column that it predicts")
+    return Sought([target, *filter(None, others)], functions.arguments_of(model).names)
+
+
+def _noise(given: Any, sigma: Any, absolute_sigma: Any, weights: Any) -> Noise:
+    family = (family := read_family(given)).proportions or family
+    if checks.flag("absolute_sigma", absolute_sigma) and (sigma is None or not family.quadratic):
+        raise InputError("absolute_sigma needs sigma, and a fit by least squares")
+    if sigma is None:
+        return Noise(family, None if weights is None else Weighting.WEIGHTS)
+    if weights is not None:
+        raise InputError("give sigma or weights, not both")
+    if family.of_mean:
+        raise InputError(f"{family.name} has a variance of its own, so it takes weights, not sigma")
+    return Noise(family, Weighting.SIGMA)
+
+
+def _check_groups(by: Any, shares: bool, cluster: str | None, method: Any, family: Family) -> None:
+    if not isinstance(by, str):
+        raise InputError(f"by must be the name of a column, not {type(by).__name__}")
+    if method != "auto":
+        raise InputError('fits by group use Levenberg-Marquardt; leave method as "auto"')
+    if cluster is not None and (shares or cluster == by):
+        raise InputError('cluster cannot be the groups themselves, nor go with shared; use cov="robust"')
+    if shares and family.kinked:
+        raise InputError(f'shared needs a smooth loss, such as "huber", not {family.name}')
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:
@@ -165,48 +179,44 @@ def _by_name(option: str, given: Any) -> dict[str, Any]:
     return {plain(str(name)): value for name, value in given.items()} if given else {}
 
 
-def _column_of(sigma: Any, table: Any) -> Any:
-    if np.ndim(sigma) or not is_frame(table):
-        return sigma
-    rows = len(next(iter(table.values()), ())) if isinstance(table, Mapping) else len(table)
-    return np.full(rows, checks.number("sigma", sigma))
+def _column(option: str, given: Any, table: Any, added: dict[str, Any]) -> str | None:
+    """Its name. Values are `added` beside the table, and one number stands for each of its rows."""
+    if given is None or isinstance(given, str):
+        return given
+    if not np.ndim(given) and is_frame(table):
+        rows = len(next(iter(table.values()), ())) if isinstance(table, Mapping) else len(table)
+        given = np.full(rows, checks.number(option, given))
+    added[f"({option})"] = given
+    return f"({option})"
 
 
-def _check_rows(source: Source, model: Model | None, sigma: str | None) -> None:
-    if sigma is not None and not (least := min(source.map(_least_sigma))) > 0:
-        raise InputError(f"sigma must be positive, but column {sigma!r} holds {least:g}")
-    if model and model.measured.root.args and not all(source.map(_is_measured, model.key)):
-        raise InputError(
-            f"the left side, {model.measured}, is not finite on every row; leave those rows out"
-        )
+def _failure(result: Any, setup: Setup, method: Any) -> str:
+    if type(result) is GroupFits:
+        first = result[(failed := result.groups[~result.success])[0]]
+        advice = _too_far_off(setup, first) or first.message
+        return f"These groups did not converge: {checks.listing(failed)}. {advice}"
+    result.message = (method == "auto" and _too_far_off(setup, result)) or result.message
+    return str(result.message)
 
 
-def _least_sigma(block: Readings) -> float:
-    return float(block.columns[-1].min())
-
-
-def _is_measured(block: Readings, key: Any) -> bool:
-    model = compiled_model(*key)
-    columns = (block.columns[model.columns.index(name)] for name in model.measured.variables)
-    return bool(np.isfinite(model.measured(*columns)).all())
-
-
-def _setup(
-    model: Model, start: dict[str, Any], bounds: dict[str, Any], fixed: dict[str, Any], maxiter: Any
-) -> Setup:
-    names, maxiter = (
-        model.parameters,
-        maxiter if maxiter is None else checks.count("maxiter", maxiter),
-    )
-    if fixed and (twice := fixed.keys() & {*start, *bounds}):
-        raise InputError(f"{checks.listing(twice)} is fixed, so it takes no start or bounds")
-    start = start | fixed
-    θ = np.array(
-        [checks.number(f"the value of {n}", start[n]) if n in start else math.nan for n in names]
-    )
-    lower, upper = model.unbounded
-    if limits := bounds | {name: (value, value) for name, value in fixed.items()}:
-        lower, upper = read_bounds(limits, Layout(θ.shape, tuple(names))) or model.unbounded
-        θ = np.where(lower == upper, lower, θ.clip(lower, upper))
-    started = len(start) == len(names) or not np.isnan(θ[model.linear == 0]).any()
-    return Setup(model, θ, lower, upper, maxiter, started)
+def _too_far_off(setup: Setup, failed: Any) -> str:
+    """Advice, if a failed fit succeeds once its first column counts from its least value."""
+    model, source = setup.model, failed.predictor.source
+    plain_fit = model.rowwise and model.family.quadratic and setup.maxiter is None
+    if not (plain_fit and model.inputs and source.rows):
+        return ""
+    x, *others = (rows := source.sample(10_000)).columns
+    if not abs(x.min()) > _FAR_OFF * np.ptp(x) > 0:
+        return ""
+    found = Lone(Source.of([Readings([x - x.min(), *others])])).least_squares(setup).outcomes
+    if (
+        found.endings[0] != Ending.FITTED
+        or found.rss[0] / len(rows) > 1.2 * failed.deviance / failed.nobs
+    ):
+        return ""
+    name = model.inputs[0]
+    return (
+        f"{name} is so far from zero that the parameters overflow, or cannot be told apart."
+        f" Subtract its first value: the model fits with ({name} - {figure(x.min(), 15)}) in its"
+        " place."
+    ).replace("- -", "+ ")

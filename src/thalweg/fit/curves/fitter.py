@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from thalweg.fit.curves.marquardt import (
     invert,
     project,
 )
-from thalweg.fit.curves.model import Model
+from thalweg.fit.curves.models.model import Model
 from thalweg.fit.curves.residuals import PATTERN, is_smooth, pattern
 from thalweg.fit.curves.twins import Twins, choose_twin, symmetries_of
 from thalweg.native.kernels import Kernel, compiled
@@ -28,6 +29,7 @@ _NOTHING, _LITTLE, _MOST = 1e-6, 0.1, 0.5  # shares of the variance that a fit e
 _EXACT = 1e-12  # of the predictions' terms: smaller residuals are rounding
 _MOST_CANCELLED = 1e6  # times the data: terms beyond this are a drift, and excuse nothing
 _HALVINGS = 60
+_STEP_ROUNDS = 3  # of placing the steps, and then fitting the rest
 _CHEAP = 4_000  # rows, for which a few more steps cost nothing
 
 
@@ -40,6 +42,12 @@ class Setup:
     maxiter: int | None
     started: bool  # every nonlinear parameter has a start
 
+    def pinned(self, which: Any, θ: Vector) -> "Setup":
+        """With these parameters fixed at their values in θ."""
+        start, lower, upper = (np.where(which, θ, v) for v in (self.start, self.lower, self.upper))
+        started = not np.isnan(start[self.model.linear == 0]).any()
+        return Setup(self.model, start, lower, upper, self.maxiter, started)
+
 
 @struct
 class Outcomes:
@@ -48,8 +56,10 @@ class Outcomes:
     θ: Matrix
     twin: Matrix  # the same curve by other parameters, or NaN
     inverses: Matrix  # those of `invert`, one below the other
-    rss: Vector
-    null: Vector  # that of a constant
+    rss: Vector  # or the deviance
+    pearson: Vector
+    null: Vector  # the rss of a constant
+    scale: Vector  # given, for a family that has one
     pattern: Vector
     endings: Integers
     steps: Integers
@@ -57,7 +67,7 @@ class Outcomes:
 
 
 def outcomes(fits: int, count: int) -> Outcomes:
-    points, numbers = np.empty((2, fits, count)), np.empty((3, fits))
+    points, numbers = np.empty((2, fits, count)), np.empty((5, fits))
     counts = np.zeros((3, fits), np.int64)
     return Outcomes(
         θ=points[0],
@@ -66,6 +76,8 @@ def outcomes(fits: int, count: int) -> Outcomes:
         rss=numbers[0],
         null=numbers[1],
         pattern=numbers[2],
+        pearson=numbers[3],
+        scale=numbers[4],
         endings=counts[0],
         steps=counts[1],
         doubtful=counts[2],
@@ -99,14 +111,14 @@ def fitter(setup: Setup, rows: Readings, found: Outcomes, edges: Integers, total
         maxiter=min(max(5_000_000 // total, 100), 20_000)
         if setup.maxiter is None
         else setup.maxiter,
-        slack=FINE if max(total, len(rows)) <= _CHEAP else 1.0,
+        slack=FINE if max(total, len(rows)) <= _CHEAP and model.rowwise else 1.0,
         nonlinear=model.nonlinear,
     )  # type: ignore[call-arg]
     lm, twins, symmetries = job.lm, job.twins, symmetries_of(model)
-    lm.lower, lm.upper, lm.linear, lm.jumps = setup.lower, setup.upper, model.linear, model.jumps
+    lm.lower, lm.upper, lm.linear, lm.jumps = setup.lower, setup.upper, model.projected, model.jumps
     lm.θ, lm.trial, lm.scale, lm.step = vectors[1], vectors[2], vectors[3], vectors[4]
     lm.triangle, lm.tried, lm.damped, lm.block = squares[0], squares[1], squares[2], squares[3]
-    lm.spread, lm.held = np.empty((2, 2)), np.empty(count, np.int64)
+    lm.spread, lm.held, lm.roughness = np.empty((2, 2)), np.empty(count, np.int64), model.roughness
     twins.symmetries, twins.given, twins.chosen = symmetries, setup.start, vectors[5]
     twins.twin, twins.periods, twins.named = np.empty(count), np.empty((2, count)), not len(edges)
     twins.work = symmetries.work.copy()
@@ -137,14 +149,32 @@ def from_start(job: Fitter, index: int) -> None:
 
 
 @Kernel
+def onward(job: Fitter, index: int) -> None:
+    """From the outcome's own point and at its scale, to the nearest minimum of all rows."""
+    resume(job, index)
+    lm, ending = job.lm, Ending.UNDEFINED
+    for _ in range(_STEP_ROUNDS if job.strides.any() else 1):
+        scan_steps(job, job.rows, 0.1)
+        ending = descend(lm, job.rows, job.maxiter, job.slack)
+        assign(lm.trial, 1.0, lm.θ)
+    _store(job, index, ending)
+
+
+@Kernel
 def as_it_stands(job: Fitter, index: int) -> None:
-    """The outcome at the start, which another method has found to be a minimum or not."""
-    select(job, index)
-    assign(job.lm.trial, 1.0, job.twins.given)
-    fill(job.twins.twin, math.nan)
-    job.lm.on_all = True
+    """The outcome at its own point, which another method has found to be a minimum or not."""
+    resume(job, index)
     defined = descend(job.lm, job.rows, 0, FINE) != Ending.UNDEFINED
     _store(job, index, Ending.FITTED if defined else Ending.UNDEFINED)
+
+
+@compiled
+def resume(job: Fitter, index: int) -> None:
+    select(job, index)
+    job.lm.on_all, job.rows.scale[0] = True, job.outcomes.scale[index]
+    for j, value in enumerate(job.outcomes.θ[index]):
+        job.lm.trial[j] = min(max(value, job.lm.lower[j]), job.lm.upper[j])
+    fill(job.twins.twin, math.nan)
 
 
 @compiled
@@ -189,7 +219,7 @@ def scan_steps(job: Fitter, rows: Evaluation, share: float) -> None:
 
 @compiled
 def is_exact(lm: Marquardt) -> bool:
-    return lm.rss <= (_EXACT * min(lm.terms, _MOST_CANCELLED * column_norm(lm.spread, 1))) ** 2
+    return lm.scatter <= (_EXACT * min(lm.terms, _MOST_CANCELLED * column_norm(lm.spread, 1))) ** 2
 
 
 @compiled
@@ -198,7 +228,7 @@ def _store(job: Fitter, index: int, ending: Ending) -> None:
     null, left = lm.spread[1, 1] ** 2, job.residuals[: job.rows.stop - job.rows.start]
     residuals(job.rows, lm.θ, math.nan, left)
     found.pattern[index] = shown = 0.0 if is_exact(lm) else pattern(left)
-    explained = 1 - lm.rss / null if null > (_EXACT * lm.spread[0, 1]) ** 2 else 1.0
+    explained = 1 - lm.scatter / null if null > (_EXACT * lm.spread[0, 1]) ** 2 else 1.0
     determined = invert(lm, found.inverses[index * count :][:count])
     if ending == Ending.UNDEFINED:
         for j in range(count):
@@ -209,6 +239,7 @@ def _store(job: Fitter, index: int, ending: Ending) -> None:
         ending = Ending.TIED
     found.endings[index], found.steps[index] = ending.value, lm.nit
     found.rss[index], found.null[index] = lm.rss, null
+    found.pearson[index] = column_norm(lm.triangle, count) ** 2
     doubtful = ending != Ending.FITTED or explained < _MOST or shown > PATTERN
     doubtful |= shown > 0 and is_smooth(left)
     found.doubtful[index] = job.nonlinear and doubtful

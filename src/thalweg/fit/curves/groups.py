@@ -1,8 +1,11 @@
 """What `fit` returns for groups: a table of curves."""
 
+import contextlib
 import csv
+import dataclasses
 import functools
 import io
+import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,16 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg import checks
-from thalweg.display import Displayed, Sheet
+from thalweg.display import Displayed, Sheet, figure
+from thalweg.errors import InputError
 from thalweg.files import replacing, writable
-from thalweg.fit.blocks import Source
-from thalweg.fit.curves.data import Readings
+from thalweg.fit.curves.conclusion import VERDICTS, result_of
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.predictor import VERDICTS, Settings, result_of
+from thalweg.fit.curves.predictor import Curve, Settings
 from thalweg.fit.curves.residuals import PATTERN
-from thalweg.fit.curves.solver import Found
-from thalweg.fit.result import Fit, lengths, with_error
+from thalweg.fit.curves.sandwich import robust_roots
+from thalweg.fit.curves.solver import Found, Groups
+from thalweg.fit.result import Fit, Inverse, lengths, with_error
 from thalweg.native.structs import Integers, Vector
+from thalweg.status import Status
 from thalweg.tables.report import Report, Reported
 
 _LISTED = 20
@@ -33,11 +38,15 @@ class GroupFits(Displayed, Reported):
 
     by: str
     groups: NDArray[Any]
-    nobs: Integers
     report: Report
     found: Found
     settings: Settings
-    rows: Readings  # sorted by group
+    rows: Groups
+    shared: tuple[str, ...] = ()
+
+    @property
+    def nobs(self) -> Integers:
+        return self.rows.sizes
 
     def _by_name(self, table: Any) -> dict[str, Vector]:
         model = self.settings.model
@@ -49,16 +58,65 @@ class GroupFits(Displayed, Reported):
 
     @functools.cached_property
     def stderr(self) -> dict[str, Vector]:
-        outcomes, dof = self.found.outcomes, self.nobs - self.settings.rank
-        errors = lengths(self.settings.given_bounds(outcomes.θ, outcomes.inverses))
-        errors[self.settings.held(outcomes.θ)] = np.nan
-        known = self.settings.absolute_sigma
-        variance = 1 + 0 * self.rss if known else self.rss / np.where(dof > 0, dof, np.nan)
-        return self._by_name(errors * np.sqrt(variance)[:, None])
+        outcomes, settings = self.found.outcomes, self.settings
+        if settings.cov != "classic":
+            errors = lengths(self._robust_roots)
+        else:
+            errors = lengths(settings.given_bounds(outcomes.θ, outcomes.inverses))
+            spare = np.where(self.nobs > settings.rank, self.nobs - settings.rank, np.nan)
+            variance = self.overall.reduced_chi2 if self.shared else outcomes.pearson / spare
+            errors *= np.sqrt(np.reshape(settings.dispersion or variance, (-1, 1)))
+        errors[settings.held(outcomes.θ) | np.isnan(outcomes.rss)[:, None]] = np.nan
+        return self._by_name(errors)
+
+    @functools.cached_property
+    def pvalues(self) -> dict[str, Vector]:
+        each = [self._fit(index).pvalues for index in range(len(self))]
+        return {name: np.array([p[name] for p in each]) for name in self.params}
+
+    @functools.cached_property
+    def _robust_roots(self) -> Any:
+        model, used = self.settings.model, np.flatnonzero(np.isfinite(self.deviance))
+        shared, rank = np.isin(model.parameters, self.shared), self.overall.predictor.rank()
+        parts = [self._curve(index).part() for index in used]
+        roots = np.full((len(self), len(shared), len(shared)), np.nan)
+        if self.shared and parts:
+            roots[used] = robust_roots(model, parts, shared, rank)
+        for index, part in zip(used, () if self.shared else parts, strict=False):
+            with contextlib.suppress(InputError):  # it may have one cluster alone
+                roots[index] = robust_roots(model, [part], shared, self.settings.rank)[0]
+        return roots
+
+    @functools.cached_property
+    def overall(self) -> Fit:
+        """All groups as one fit, with one noise: its parameters are the shared ones.
+
+        Its `aic`, or an F test on its `deviance` and `dof`, says whether sharing is justified.
+        """
+        outcomes, first = self.found.outcomes, self.nobs.argmax().item()
+        fit, used = result_of(self.settings, self.found, first, self.rows.source, self.report), self.nobs > 0
+        sums = {"rss": outcomes.rss, "chi2": outcomes.pearson, "null": outcomes.null}
+        fields = vars(fit.predictor) | {name: float(v[used].sum()) for name, v in sums.items()}
+        sharing = np.isin(self.settings.model.parameters, self.shared)
+        free, groups = self.settings.lower < self.settings.upper, np.count_nonzero(used)
+        count = int(np.count_nonzero(free & sharing) + groups * np.count_nonzero(free & ~sharing))
+        fields["robust"] = lambda: self._robust_roots[first]
+        return dataclasses.replace(
+            fit,
+            params={name: fit.params[name] for name in self.shared},
+            status=[*self.status[used & ~self.success], Status.CONVERGED][0],
+            message=f"{np.count_nonzero(self.success):,} of {len(self):,} groups converged.",
+            at_bounds=tuple(name for name in fit.at_bounds if name in self.shared),
+            predictor=AllGroups(**fields, shared=self.shared, count=count),
+        )
 
     @property
-    def rss(self) -> Vector:
+    def deviance(self) -> Vector:
         return self.found.outcomes.rss
+
+    @property
+    def rss(self) -> Vector | None:
+        return self.deviance if self.settings.model.family.quadratic else None
 
     @property
     def success(self) -> NDArray[np.bool_]:
@@ -78,14 +136,23 @@ class GroupFits(Displayed, Reported):
     def __getitem__(self, group: Any) -> Fit:
         if not len(places := np.flatnonzero(self.groups == group)):
             raise KeyError(group)
-        first = self.nobs[: (index := int(places[0]))].sum()
-        source = Source.of([self.rows.take(slice(first, first + self.nobs[index]))])
-        return result_of(self.settings.model, self.settings, self.found, index, source, Report())
+        return self._fit(int(places[0]))
+
+    def _fit(self, index: int) -> Fit:
+        fit = result_of(self.settings, self.found, index, self.rows.own(index), Report())
+        assert isinstance(fit.predictor, Curve)
+        fit.predictor.robust = lambda: self._robust_roots[index]
+        fit.overall = self.overall if self.shared else None
+        return fit
+
+    def _curve(self, index: int) -> Curve:
+        return self._fit(index).predictor  # type: ignore[return-value]
 
     def table(self) -> Mapping[str, NDArray[Any]]:
         """A dict of columns, which any frame library takes."""
         errors = {f"{name}_stderr": values for name, values in self.stderr.items()}
-        ends = {"status": self.status.astype(str), "nobs": self.nobs, "rss": self.rss}
+        measure = "deviance" if self.rss is None else "rss"
+        ends = {"status": self.status.astype(str), "nobs": self.nobs, measure: self.deviance}
         ours = {
             f"fit_{name}" if name in (self.by, *self.params) else name: v
             for name, v in ends.items()
@@ -115,12 +182,44 @@ class GroupFits(Displayed, Reported):
             for i, group in enumerate(self.groups[:_LISTED])
         ]
         notes = [f"{len(self) - _LISTED:,} more groups are not listed."] * (len(self) > _LISTED)
-        notes += [*self.report.sentences(int(self.nobs.sum())), self.settings.data_used()]
+        notes += [*self.report.sentences(int(self.nobs.sum())), *self.settings.facts()]
+        if self.shared:
+            aic = f" AIC {figure(aic, 7)}." if math.isfinite(aic := self.overall.aic) else ""
+            notes.append(f"Shared by all groups: {checks.listing(self.shared)}.{aic}")
         if (misfits := self.success & (self.found.outcomes.pattern > PATTERN)).any():
             named = checks.listing(self.groups[misfits])
             notes.append(f"The model does not describe the data fully in {named}: see their fits.")
         title = f"{np.count_nonzero(self.success):,} of {len(self):,} fits converged."
         return Sheet(title, (self.by, *self.params, "rows", "status"), rows, notes)
+
+
+@dataclass(kw_only=True)
+class AllGroups(Curve):
+    """Their rows and sums, with one group's covariance for the parameters that they share."""
+
+    shared: tuple[str, ...]
+    count: int  # of all free parameters
+
+    def rank(self) -> int:
+        return self.count
+
+    def _of_shared(self, whole: Inverse) -> Inverse:
+        names = [self.settings.model.parameters[j] for j in self.settings.model.shown]
+        return Inverse(whole.root[[names.index(name) for name in self.shared]])
+
+    def inverse(self) -> Inverse:
+        return self._of_shared(super().inverse())
+
+    def sandwich(self, rows: int) -> Inverse:
+        return self._of_shared(super().sandwich(rows))
+
+    def facts(self) -> list[str]:
+        return [*self.settings.facts(), f"With the groups' own, {self.count:,} parameters are free."]
+
+    def residuals(self, *_: Any) -> Any:
+        raise InputError("each group has a curve of its own: use fits[group]")
+
+    predict = with_errors = residuals
 
 
 def _inert(cell: Any) -> Any:

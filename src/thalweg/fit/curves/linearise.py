@@ -9,13 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thalweg.fit.curves.model import Model
-from thalweg.native.kernels import Halt, compiled
+from thalweg.fit.curves.models.model import Model
+from thalweg.native.kernels import Halt, compiled, vectorised
 from thalweg.native.primitives import address_in, call, sqrt
 from thalweg.native.structs import Address, Integers, Matrix, Vector, addresses_of, struct
 from thalweg.native.vectors import add, assign, dot, fill, largest
 
+HALT = -math.inf  # from a hook that has failed
 _STRETCH = 256
+_UNUSED = np.ones(1)
 _TAME = 1e-40, 1e40  # squares of columns that can be multiplied by any other
 
 
@@ -28,6 +30,7 @@ class Evaluation:
     table: Integers  # the program's inputs, then its outputs
     work: Vector
     scratch: Matrix  # a row for each output
+    scale: Vector  # one number, for a family that has a scale
     start: int = 0
     stop: int = 0
 
@@ -36,18 +39,20 @@ class Evaluation:
 class Elsewhere:
     """Rows that Python goes through, in threads, from disk or on a cluster."""
 
-    hook: Address  # `double hook(θ*, triangle*, spread*)`, which returns 1 unless it failed
+    hook: Address  # `double hook(θ*, triangle*, spread*)`, which returns as `linearise` does
     rows: int = 0  # none, if those at hand are all
 
 
 def evaluation(model: Model, columns: Sequence[Vector]) -> Evaluation:
-    count, parameters = len(columns[0]), len(model.θ)
+    count = len(columns[0])
+    stretch = min(count + 1, _STRETCH) if model.rowwise else count + 1
     return Evaluation(
         program=model.program.ready(count),
         columns=addresses_of(columns, count),
-        table=np.empty(len(columns) + 2 * parameters + 3, np.int64),
+        table=np.empty(len(columns) + len(model.parameters) + 1 + model.outputs, np.int64),
         work=model.program.workspace(),
-        scratch=np.empty((parameters + 3, min(count + 1, _STRETCH))),
+        scratch=np.empty((model.outputs, stretch)),
+        scale=np.ones(1) if model.family.clip else _UNUSED,
         stop=count,
     )
 
@@ -78,23 +83,34 @@ def absorb(triangle: Matrix, block: Matrix, count: int, skipped: Integers) -> No
 @compiled
 def _run(rows: Evaluation, θ: Vector, start: int) -> int:
     """Fill the scratch from this row on, and return how many rows it holds."""
-    table, data, outputs = rows.table, len(rows.columns), len(rows.columns) + len(θ)
+    table, data, outputs = rows.table, len(rows.columns), len(rows.columns) + len(θ) + 1
     for k in range(data):
         table[k] = rows.columns[k] + 8 * start
     for j in range(len(θ)):
         table[data + j] = address_in(θ) + 8 * j
+    table[outputs - 1] = address_in(rows.scale)
     for k in range(len(rows.scratch)):
         table[outputs + k] = address_in(rows.scratch[k])
     count = min(rows.scratch.shape[1], rows.stop - start)
-    call(rows.program, 0, count, table, table[outputs:], rows.work)
+    if call(rows.program, 0, count, table, table[outputs:], rows.work):
+        raise Halt
     return int(count)
+
+
+@compiled
+def is_least_squares(rows: Evaluation, θ: Vector) -> bool:
+    return len(rows.scratch) == len(θ) + 3
 
 
 @compiled
 def linearise(
     rows: Evaluation, θ: Vector, triangle: Matrix, spread: Matrix, skipped: Integers
-) -> None:
-    """Fill the triangle. If `spread` has rows, fill it with that of a constant model too."""
+) -> float:
+    """Fill the triangle. If `spread` has rows, fill it with that of a constant model too.
+
+    Return the deviance, except for least squares, whose triangle has it.
+    """
+    deviance = 0.0
     for j in range(len(triangle)):
         fill(triangle[j], 0.0)
     for j in range(len(spread)):
@@ -103,19 +119,32 @@ def linearise(
         count = _run(rows, θ, start)
         absorb(triangle, rows.scratch, count, skipped)
         absorb(spread, rows.scratch[len(θ) + 1 :], count, skipped[:0])
+        if not is_least_squares(rows, θ):
+            deviance += 2 * _total(rows.scratch[-1][:count])
+    return deviance
+
+
+@vectorised
+def _total(values: Vector) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
 
 
 @compiled
-def linearise_elsewhere(rows: Elsewhere, θ: Vector, triangle: Matrix, spread: Matrix) -> None:
+def linearise_elsewhere(rows: Elsewhere, θ: Vector, triangle: Matrix, spread: Matrix) -> float:
     wanted = address_in(spread) if len(spread) else 0
-    if call(rows.hook, address_in(θ), address_in(triangle), wanted) != 1:
+    deviance = call(rows.hook, address_in(θ), address_in(triangle), wanted)
+    if deviance == HALT:
         raise Halt
+    return deviance
 
 
 @compiled
 def residuals(rows: Evaluation, θ: Vector, level: float, out: Vector) -> None:
     """Weighted: the model's, or those of a constant `level` unless that is NaN."""
-    own, weight, measured = rows.scratch[len(θ)], rows.scratch[-2], rows.scratch[-1]
+    own, weight, measured = rows.scratch[len(θ)], rows.scratch[len(θ) + 1], rows.scratch[len(θ) + 2]
     for start in range(rows.start, rows.stop, len(own)):
         for i in range(_run(rows, θ, start)):
             constant = measured[i] - level * weight[i]

@@ -2,6 +2,8 @@
 
 Where plain steps fail, the linear parameters are solved for at each trial: Golub and Pereyra's
 variable projection, in Kaufman's form. That straightens valleys such as a·exp(b·year) has.
+
+Under another family than least squares the steps are Fisher's scoring, and `rss` is the deviance.
 """
 
 import math
@@ -12,6 +14,7 @@ from thalweg.fit.curves.linearise import (
     Elsewhere,
     Evaluation,
     absorb,
+    is_least_squares,
     linearise,
     linearise_elsewhere,
 )
@@ -26,7 +29,7 @@ COARSE, FINE, _STOPPED = 1e6, 1e-5, 1e4
 _FIRST_DAMPING = 1e-4
 _LEAST_DAMPING = 1e-24  # enough to leave out the directions that the data do not see
 _PLAIN_STEPS, _MOST_REJECTIONS = 20, 14
-_TIED = 1e8  # times that a parameter's error bar is widened by the others
+TIED = 1e8  # times that a parameter's error bar is widened by the others
 
 
 class Ending(IntEnum):
@@ -61,6 +64,8 @@ class Marquardt:
     work: int = 0  # rows gone through
     rss: float = 0.0
     decrement: float = 0.0  # the fall of rss that an undamped step should bring
+    scatter: float = 0.0  # the weighted residuals' squares, which standard errors go by
+    roughness: float = 0.0  # of the predictions: their noise beyond rounding, as a share of them
     terms: float = 0.0  # the norm of the predictions, were none of their terms to cancel
 
 
@@ -74,10 +79,10 @@ def measure(lm: Marquardt, rows: Evaluation, spread: Matrix, skipped: Integers) 
     """Fill in the trial's triangle, and return its rss."""
     lm.work += row_count(lm, rows)
     if lm.on_all and lm.elsewhere.rows:
-        linearise_elsewhere(lm.elsewhere, lm.trial, lm.tried, spread)
+        deviance = linearise_elsewhere(lm.elsewhere, lm.trial, lm.tried, spread)
     else:
-        linearise(rows, lm.trial, lm.tried, spread, skipped)
-    return column_norm(lm.tried, len(lm.θ)) ** 2
+        deviance = linearise(rows, lm.trial, lm.tried, spread, skipped)
+    return column_norm(lm.tried, len(lm.θ)) ** 2 if is_least_squares(rows, lm.θ) else deviance
 
 
 @compiled
@@ -144,7 +149,7 @@ def project(lm: Marquardt, rows: Evaluation) -> float:
     for j in range(len(trial)):
         lm.held[j] = not lm.linear[j] or lm.lower[j] == lm.upper[j]
         trial[j] = trial[j] if lm.held[j] else min(max(0.0, lm.lower[j]), lm.upper[j])
-    measure(lm, rows, lm.spread[:0], lm.held)
+    rss = measure(lm, rows, lm.spread[:0], lm.held)
     crosses = True
     while crosses:  # those that would leave a bound stay on it
         _solve(lm, lm.tried, 0.0)
@@ -152,7 +157,7 @@ def project(lm: Marquardt, rows: Evaluation) -> float:
         for j in range(len(trial)):
             if lm.step[j] and trial[j] == (lm.upper[j] if lm.step[j] > 0 else lm.lower[j]):
                 crosses, lm.held[j] = crosses or not lm.held[j], True
-    rss = _take(lm, trial, lm.tried)[1]
+    rss = _take(lm, trial, lm.tried)[1] if is_least_squares(rows, trial) else rss
     return rss if math.isfinite(rss + length(trial)) else math.inf
 
 
@@ -169,7 +174,9 @@ def _decrement(lm: Marquardt, θ: Vector, triangle: Matrix) -> float:
 
 @compiled
 def _accept(lm: Marquardt, rss: float, decrement: float) -> None:
-    lm.rss, lm.decrement, lm.terms = rss, decrement, column_norm(lm.spread, 1)
+    lm.rss, lm.decrement = rss, decrement
+    lm.scatter = min(column_norm(lm.tried, len(lm.θ)) ** 2, abs(rss))
+    lm.terms = column_norm(lm.spread, 1) * (1 + lm.roughness / ROUNDING)
     assign(lm.θ, 1.0, lm.trial)
     for j in range(len(lm.θ) + 1):
         assign(lm.triangle[j], 1.0, lm.tried[j])
@@ -192,10 +199,10 @@ def descend(lm: Marquardt, rows: Evaluation, most: int, slack: float) -> Ending:
     if not math.isfinite(rss + lm.decrement + lm.terms):
         lm.rss = math.nan
         return Ending.UNDEFINED
-    while not has_converged(lm.decrement, slack * lm.rss, size, count, lm.terms):
-        noise = 10 * ROUNDING * lm.terms * (sqrt(lm.rss) + ROUNDING * lm.terms)  # of rss
+    while not has_converged(lm.decrement, slack * lm.scatter, size, count, lm.terms):
+        noise = 10 * ROUNDING * (lm.terms * (sqrt(lm.scatter) + ROUNDING * lm.terms) + abs(lm.rss))
         if lm.nit >= stop or rejections > (2 if lm.decrement < noise else _MOST_REJECTIONS):
-            if has_converged(lm.decrement, _STOPPED * lm.rss, size, count, 10 * lm.terms):
+            if has_converged(lm.decrement, _STOPPED * lm.scatter, size, count, 10 * lm.terms):
                 break
             return Ending.OUT_OF_STEPS if lm.nit >= stop else Ending.STUCK
         lm.projects |= rejections > 1 or lm.nit + most - stop > _PLAIN_STEPS
@@ -238,7 +245,7 @@ def invert(lm: Marquardt, inverse: Matrix) -> bool:
     for j in range(count):
         effect = column_norm(lm.triangle, j)
         idle = effect * (1e300 if lm.linear[j] else max(abs(lm.θ[j]), 1.0)) <= 1e-14 * size
-        if not (lm.held[j] or (length(inverse[j]) * effect <= _TIED and not idle)):
+        if not (lm.held[j] or (length(inverse[j]) * effect <= TIED and not idle)):
             inverse[j, 0] = math.nan
             determined &= lm.jumps[j] == 1 and effect == 0
     return determined

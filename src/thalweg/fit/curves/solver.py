@@ -1,7 +1,7 @@
 """Chooses the rows for each stage of a fit, and calls on the search where it is needed."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,19 +16,27 @@ from thalweg.fit.curves.fitter import (
     as_it_stands,
     fitter,
     from_start,
+    onward,
     outcomes,
 )
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.passes import Squares
+from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.passes import Hook, Loss
 from thalweg.fit.methods import MeanLoss, standardises
 from thalweg.fit.result import lengths
-from thalweg.native.structs import Integers, Vector
+from thalweg.native.kernels import Kernel
+from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.native.threads import spread
+from thalweg.solve.methods import Limits, Method
 
 _SAMPLE, _SEARCHED = 2_000, 1 << 18  # rows at hand: for a given start, and for a search
 _ROWS_PER_CALL = 20_000  # so that Ctrl-C is heard
 _OF_A_GROUP = 1 / 3  # of a lone fit's effort
+_STEPS_AT_A_KINK = 1_000
 _ONE_RANGE = np.empty(0, np.int64)
+_FIELDS: Sequence[str] = Outcomes.kinds  # type: ignore[attr-defined]
+
+ByRow = Callable[[Model, Sequence[Vector], Any, Any], Any]  # takes columns, θ and a scale
 
 
 @dataclass
@@ -38,9 +46,27 @@ class Found:
     outcomes: Outcomes
     searched: dict[int, bool] = field(default_factory=dict)  # whether it beat the given start
     rivals: dict[int, Vector | None] = field(default_factory=dict)
+    strides: Any = 0.0  # by which it scanned for the places of steps
+
+    @classmethod
+    def at(cls, θ: Matrix, scale: Any = 1.0, strides: Any = 0.0) -> "Found":
+        """Fits that are yet to be made, from these points."""
+        found = outcomes(*θ.shape)
+        for name in ("twin", "inverses", "rss", "pearson", "null", "pattern"):
+            getattr(found, name).fill(np.nan)
+        found.θ[:], found.scale[:] = θ, scale
+        return cls(found, strides=strides)
+
+    def adopt(self, which: Any, other: "Found", theirs: Any) -> None:
+        """Put some of another's fits in these places."""
+        for name in _FIELDS:
+            own, given = (
+                getattr(o, name).reshape(len(o.rss), -1) for o in (self.outcomes, other.outcomes)
+            )
+            own[which] = given[theirs]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arrays = {name: getattr(self.outcomes, name) for name in Outcomes.kinds}  # type: ignore[attr-defined]
+        arrays = {name: getattr(self.outcomes, name) for name in _FIELDS}
         return _restored, (arrays, self.searched, self.rivals)
 
 
@@ -48,122 +74,193 @@ def _restored(arrays: dict[str, Any], *rest: Any) -> Found:
     return Found(Outcomes(**arrays), *rest)
 
 
-def fit_one(setup: Setup, source: Source) -> Found:
-    found = Found(outcomes(1, len(setup.start)))
-    if setup.started:
-        _on_sample(setup, source, _SAMPLE, found, lambda job, _: from_start(job))
-    if _needs_search(setup, found.outcomes.doubtful[0]):
-        _on_sample(
-            setup, source, _SEARCHED, found, lambda job, rows: _search(setup, rows, job, found, [0])
-        )
-    if setup.model.kinked and found.outcomes.endings[0] == Ending.STUCK:
-        _at_a_kink(setup, source, found)
-    return found
+class Lone:
+    """The rows of one fit. `Groups` has the same methods, for many."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @property
+    def sizes(self) -> Integers:
+        return np.array([self.source.rows])
+
+    def own(self, index: int) -> Source:
+        return self.source
+
+    def pooled(self, values: Any) -> Any:
+        """For each fit, the sum over those that stand or fall with it."""
+        return values
+
+    def at_hand(self, model: Model, size: int = _SEARCHED) -> Readings:
+        if not model.rowwise:
+            return self.source[0]  # type: ignore[no-any-return]
+        many = self.source.rows > 2 * size
+        return self.source.sample(size if many else self.source.rows).in_order()  # type: ignore[no-any-return]
+
+    def of(self, rows: Readings) -> "Lone":
+        """The same fits, with other columns for the rows at hand."""
+        return Lone(Source.of([rows]))
+
+    def total(self, by_row: ByRow, model: Model, θ: Matrix, scale: Vector) -> Matrix:
+        """For each quantity, its sum in each fit."""
+        return np.sum([*self.source.map(_total, by_row, model, θ[0], scale[0])], axis=0)[:, None]  # type: ignore[no-any-return]
+
+    def least_squares(self, setup: Setup) -> Found:
+        found = Found(outcomes(1, len(setup.start)))
+        if setup.started:
+            self._run(setup, _SAMPLE, found, lambda job, _: from_start(job))
+        if _needs_search(setup, found.outcomes.doubtful[0]):
+            self._run(setup, _SEARCHED, found, lambda *on: _search(setup, *on, found, [0]))
+        return found
+
+    def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
+        """From where they are, to the nearest minima."""
+        self._run(setup, _SAMPLE, found, lambda job, _: kernel(job))
+        return found
+
+    def _run(
+        self, setup: Setup, size: int, found: Found, work: Callable[[Fitter, Readings], Any]
+    ) -> None:
+        """Do the work with some rows at hand, and the others within reach."""
+        rows, total, hook = self.at_hand(setup.model, size), self.source.rows, None
+        job = fitter(setup, rows, found.outcomes, _ONE_RANGE, total)
+        if setup.model.has_jumps:
+            job.strides[:] = found.strides
+        if len(rows) < total:
+            loss = Loss(self.source, setup.model, found.outcomes.scale[0])
+            job.lm.elsewhere = (hook := Hook(loss.sums, len(setup.start), total)).elsewhere
+        work(job, rows)
+        setup.model.reraise()
+        if hook:
+            hook.reraise()
+
+
+def _total(block: Readings, by_row: ByRow, model: Model, θ: Vector, scale: float) -> Any:
+    parts = (block.take(rows).columns for rows in model.stretches(len(block)))
+    return sum(np.sum(by_row(model, columns, θ, scale), axis=1) for columns in parts)
+
+
+class Groups(Lone):
+    """Rows in memory, sorted into groups. Small groups share compiled calls, and threads."""
+
+    def __init__(self, rows: Readings, sizes: Integers) -> None:
+        self.rows, self._sizes, self.edges = rows, sizes, np.append(0, sizes.cumsum())
+        self.source = Source.of([rows])
+
+    @property
+    def sizes(self) -> Integers:
+        return self._sizes
+
+    def own(self, index: int) -> Source:
+        return Source.of([self.rows.take(slice(self.edges[index], self.edges[index + 1]))])
+
+    def at_hand(self, model: Model, size: int = 0) -> Readings:
+        return self.rows
+
+    def of(self, rows: Readings) -> "Groups":
+        return Groups(rows, self.sizes)
+
+    def total(self, by_row: ByRow, model: Model, θ: Matrix, scale: Vector) -> Matrix:
+        used = np.flatnonzero(self.sizes)
+        if model.rowwise:
+            owners = np.repeat(np.arange(len(θ)), self.sizes)
+            values = by_row(model, self.rows.columns, θ.T[:, owners], scale[owners])
+        else:
+            values = np.hstack([by_row(model, self.own(i)[0].columns, θ[i], scale[i]) for i in used])
+        totals = np.zeros((len(values), len(θ)))
+        totals[:, used] = np.add.reduceat(values, self.edges[used], axis=1)
+        return totals
+
+    def least_squares(self, setup: Setup) -> Found:
+        found = Found.at(np.full((len(self.sizes), len(setup.start)), np.nan))
+        small, abandoned = (self.sizes > 0) & (self.sizes <= 2 * _SAMPLE), list[bool]()
+        if setup.started:
+            self._in_runs(from_start, setup, found, np.flatnonzero(small))
+
+        def search(job: Fitter, part: Integers) -> None:
+            _search(setup, job, self.rows, found, part.tolist(), abandoned)
+
+        sought = np.flatnonzero(small & _needs_search(setup, found.outcomes.doubtful > 0))
+        self._in_parts(search, setup, found, sought, 50, lambda: abandoned.append(True))
+        for index in np.flatnonzero(self.sizes > 2 * _SAMPLE).tolist():
+            found.adopt(index, alone := Lone(self.own(index)).least_squares(setup), 0)
+            found.searched[index], found.strides = alone.searched.get(0, False), alone.strides
+        return found
+
+    def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
+        self._in_runs(kernel, setup, found, np.flatnonzero(self.sizes))
+        return found
+
+    def _in_runs(self, kernel: Kernel, setup: Setup, found: Found, which: Integers) -> None:
+        def work(job: Fitter, part: Integers) -> None:
+            job.strides[:] = found.strides
+            for run in np.split(part, np.flatnonzero(np.diff(part) > 1) + 1):
+                kernel(job, int(run[0]), len(run))
+                setup.model.reraise()
+
+        self._in_parts(work, setup, found, which, 1, lambda: None)
+
+    def _in_parts(
+        self, work: Any, setup: Setup, found: Found, which: Integers, cost: int, abandon: Any
+    ) -> None:
+        def one(part: Integers) -> None:
+            most = int(self.sizes[which].max())
+            work(fitter(setup, self.rows, found.outcomes, self.edges, most), part)
+
+        parts = min(int(self.sizes[which].sum()) * cost // _ROWS_PER_CALL + 1, len(which))
+        if parts > 1 and setup.model.rowwise:  # the user's own code is never run in threads
+            spread(one, np.array_split(which, parts), abandon)
+        elif parts:
+            one(which)
 
 
 def _needs_search(setup: Setup, doubtful: Any) -> Any:
-    return (doubtful | (setup.model.has_jumps or not setup.started)) & (
-        setup.maxiter != 0 or not setup.started
-    )
-
-
-def _on_sample(
-    setup: Setup, source: Source, size: int, found: Found, work: Callable[[Fitter, Readings], Any]
-) -> None:
-    """Do the work with some rows at hand, and the others within reach."""
-    many = source.rows > 2 * size
-    rows = (source.sample(size if many else source.rows)).in_order()
-    job, squares = fitter(setup, rows, found.outcomes, _ONE_RANGE, source.rows), None
-    if many:
-        job.lm.elsewhere = (squares := Squares(source, setup.model)).for_kernels()
-    work(job, rows)
-    if squares and squares.error:
-        raise squares.error
+    model = setup.model
+    wanted = doubtful | (model.has_jumps or not setup.started)
+    if not (model.rowwise and (setup.maxiter != 0 or not setup.started) and np.any(wanted)):
+        return False
+    return wanted & (setup.lower < setup.upper)[model.linear == 0].any()
 
 
 def _search(
-    setup: Setup, rows: Readings, job: Fitter, found: Found, which: Any, abandoned: Any = ()
+    setup: Setup, job: Fitter, rows: Readings, found: Found, which: Any, abandoned: Any = ()
 ) -> None:
-    from thalweg.fit.curves.search import Searcher
+    from thalweg.fit.curves.starts.search import Searcher
 
     searcher = Searcher(setup, rows, job, _OF_A_GROUP if len(job.edges) else 1.0)
     for index in which:
         searcher.go(index, abandoned)
         found.searched[index] = searcher.left_the_start()
-        found.rivals[index] = searcher.rival()
+        found.rivals[index], found.strides = searcher.rival(), job.strides.copy()
 
 
-def fit_groups(setup: Setup, rows: Readings, sizes: Integers) -> Found:
-    """Small groups share compiled calls, and threads."""
-    edges, found = np.append(0, sizes.cumsum()), Found(outcomes(len(sizes), len(setup.start)))
-    small, abandoned = (sizes > 0) & (sizes <= 2 * _SAMPLE), []
-    for array in (
-        found.outcomes.θ,
-        found.outcomes.twin,
-        found.outcomes.inverses,
-        found.outcomes.rss,
-    ):
-        array.fill(np.nan)
-
-    def job() -> Fitter:
-        return fitter(setup, rows, found.outcomes, edges, int(sizes[small].max()))
-
-    def started(part: Integers) -> None:
-        for run in np.split(part, np.flatnonzero(np.diff(part) > 1) + 1):
-            from_start(job(), int(run[0]), len(run))
-
-    def in_parts(work: Callable[[Integers], None], which: Integers, cost: int) -> None:
-        parts = min(int(sizes[which].sum()) * cost // _ROWS_PER_CALL + 1, len(which))
-        if parts:
-            spread(work, np.array_split(which, parts), lambda: abandoned.append(True))
-
-    if setup.started:
-        in_parts(started, np.flatnonzero(small), 1)
-    sought = np.flatnonzero(small & _needs_search(setup, found.outcomes.doubtful > 0))
-    in_parts(lambda part: _search(setup, rows, job(), found, part.tolist(), abandoned), sought, 50)
-    stuck = setup.model.kinked & (found.outcomes.endings == Ending.STUCK)
-    for index in np.flatnonzero((sizes > 0) & (stuck | ~small)).tolist():
-        alone = fit_one(setup, Source.of([rows.take(slice(edges[index], edges[index + 1]))]))
-        for name in Outcomes.kinds:  # type: ignore[attr-defined]
-            own = getattr(alone.outcomes, name)
-            getattr(found.outcomes, name)[index * len(own) :][: len(own)] = own
-        found.searched[index] = alone.searched.get(0, False)
-    return found
+def at_kinks(setup: Setup, fits: Lone, found: Found) -> None:
+    """Newton's decrement says nothing there, so `minimize` and its verdict take over."""
+    endings = found.outcomes.endings
+    doubted = endings > Ending.UNDEFINED if setup.model.family.kinked else endings == Ending.STUCK
+    for index in np.flatnonzero(doubted):
+        start, scale = found.outcomes.θ[index].copy(), found.outcomes.scale[index]
+        there, loss = dataclasses.replace(setup, start=start), Loss(fits.own(index), setup.model, scale)
+        second, run = by_method(there, loss, Method("auto"), Limits.read(None, _STEPS_AT_A_KINK))
+        if run.success:
+            found.adopt(index, second, 0)
+        else:
+            endings[index] = Ending.STUCK
 
 
-def _at_a_kink(setup: Setup, source: Source, found: Found) -> None:
-    """Newton's decrement need not vanish there, so `minimize` and its verdict take over."""
-    from thalweg.solve.methods import Limits, Method
-
-    there = dataclasses.replace(setup, start=found.outcomes.θ[0].copy(), started=True)
-    second, run = by_method(there, source, Method("auto"), Limits.read(None, 1000))
-    if run.success:
-        found.outcomes = second.outcomes
-
-
-def by_method(setup: Setup, source: Source, method: Any, limits: Any) -> tuple[Found, Any]:
-    """By a method of `minimize`, whose result comes too."""
-    θ, squares, found = (
-        setup.start,
-        Squares(source, setup.model),
-        Found(outcomes(1, len(setup.start))),
-    )
-    if np.isnan(θ).any():
-        found = fit_one(
-            dataclasses.replace(setup, maxiter=None), Source.of([source.sample(_SEARCHED)])
-        )
-        θ, found.rivals = np.where(np.isnan(θ), found.outcomes.θ[0], θ), {}
+def by_method(setup: Setup, loss: Loss, method: Any, limits: Any) -> tuple[Found, Any]:
+    """From a whole start by a method of `minimize`, whose result comes too."""
+    θ = setup.start
     effect = np.ones_like(θ)
     if standardises(method):  # by powers of two, so that bounds stay exact
-        norms = lengths(squares.triangles(θ)[0][:, :-1].T)
+        norms = lengths(loss.sums(θ).triangle[:, :-1].T)
         sound = np.isfinite(norms) & (norms > 0)
         effect[sound] = 2.0 ** np.round(np.log2(norms[sound]))
-    objective, bounded = MeanLoss(squares, effect), np.isfinite([setup.lower, setup.upper]).any()
+    objective, bounded = MeanLoss(loss, effect), np.isfinite([setup.lower, setup.upper]).any()
     task = objective.task(
         θ, tuple(setup.model.parameters), (setup.lower, setup.upper) if bounded else None
     )
     run = objective.minimise(task, method, limits)
-    there = dataclasses.replace(setup, start=run.flat)
-    _on_sample(there, source, _SAMPLE, found, lambda job, _: as_it_stands(job))
+    found = Lone(loss.source).onward(setup, Found.at(run.flat[None], loss.scale), as_it_stands)
     found.outcomes.steps[0] = run.nit
     return found, run

@@ -13,8 +13,9 @@ import numpy as np
 
 from thalweg.fit.curves.linearise import Evaluation
 from thalweg.fit.curves.marquardt import COARSE, Marquardt, descend, project
-from thalweg.fit.curves.model import Model
-from thalweg.fit.curves.roles import WAVES, Role, roles_of
+from thalweg.fit.curves.models.expression import Expression
+from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.starts.roles import WAVES, Role, roles_of
 from thalweg.graph.derivatives import gradient
 from thalweg.graph.nodes import Node, ordered
 from thalweg.graph.programs import PointProgram
@@ -38,9 +39,21 @@ class Symmetries:
     work: Vector  # its workspace, of which each thread takes a copy
 
 
-@functools.lru_cache(maxsize=32)
+_NONE = Symmetries(
+    moves=np.empty((0, _SOURCES), np.int64),
+    differences=np.empty((0, 2), np.int64),
+    periods=NOWHERE,
+    work=np.empty(0),
+)
+
+
 def symmetries_of(model: Model) -> Symmetries:
-    θ, nodes, same = model.θ, ordered([model.curve.root]), list(range(1, len(model.θ) + 1))
+    return _of_expression(model) if type(model) is Expression and model.family.quadratic else _NONE
+
+
+@functools.lru_cache(maxsize=32)
+def _of_expression(model: Expression) -> Symmetries:
+    θ, nodes, same = model.θ, ordered([model.root]), list(range(1, len(model.θ) + 1))
     linear = {node: j for j, node in enumerate(θ) if model.linear[j]}
     nonlinear = {node: j for j, node in enumerate(θ) if node not in linear}
     periods, turns, flipped = (

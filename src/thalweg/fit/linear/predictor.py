@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.display import figure
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.families import LINEAR, Family
@@ -146,7 +145,6 @@ class Linear:
 
     def facts(self) -> list[str]:
         event = [f"The event is {self.target} = {self.classes[1]!r}."] if self.classes else []
-        event += [f"The residuals' scale is {figure(self.scale, 6)}."] if self.family.clip else []
         return event + [self.family.weights] * self.loss.weighted
 
     def without_rows(self) -> "Linear":

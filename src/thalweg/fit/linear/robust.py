@@ -68,14 +68,13 @@ def _descend(loss: Loss, solution: Solution, β: Vector, least: float) -> tuple[
 
 def _with_scale(loss: Loss, β: Vector, least: float) -> tuple[Loss, float]:
     """And what stands for the deviance in the test of convergence: the scores' own variance."""
-    clip = loss.terms.family.clip
     for _ in range(_STEPS_FOR_SCALE):
         sums = np.sum(list(loss.source.map(_moments, loss.terms, β)), axis=0)
         weight, curvature, scores, inliers, inner = sums.tolist()
-        if not clip:
+        if not loss.terms.family.clip:
             break
-        free, old = weight - clip**2 * (weight - inliers), loss.terms.scale
-        scale = max(math.sqrt(inner / free if free > 0 else 4 * old**2), old / 10, least)
+        old = loss.terms.scale
+        scale = float(loss.terms.family.next_scale(old, (weight, inliers, inner), least))
         loss = loss.with_terms(scale=scale)
         if abs(scale - old) <= 0.1 * old:
             break

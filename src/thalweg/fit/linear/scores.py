@@ -12,33 +12,23 @@ from thalweg.fit.linear.loss import Loss, gram_of
 from thalweg.fit.linear.passes import Order, Terms, one_pass
 from thalweg.fit.linear.products import ClusterSums, sum_by_cluster
 from thalweg.fit.linear.rows import WORTH_THREADS, Block
-from thalweg.fit.sandwich import Sandwich
+from thalweg.fit.sandwich import Sandwich, factorised, inverse_of, meat_of
 from thalweg.native.pool import run_alone, run_together
 from thalweg.native.structs import Integers, Matrix, Vector
 
 _CACHED_CELLS = 1 << 12
 _SLABS = 2  # few, since each has sums of its own
-_NO_CURVATURE = 1e-10  # of the most that any direction has
 
 
 def sandwich(loss: Loss, β: Vector, bread: Matrix | None, *, by_clusters: bool) -> Sandwich:
     """For the centred coefficients. With no `bread`, rows may have curvature of either sign."""
     if bread is None:
         hessian = _summed(loss, β, _upward) - _summed(loss, β, _downward) + np.diag(loss.ridge)
-        bread = _inverse(hessian, loss.spreads())
+        bread = inverse_of(hessian, loss.spreads())
     if not by_clusters:
         return Sandwich(bread, _summed(loss, β, _squared))
-    meat, count = _meat(loss.source.map(_of_clusters, loss.terms, β))
+    meat, count = meat_of(loss.source.map(_of_clusters, loss.terms, β))
     return Sandwich(bread, meat[: loss.free, : loss.free], count)
-
-
-def _inverse(hessian: Matrix, spreads: Vector) -> Matrix:
-    """NaN for the coefficients that a direction with no curvature moves."""
-    values, vectors = np.linalg.eigh(hessian / spreads / spreads[:, None])
-    curved, scaled = values > _NO_CURVATURE * values.max(), vectors / spreads[:, None]
-    inverse: Matrix = scaled[:, curved] / values[curved] @ scaled[:, curved].T
-    inverse[(vectors[:, ~curved] ** 2).sum(axis=1) > 1e-8] = np.nan
-    return inverse
 
 
 def _upward(_: Vector, curvature: Vector) -> Vector:
@@ -85,7 +75,7 @@ def _of_clusters(block: Block, terms: Terms, β: Vector) -> Any:
         block if block.weights is None or block.weights.all() else block.take(block.weights > 0)
     )
     slopes = terms.expansion(counted, terms.predictors(counted, β))[1]
-    names, places = _factorised(counted.clusters)
+    names, places = factorised(counted.clusters)
     width, slabs = len(terms.centre), 1 if block.cells < WORTH_THREADS else _SLABS
     job = ClusterSums(
         x=counted.operand(terms.centre),
@@ -97,21 +87,3 @@ def _of_clusters(block: Block, terms: Terms, β: Vector) -> Any:
     )
     (run_together if slabs > 1 else run_alone)(sum_by_cluster, job, slabs)
     return names, job.sums.reshape(slabs, len(names), width + 1).sum(axis=0)
-
-
-def _factorised(labels: Any) -> tuple[Vector, Integers]:
-    """The distinct labels, and each one's place among them. Hashing is faster than sorting."""
-    import pyarrow as pa
-
-    coded = pa.array(labels + 0.0).dictionary_encode()  # the sum makes −0 the same as 0
-    return np.asarray(coded.dictionary), np.asarray(coded.indices, np.int64)
-
-
-def _meat(blocks: Iterable[tuple[Vector, Matrix]]) -> tuple[Matrix, int]:
-    """And the number of clusters, which may span blocks."""
-    names, sums = next(blocks := iter(blocks))
-    for other, more in blocks:
-        names, places = _factorised(np.append(names, other))
-        sums = np.pad(sums, [(0, len(names) - len(sums)), (0, 0)])  # new names come last
-        sums[places[len(places) - len(other) :]] += more
-    return sums.T @ sums, len(names)

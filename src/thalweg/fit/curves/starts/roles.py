@@ -13,7 +13,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from thalweg.fit.curves.model import Model
+from thalweg.fit.curves.models.expression import Expression
 from thalweg.formula.evaluation import Evaluator
 from thalweg.graph.nodes import Node, ordered, rewrite, substituted
 from thalweg.graph.programs import PointProgram
@@ -64,12 +64,12 @@ class Roles:
     The switch chooses between a role's two ways. Its outputs are 0 and a value for each parameter.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model, graph = model, model.curve.root.graph
+    def __init__(self, model: Expression) -> None:
+        self.model, graph = model, model.root.graph
         self._factor, self._switch, self._frequency = map(graph.input, ("`f", "`s", "`ω"))
         self._far = {column: graph.input(f"`{k}") for k, column in enumerate(model.data)}
         self._row_bound = functools.cache(lambda n: not self._far.keys().isdisjoint(ordered([n])))
-        (self._root,) = rewrite([model.curve.root], self._as_exponential)
+        (self._root,) = rewrite([model.root], self._plainly)
         self._parents: dict[Node, list[tuple[Node, int]]] = {}
         for node in ordered([self._root]):
             for at, arg in enumerate(node.args):
@@ -110,7 +110,12 @@ class Roles:
             placed |= {found[p]} if rule.role <= Role.POLE else set()
         return np.array(list(found.values()), np.int64)
 
-    def _as_exponential(self, node: Node) -> Node:
+    def _plainly(self, node: Node) -> Node:
+        """With fewer kinds of operation, and the same roles."""
+        if node.op in ("less", "less_equal"):
+            return node.graph.apply("sign", node.args[1] - node.args[0]) / 2 + 0.5
+        if node.op == "chain":
+            return node.args[0] * node.args[1]
         if node.op == "power" and (self._row_bound(node.args[1]) or node.args[0].value is not None):
             return node.graph.apply("exp", node.args[1] * node.graph.apply("log", node.args[0]))
         return node

@@ -11,10 +11,11 @@ import numpy as np
 
 from thalweg.fit.blocks import stratified
 from thalweg.fit.curves.data import Readings
-from thalweg.fit.curves.draws import Draws, draw, draws_for, happens, is_aliased, uniform, value_at
+from thalweg.fit.curves.starts.draws import Draws, draw, draws_for, happens, is_aliased, uniform, value_at
 from thalweg.fit.curves.fitter import Fitter, Setup, finish, is_exact, scan_steps, select
 from thalweg.fit.curves.linearise import Evaluation, evaluation, residuals
 from thalweg.fit.curves.marquardt import COARSE, Ending, descend, measure, project
+from thalweg.fit.curves.models.expression import Expression
 from thalweg.fit.curves.residuals import (
     CENTRE,
     PATTERN,
@@ -24,7 +25,7 @@ from thalweg.fit.curves.residuals import (
     pattern,
     periodogram,
 )
-from thalweg.fit.curves.roles import Role, roles_of
+from thalweg.fit.curves.starts.roles import Role, roles_of
 from thalweg.fit.curves.twins import apply_move
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.primitives import vector_at
@@ -71,6 +72,7 @@ class Searcher:
     """One thread's means of searching ranges of rows, which are in the order of x."""
 
     def __init__(self, setup: Setup, rows: Readings, job: Fitter, effort: float) -> None:
+        assert isinstance(setup.model, Expression)
         self.model, self.roles, self.rows = setup.model, roles_of(setup.model), rows
         size, count = len(job.residuals) - 1, len(setup.start)
         draws, points = draws_for(self.roles, size), np.empty((3, count))

@@ -7,7 +7,7 @@ import numpy as np
 from thalweg.fit.curves.linearise import Evaluation
 from thalweg.fit.curves.marquardt import Marquardt
 from thalweg.fit.curves.residuals import CENTRE, FREQUENCIES, SCORE, WIDTH
-from thalweg.fit.curves.roles import Role, Roles
+from thalweg.fit.curves.starts.roles import Role, Roles
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import call, vector_at
 from thalweg.native.structs import Address, Integers, Matrix, Vector, struct

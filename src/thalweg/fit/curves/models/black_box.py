@@ -1,0 +1,146 @@
+"""A model that can only be called, such as an ODE's solver: on all its rows, in their order."""
+
+import copy
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from thalweg.errors import InputError
+from thalweg.fit.curves.models.function import Roles
+from thalweg.fit.curves.models.model import Model, Noise
+from thalweg.native.primitives import peek, vector_at
+from thalweg.native.structs import Address, Matrix, Vector, callback
+from thalweg.problem.noise import SAMPLES, noise_level
+
+_PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
+_ROUNDING, _ROUGH = 1e-15, 1e-13  # shares of the predictions: the usual noise, and what is more
+_NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
+_LONGEST = 1e3  # times the usual share of its parameter, however little that matters
+_SPACING = 1e-3  # of the predictions, between samples of noise: wide enough to meet a solver's jumps
+
+
+class BlackBox(Model):
+    """Its slopes are differences, by steps that change the curve by the root of its noise."""
+
+    rowwise = False
+
+    def __init__(self, function: Any, roles: Roles, why: str, noise: Noise) -> None:
+        super().__init__(roles.text, roles.measured(), [*roles.inputs], [*roles.parameters], noise)
+        self.function, self.roles, self.why = function, roles, why
+        self.linear = self.jumps = np.zeros(len(self.parameters), np.int64)
+        self.bounds = self.unbounded
+        self._sizes = np.zeros(len(self.parameters))  # changes that would alter the curve wholly
+        self._errors: list[BaseException] = []
+        self._latest: tuple[Any, Any] = None, None
+
+    @property
+    def program(self) -> "BlackBox":  # type: ignore[override]
+        return self
+
+    def under(self, noise: Noise) -> "BlackBox":
+        other = copy.copy(self)
+        Model.__init__(other, self.text, self.measured, self.inputs, self.parameters, noise)
+        vars(other).pop("projected", None)
+        return other
+
+    def ready(self, evaluations: int = 0) -> Address:
+        return callback(_PROGRAM(self._answer))
+
+    def workspace(self) -> Vector:
+        return np.empty(0)
+
+    def reraise(self) -> None:
+        if self._errors:
+            raise self._errors.pop()
+
+    def _answer(self, _: int, rows: int, given: int, wanted: int, __: int) -> float:
+        try:
+            width = len(self.columns) + bool(self.noise.weighting)
+            columns = [vector_at(peek(given + 8 * k), rows) for k in range(width)]
+            shared = range(width, width + len(self.parameters) + 1)
+            *θ, scale = (vector_at(peek(given + 8 * k), 1)[0] for k in shared)
+            if self._latest[0] != (key := (peek(given), rows, θ)):
+                self._latest = key, self._defined(columns, np.array(θ))
+            f, slopes = self._latest[1]
+            loss, root, residual, _ = self.terms(columns, f, scale)
+            with np.errstate(all="ignore"):
+                row = [*(root * slopes), residual, root, root * self.observed(columns), loss]
+            for k in range(self.outputs):
+                vector_at(peek(wanted + 8 * k), rows)[:] = row[k]
+        except BaseException as error:
+            self._errors.append(error)
+        return float(bool(self._errors))
+
+    def _defined(self, columns: Sequence[Vector], θ: Vector) -> tuple[Vector, Matrix]:
+        """Once it has worked, a failure of arithmetic only says that a step went too far."""
+        try:
+            return self.with_slopes(columns, θ)
+        except (ArithmeticError, ValueError):
+            if self._latest[0] is None:
+                raise
+        return (nothing := np.full(len(columns[0]), np.nan)), np.tile(nothing, (len(θ), 1))
+
+    def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:
+        with np.errstate(all="ignore"):
+            own = [column.copy() for column in columns[: len(self.inputs)]]
+            found = np.asarray(self.roles.call(self.function, own, np.asarray(θ)))
+        rows = len(columns[0])
+        if found.dtype.kind not in "fiub" or found.squeeze().shape not in ((rows,), ()):
+            raise InputError(
+                f"the model must return a real number for each of its {rows:,} rows, but it"
+                f" returned {found.dtype} of shape {found.shape}"
+            )
+        return np.broadcast_to(found.ravel(), rows).astype(float)
+
+    def with_slopes(self, columns: Sequence[Vector], θ: Any) -> tuple[Vector, Matrix]:
+        f, θ = self.curve(columns, θ), np.array(θ)
+        slopes = np.zeros((len(θ), len(f)))
+        if (known := np.isfinite(f)).any() and (size := np.abs(f[known]).max()) < math.inf:
+            for j in np.flatnonzero(self.bounds[0] < self.bounds[1]):
+                slopes[j] = self._slope(columns, θ, j, f, size or 1.0)
+        return f, slopes
+
+    @np.errstate(all="ignore")
+    def _slope(self, columns: Sequence[Vector], θ: Vector, j: int, f: Vector, size: float) -> Any:
+        """Forward while the function is smooth, and otherwise central, by longer steps."""
+        share = self.roughness ** (1 / 3) if self.roughness else math.sqrt(_ROUNDING)
+        longest = abs(θ[j]) * min(_LONGEST, 0.1 / share)
+        extent = self._sizes[j] or abs(θ[j]) or 1.0
+        for _ in range(_TRIES):
+            step = max(share * extent, 4 * math.ulp(θ[j]))
+            ends = np.array([-step * bool(self.roughness), step])
+            ends = ends if θ[j] + step <= self.bounds[1][j] or self.roughness else -ends
+            ends = (θ[j] + ends).clip(self.bounds[0][j], self.bounds[1][j])
+            low, high = (f if end == θ[j] else self._moved(columns, θ, j, end) for end in ends)
+            slope = (high - low) / (ends[1] - ends[0])
+            effect = np.fmax.reduce(np.abs(slope))
+            best = size / effect if effect > 0 else extent / share
+            best = min(best, longest) if longest and effect * longest > size / _LONGEST else best
+            if not 0 < best < math.inf or extent / _NEAR_ENOUGH < best < extent * _NEAR_ENOUGH:
+                break
+            extent = best
+        self._sizes[j] = extent if effect > 0 else 0.0
+        return slope
+
+    def _moved(self, columns: Sequence[Vector], θ: Vector, j: int, value: float) -> Vector:
+        return self.curve(columns, np.where(np.arange(len(θ)) == j, value, θ))
+
+    def finds_noise(self, columns: Sequence[Vector], θ: Vector) -> bool:
+        """Measure its roughness along a line, and return whether that is more than rounding."""
+        way = _SPACING / len(θ) * np.minimum(self._sizes, np.where(θ, np.abs(θ), np.inf))
+        way = np.where(way > 0, way, _SPACING * np.abs(θ)) * (self.bounds[0] < self.bounds[1])
+        way[θ + SAMPLES * way > self.bounds[1]] *= -1
+        try:
+            line = np.array([self.curve(columns, θ + k * way) for k in range(SAMPLES)])
+        except (ArithmeticError, ValueError):
+            return False
+        some = line[:, :: len(line[0]) // 50 + 1].T
+        with np.errstate(all="ignore"):
+            found = np.linalg.norm([*map(noise_level, some.copy())]) / np.linalg.norm(some[:, 0])
+        if found > _ROUGH:
+            self.roughness, self._latest = float(found), ((), None)
+            self._sizes[:] = 0
+        return bool(found > _ROUGH)

@@ -1,0 +1,162 @@
+"""The fit of shared parameters that is left when each group has the best values of its own.
+
+Each group is fitted alone, and its own parameters are eliminated from its triangle. The rests of
+the triangles, stacked, are the triangle of the shared parameters.
+"""
+
+import dataclasses
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from thalweg.fit.convergence import ROUNDING
+from thalweg.fit.curves.fitter import Fitter, Outcomes, Setup, fitter, resume
+from thalweg.fit.curves.linearise import absorb
+from thalweg.fit.curves.marquardt import TIED, Ending, Marquardt, column_norm, descend, project
+from thalweg.fit.curves.passes import Sums, merged
+from thalweg.fit.curves.solver import Groups
+from thalweg.native.kernels import Kernel, compiled
+from thalweg.native.pool import run_each
+from thalweg.native.primitives import sqrt
+from thalweg.native.structs import Integers, Matrix, Vector, struct
+from thalweg.native.vectors import assign, fill
+
+_WORTH_A_THREAD, _PARTS = 4_000, 16  # rows, and the most; neither goes by the threads, nor do sums
+_STEPS = 100  # for a group, at one value of the shared parameters
+
+
+@struct
+class Elimination:
+    """One thread's range of groups."""
+
+    job: Fitter
+    order: Integers  # of the columns: the groups' own parameters, the shared ones, the residual
+    own: int
+    first: int
+    stop: int
+    leading: Matrix  # the first `own` rows of each group's triangle, one below the other
+    rest: Matrix  # the triangle of all that is left of this range's
+    spread: Matrix
+    squares: Vector  # of each column, before the elimination
+    block: Matrix  # scratch
+    deviance: float = 0.0
+    terms: float = 0.0  # squared
+
+
+@Kernel
+def _eliminate(task: Elimination) -> None:
+    job, lm = task.job, task.job.lm
+    task.deviance = task.terms = 0.0
+    for index in range(task.first, task.stop):
+        if job.edges[index] < job.edges[index + 1]:
+            resume(job, index)
+            if lm.linear.any():
+                project(lm, job.rows)
+            fitted = descend(lm, job.rows, job.maxiter, 1.0) == Ending.FITTED
+            assign(job.outcomes.θ[index], 1.0, lm.θ)
+            task.deviance += lm.rss - fitted * lm.decrement
+            task.terms += lm.terms**2
+            _reorder(task, lm, task.leading[index * task.own :])
+            if not fitted:  # what its steps promise may never come
+                lm.damped[-1, -1] = sqrt(lm.damped[-1, -1] ** 2 + lm.decrement)
+            _stack(task, task.rest, lm.damped)
+            _stack(task, task.spread, lm.spread)
+
+
+@compiled
+def _reorder(task: Elimination, lm: Marquardt, leading: Matrix) -> None:
+    """Factor the triangle anew. An own parameter that cannot move gets an infinite pivot."""
+    size = len(task.order)
+    for k, j in enumerate(task.order):
+        norm = column_norm(lm.triangle, j)
+        idle = k < task.own and (lm.held[j] or not norm)
+        fill(lm.damped[k], 0.0)
+        lm.damped[k, k] = 1.0 if idle else 1e-12 * norm if k < task.own else 0.0
+        task.squares[k] += norm**2
+        for i in range(size):
+            lm.block[k, i] = 0.0 if idle else lm.triangle[i, j]
+        if k < task.own:
+            leading[k, k] = math.inf if idle else 0.0
+    absorb(lm.damped, lm.block, size, lm.held[:0])
+    for k in range(task.own):
+        pivot = leading[k, k] + lm.damped[k, k]
+        assign(leading[k], 1.0, lm.damped[k])
+        leading[k, k] = pivot
+
+
+@compiled
+def _stack(task: Elimination, total: Matrix, triangle: Matrix) -> None:
+    """Take in the triangle's lower corner, of the total's size."""
+    skipped = len(triangle) - len(total)
+    for k in range(len(total)):
+        for i in range(len(total)):
+            task.block[k, i] = triangle[skipped + i, skipped + k]
+    absorb(total, task.block, len(total), task.order[:0])
+
+
+class Profile:
+    """It keeps the groups' own parameters in `found`, and tells the `outer` fit their rounding."""
+
+    def __init__(
+        self, setup: Setup, groups: Groups, shared: Any, found: Outcomes, outer: Marquardt
+    ) -> None:
+        self.shared, self.found, self.outer, self.model = shared, found, outer, setup.model
+        self.order = np.append(shared.argsort(kind="stable"), len(shared))
+        self.own, size, rows = int(np.count_nonzero(~shared)), len(self.order), len(groups.rows)
+        self.setup = dataclasses.replace(setup.pinned(shared, setup.start), maxiter=_STEPS)
+        self.leading = np.full((len(groups.sizes), self.own, size), np.nan)
+        parts = min(rows // _WORTH_A_THREAD + 1, _PARTS) if self.model.rowwise else 1
+        cuts = groups.edges.searchsorted(np.linspace(0, rows, parts + 1)).tolist()
+        self.tasks = [
+            Elimination(
+                job=fitter(self.setup, groups.rows, found, groups.edges, 1),
+                order=self.order,
+                own=self.own,
+                first=first,
+                stop=stop,
+                leading=self.leading.reshape(-1, size),
+                rest=np.empty((size - self.own,) * 2),
+                spread=np.empty((2, 2)),
+                squares=np.empty(size),
+                block=np.empty((size, size)),
+            )
+            for first, stop in itertools.pairwise(cuts)
+        ]
+        self._best, self._latest = (math.inf, found.θ.copy()), np.full(len(shared), np.nan)
+
+    def sums(self, θ: Vector, constant: bool = False) -> Sums:
+        self.setup.lower[self.shared] = self.setup.upper[self.shared] = θ[self.shared]
+        self.found.θ[:], self._latest = self._best[1], θ
+        for task in self.tasks:
+            task.rest[:] = task.spread[:] = task.squares[:] = 0
+        run_each(_eliminate, self.tasks)
+        self.model.reraise()
+        rest, spread = (merged([getattr(t, n) for t in self.tasks]) for n in ("rest", "spread"))
+        squares, deviance, terms = (
+            sum(getattr(task, name) for task in self.tasks)
+            for name in ("squares", "deviance", "terms")
+        )
+        if deviance <= self._best[0]:
+            self._best = deviance, self.found.θ.copy()
+        triangle, places = np.zeros((len(θ) + 1,) * 2), self.order[self.own :]
+        with np.errstate(all="ignore"):
+            seen = ~(TIED**2 * (rest**2).sum(axis=0) < squares[self.own :]) | (places == len(θ))
+            self.outer.roughness = ROUNDING * math.sqrt(terms) / (math.hypot(*spread[:, 1]) or 1.0)
+        triangle[np.ix_(places, places)] = rest * seen
+        return Sums(triangle, spread, deviance)
+
+    def roots(self, θ: Vector, shared_root: Matrix) -> Any:
+        """Of each group's covariance. The columns of shared parameters are common to all."""
+        if not np.array_equal(θ, self._latest):
+            self.sums(θ)
+        own, count = self.order[: self.own], len(θ)
+        roots = np.zeros((len(self.leading), count, count))
+        roots[:, self.shared] = shared_root[self.shared]
+        with np.errstate(all="ignore"):
+            for k in reversed(range(self.own)):
+                row = self.leading[:, k]
+                known = np.einsum("gj,gjk->gk", row[:, k + 1 : -1], roots[:, self.order[k + 1 : -1]])
+                roots[:, own[k]] = ((np.arange(count) == own[k]) - known) / row[:, k, None]
+        return roots

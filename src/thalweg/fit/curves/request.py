@@ -1,0 +1,135 @@
+"""What a caller asks of `fit`, checked, and the fit of one model that follows from it."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thalweg import checks
+from thalweg.errors import InputError
+from thalweg.fit.blocks import Source
+from thalweg.fit.curves.conclusion import result_of
+from thalweg.fit.curves.data import Wanted, read_groups, read_rows
+from thalweg.fit.curves.fitter import Setup
+from thalweg.fit.curves.groups import GroupFits
+from thalweg.fit.curves.marquardt import Ending
+from thalweg.fit.curves.models.black_box import BlackBox
+from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.passes import Loss
+from thalweg.fit.curves.predictor import Settings
+from thalweg.fit.curves.scoring import under_family
+from thalweg.fit.curves.shared import Sharing
+from thalweg.fit.curves.solver import Found, Groups, Lone, at_kinks, by_method
+from thalweg.formula.tokens import plain
+from thalweg.problem.layout import Layout, read_bounds
+from thalweg.solve.methods import Limits, read_method
+from thalweg.tables.columns import Reader
+from thalweg.tables.table import Table
+
+
+@dataclass
+class Request:
+    table: Table
+    reader: Reader
+    start: dict[str, Any]
+    bounds: dict[str, Any]
+    fixed: dict[str, Any]
+    given: str | None  # the column of sigma or of weights
+    absolute_sigma: bool
+    cov: str
+    cluster: str | None
+    by: str | None
+    shared: tuple[str, ...]
+    method: Any
+    maxiter: int | None
+
+    def fit(self, model: Model, defaults: Mapping[str, float]) -> tuple[Any, Setup]:
+        """A `Fit` or `GroupFits`. `defaults` are starts that the model itself brings."""
+        setup, wanted = self._setup(model, defaults), Wanted(model, self.given, self.cluster)
+        bounded = bool(self.bounds or self.fixed)
+        settings = Settings(
+            model,
+            setup.lower,
+            setup.upper,
+            bounded,
+            self.absolute_sigma,
+            self.reader,
+            self.given,
+            self.cov,
+        )
+        if isinstance(model, BlackBox):
+            self._admit(model, setup)
+        if self.by is not None:
+            groups, sizes, rows, report = read_groups(self.table, wanted, self.by)
+            mask = np.isin(model.parameters, self.shared)
+            fits = Sharing(rows, sizes, mask) if self.shared else Groups(rows, sizes)
+            found = _solved(setup, fits)
+            return GroupFits(self.by, groups, report, found, settings, fits, self.shared), setup
+        source, report = read_rows(self.table, wanted)
+        if not model.rowwise and len(source) > 1:
+            source = Source.of([source.sample(source.rows)])
+        if self.method == "auto":
+            return result_of(settings, _solved(setup, Lone(source)), 0, source, report), setup
+        found, run = self._by_method(setup, source)
+        result = result_of(settings, found, 0, source, report)
+        result.method, result.lr = run.method, run.lr
+        if not run.success:
+            result.status, result.message = run.status, run.verdict
+        return result, setup
+
+    def _setup(self, model: Model, defaults: Mapping[str, float]) -> Setup:
+        names, start = model.parameters, {**defaults, **self.start, **self.fixed}
+        θ = np.array(
+            [checks.number(f"the value of {n}", start[n]) if n in start else math.nan for n in names]
+        )
+        lower, upper = model.unbounded
+        if limits := self.bounds | {name: (value, value) for name, value in self.fixed.items()}:
+            lower, upper = read_bounds(limits, Layout(θ.shape, tuple(names))) or model.unbounded
+            θ = np.where(lower == upper, lower, θ.clip(lower, upper))
+        started = start.keys() >= {*names} or not np.isnan(θ[model.linear == 0]).any()
+        return Setup(model, θ, lower, upper, self.maxiter, started)
+
+    def _admit(self, model: BlackBox, setup: Setup) -> None:
+        why = f"the function cannot be traced, since {model.why}"
+        if self.table.remote:
+            raise InputError(f"{why}. So it needs all rows at once, not Dask's partitions")
+        if not setup.started:
+            missing = checks.listing(np.array(model.parameters)[np.isnan(setup.start)].tolist())
+            raise InputError(f"{why}. So there is no search: give start= for {missing}")
+        model.bounds = setup.lower, setup.upper
+
+    def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Any]:
+        """What the start lacks, and any scale, come from the default method."""
+        method, scale = read_method(self.method, len(setup.start)), 1.0
+        if np.isnan(setup.start).any() or setup.model.family.clip:
+            first = _solved(dataclasses.replace(setup, maxiter=None), Lone(source)).outcomes
+            start = np.where(np.isnan(setup.start), first.θ[0], setup.start)
+            setup, scale = dataclasses.replace(setup, start=start), first.scale[0]
+        limits = Limits.read(None, self.maxiter)
+        return by_method(setup, Loss(source, setup.model, scale), method, limits)
+
+
+def _solved(setup: Setup, fits: Lone) -> Found:
+    model = setup.model
+    found = fits.least_squares(setup) if model.family.quadratic else under_family(setup, fits)
+    if (model.kinked or model.family.kinked) and not isinstance(fits, Sharing):
+        at_kinks(setup, fits, found)
+    if isinstance(model, BlackBox) and not model.roughness:
+        for index in np.flatnonzero(found.outcomes.endings > Ending.FITTED)[:1]:
+            if model.finds_noise(fits.own(index)[0].columns, found.outcomes.θ[index]):
+                return _solved(setup, fits)
+    return found
+
+
+def shared_names(shared: Any, by: str | None) -> tuple[str, ...]:
+    if shared is None:
+        return ()
+    names = [shared] if isinstance(shared, str) else shared
+    if not isinstance(names, Sequence | set) or not all(isinstance(n, str) for n in names):
+        raise InputError('shared must be a list of parameters\' names, such as ["K"]')
+    if names and by is None:
+        raise InputError("shared needs by=, the column of the groups that share those parameters")
+    return tuple(dict.fromkeys(map(plain, names)))

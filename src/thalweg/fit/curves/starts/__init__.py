@@ -1,0 +1,1 @@
+"""Starting values, from what the model and the data show."""
