@@ -7,7 +7,7 @@ import pytest
 import sympy
 
 import thalweg as tw
-from thalweg.formula.names import ANY_ARGUMENTS, FUNCTIONS, TWO_ARGUMENTS
+from thalweg.formula.names import ANY_ARGUMENTS, ARGUMENTS, FUNCTIONS
 
 MPMATH = {name: getattr(mpmath, name) for name in FUNCTIONS.values() if hasattr(mpmath, name)} | {
     "log2": lambda x: mpmath.log(x, 2),
@@ -30,7 +30,7 @@ def random_formula(rng, depth):
     (a, f), (b, g) = random_formula(rng, depth - 1), random_formula(rng, rng.randrange(depth))
     name, n = rng.choice(NAMES), rng.choice([2, 3, -1, 0.5, 1.5, 0.3])
     call = f"{name.replace('power', 'pow')}({a}, {b})", lambda x, y: MPMATH[name](f(x, y), g(x, y))
-    if name not in TWO_ARGUMENTS + ANY_ARGUMENTS:
+    if name not in (*ARGUMENTS, *ANY_ARGUMENTS):
         call = f"{name}({a})", lambda x, y: MPMATH[name](f(x, y))
     return rng.choice(
         [
@@ -158,7 +158,7 @@ def test_sympy_in_and_out():
     assert pickle.loads(pickle.dumps(f.diff(x, y)))(3, 2) == pytest.approx(-0.5)
     for bad in (
         sympy.I * x,
-        sympy.gamma(x),
+        sympy.zeta(x),
         x > 1,
         sympy.Function("f")(x),
         x + sympy.Symbol("x"),

@@ -8,7 +8,7 @@ from sympy.codegen import cfunctions
 from sympy.physics import units
 
 import thalweg as tw
-from thalweg.formula.names import ANY_ARGUMENTS, FUNCTIONS, TWO_ARGUMENTS
+from thalweg.formula.names import ANY_ARGUMENTS, ARGUMENTS, FUNCTIONS
 
 x, y, i = sympy.symbols("x y i")
 a = sympy.IndexedBase("a")
@@ -29,7 +29,7 @@ def test_a_users_function_is_not_replaced_by_ours(name):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_every_function_survives_a_round_trip(name):
-    two = FUNCTIONS[name] in TWO_ARGUMENTS + ANY_ARGUMENTS
+    two = FUNCTIONS[name] in (*ARGUMENTS, *ANY_ARGUMENTS)
     f = tw.Formula(f"{name}(x, 2x)" if two else f"{name}(x)")
     back = tw.Formula(f.to_sympy())
     assert [back(0.4), back(1.6)] == pytest.approx([f(0.4), f(1.6)], nan_ok=True)

@@ -25,7 +25,7 @@ _TRIGONOMETRIC = ("sin", "cos", "tan")
 _WORDS = {"cost", "cots", "expo", "logo", "logs", "secs", "sect", "signs", "sine", "sing", "sink"}
 _WORDS |= {"sinc", "sins", "tang", "tank", "tans"}
 
-_UNARY = {*names.FUNCTIONS} - {"pow", "arctan2", *names.TWO_ARGUMENTS, *names.ANY_ARGUMENTS}
+_UNARY = {*names.FUNCTIONS} - {"pow", "arctan2", *names.ARGUMENTS, *names.ANY_ARGUMENTS}
 _FUNCTION = re.compile(f"({'|'.join(sorted(_UNARY, key=len, reverse=True))})")
 _FACTORS = re.compile(rf"[0-9]+|pi|{_SYMBOL}")
 _ONE_SYMBOL = re.compile(_SYMBOL)

@@ -5,19 +5,35 @@ from collections.abc import Collection
 from typing import Any
 
 from thalweg.errors import InputError
-from thalweg.graph.operations import COMPOSITES
 
 MAX_VARIABLES = 20_000
 
-_CIRCULAR = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+_CIRCULAR = [
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "cot",
+    "sec",
+    "csc",
+    "coth",
+    "sech",
+    "csch",
+]
 _OWN = ["exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max"]
-_OWN += ["atan2", "erf", "erfc", "sigmoid", "logaddexp", *COMPOSITES]
+_OWN += ["atan2", "erf", "erfc", "sigmoid", "logaddexp", "softplus"]
 _OWN += _CIRCULAR + [f"a{name}" for name in _CIRCULAR]
 
 # Each spelling, in lower case, and the operation that it stands for.
 FUNCTIONS = {name: name for name in _OWN} | {"ln": "log", "pow": "power", "arctan2": "atan2"}
 FUNCTIONS |= {f"arc{name}": f"a{name}" for name in _OWN if f"a{name}" in _OWN}
-TWO_ARGUMENTS = ("atan2", "power", "logaddexp")
+# These are functions only before a bracket. Anywhere else they are ordinary names.
+SOFT = {name: name for name in ("gamma", "lgamma", "digamma", "polygamma", "erfcx", "sinc")}
+SOFT |= {"loggamma": "lgamma", "gammaln": "lgamma", "voigt": "voigt", "voigt_profile": "voigt"}
+SOFT |= {"voigt_dispersion": "dispersion"}
+ARGUMENTS = {"atan2": 2, "power": 2, "logaddexp": 2, "polygamma": 2, "voigt": 3, "dispersion": 3}
 ANY_ARGUMENTS = ("min", "max")
 
 

@@ -18,6 +18,7 @@ from thalweg.formula import joined, names, numerals, unsupported
 from thalweg.formula.places import Place
 from thalweg.formula.tokens import Token, refuse, tokenize
 from thalweg.graph.nodes import Graph, Node
+from thalweg.graph.special import MOST_ORDER
 
 MAX_DEPTH = 200
 
@@ -55,6 +56,7 @@ class _Parser:
         self.uses: dict[str, list[Token]] = {}
         self.quoted: set[str] = set()
         self.exponents: dict[str, str] = {}
+        self.called: dict[str, Token] = {}  # the functions that could also be variables
         self.euler: Token | None = None
         self.depth = -1
         self.in_bars = False
@@ -187,10 +189,12 @@ class _Parser:
         function = None
         if token.kind == "name" and (token.text not in self.declared or self.next.kind == "("):
             function = names.FUNCTIONS.get(token.text.lower())
-        if token.kind in ("name", "quoted") and not function:
-            return self.name(token)
         if function and (self.next.kind != "(" or token.text not in names.FUNCTIONS):
             self.check_function(token)
+        if token.kind == "name" and self.next.kind == "(" and not function:
+            function = self.soft_function(token)
+        if token.kind in ("name", "quoted") and not function:
+            return self.name(token)
         opening = self.take() if function else token
         if opening.kind not in ("(", "|"):
             found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
@@ -208,6 +212,26 @@ class _Parser:
         if function:
             return self.call(token, function, args)
         return abs(args[0]) if opening.kind == "|" else args[0]
+
+    def soft_function(self, token: Token) -> str | None:
+        """`gamma(x)`; but a declared `gamma` multiplies a bracket that a product would need."""
+        function = names.SOFT.get((word := token.text).lower())
+        if function and word in self.declared:
+            inside = self.place(token).in_bracket
+            if "," in inside:
+                return function
+            if inside.isdisjoint("+-"):
+                raise self.variable_or_function(token)
+            return None
+        if function:
+            self.called.setdefault(word, token)
+        return function
+
+    def variable_or_function(self, token: Token) -> InputError:
+        word = token.text
+        other = word.title() if word.islower() else word.lower()
+        mend = f"write {word}*(...) for a product, or {other}(...) for the function"
+        return self.error(token, f"{word} is a variable here, so this is ambiguous: {mend}")
 
     def check_function(self, token: Token) -> None:
         """Refuses a function without its bracket, and capitals that suggest another reading."""
@@ -229,11 +253,13 @@ class _Parser:
     def call(self, token: Token, op: str, args: list[Node]) -> Node:
         if op in names.ANY_ARGUMENTS and len(args) > 1:
             return functools.reduce(lambda a, b: self.apply(token, op, a, b), args)
-        wanted = 2 if op in names.TWO_ARGUMENTS + names.ANY_ARGUMENTS else 1
+        wanted = 2 if op in names.ANY_ARGUMENTS else names.ARGUMENTS.get(op, 1)
         if len(args) != wanted:
             hint = "; for another base write log(x)/log(b)" if op == "log" else ""
-            takes = "one argument" if wanted == 1 else "two arguments"
+            takes = ("one argument", "two arguments", "three arguments")[wanted - 1]
             raise self.error(token, f"{token.text} takes {takes}, not {len(args)}{hint}")
+        if op == "polygamma" and args[0].value not in range(MOST_ORDER + 1):
+            raise self.error(token, f"the order must be a whole number from 0 to {MOST_ORDER}")
         return self.apply(token, op, *args)
 
     def name(self, token: Token) -> Node:
@@ -266,7 +292,7 @@ class _Parser:
         reading = joined.Names(self.all_tokens, uses, self.declared, {}).other_reading(word)
         if reading and reading.endswith("(...)"):
             return self.error(token, f"unknown function {word!r}; write {reading}")
-        hint = checks.suggestion(word, names.FUNCTIONS) or "."
+        hint = checks.suggestion(word, names.FUNCTIONS | names.SOFT) or "."
         reason = f"unknown function {word[:30]!r}{hint} For a product, write '*' before '('"
         if (place := self.place(token)).index:
             reason += f"; for an element, write {unsupported.element(place)}"
@@ -281,6 +307,8 @@ class _Parser:
                 "e is a variable here, so this power is ambiguous: write exp(...) and exp(1) for"
                 " Euler's number, or `e` in backticks for the variable",
             )
+        for word in self.called.keys() & used.keys():
+            raise self.variable_or_function(self.called[word])
         if self.declared.issuperset(used):
             return list(used)
         spelling = joined.Names(self.all_tokens, self.uses, self.declared, self.exponents)

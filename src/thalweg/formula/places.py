@@ -100,6 +100,17 @@ class Place:
         return (opening, closing) == ("(", ")") and inner in ("name", "quoted", "number")
 
     @property
+    def in_bracket(self) -> set[str]:
+        """The kinds of the tokens that follow an operand directly inside the bracket after it."""
+        kinds, depth, offset = set(), 1, 2
+        while depth and (kind := self[offset].kind) != "end":
+            if depth == 1 and offset > 2:
+                kinds.add(kind)
+            depth += (kind == "(") - (kind == ")")
+            offset += 1
+        return kinds
+
+    @property
     def spelt_out(self) -> bool:
         """Whether it is a divisor or has a `*` beside it, as a run-together product would not."""
         signs = self[self._before("number")].kind, self[self._after_power].kind

@@ -12,13 +12,15 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from sympy.printing.str import StrPrinter
 
 from thalweg.errors import InputError
-from thalweg.formula.names import FUNCTIONS, TWO_ARGUMENTS
+from thalweg.formula import symbolic_functions as own
+from thalweg.formula.names import ARGUMENTS, FUNCTIONS, SOFT
 from thalweg.formula.parser import parse
 from thalweg.formula.tokens import plain
 from thalweg.graph.nodes import Graph, Node, ordered
+from thalweg.graph.special import MOST_ORDER
 
 _MOST_BITS = 4096  # of an exact number that SymPy may be asked to form
-_OWN_MODULES = ("sympy.core.", "sympy.functions.", "sympy.codegen.")
+_OWN_MODULES = ("sympy.core.", "sympy.functions.", "sympy.codegen.", own.__name__)
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -52,6 +54,10 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "max": _as_written(sympy.Max),
     "min": _as_written(sympy.Min),
     "atan2": _as_written(sympy.atan2),
+    "lgamma": sympy.loggamma,
+    "erfcx": own.erfcx,
+    "voigt": own.voigt_profile,
+    "dispersion": own.voigt_dispersion,
 }
 
 
@@ -164,8 +170,10 @@ def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
             return args[0]
         if name == "log" and len(args) == 2:
             return graph.apply("log", args[0]) / graph.apply("log", args[1])
-        if name in FUNCTIONS and len(args) == 1 + (FUNCTIONS[name] in TWO_ARGUMENTS):
-            return graph.apply(FUNCTIONS[name], *args)
+        if name == "polygamma" and args[0].value not in range(MOST_ORDER + 1):
+            raise InputError(f"the order in {part} must be a whole number from 0 to {MOST_ORDER}")
+        if (op := FUNCTIONS.get(name) or SOFT.get(name)) and len(args) == ARGUMENTS.get(op, 1):
+            return graph.apply(op, *args)
     raise InputError(
         f"SymPy's {type(part).__name__} cannot be used in a formula;"
         " rewrite it with elementary functions, or pass a Python function"

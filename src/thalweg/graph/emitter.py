@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from thalweg.graph.nodes import Node
 from thalweg.graph.operations import OPERATIONS
+from thalweg.native import special
 from thalweg.native.machine import function_attributes, processor, vector_routine
 
 _CALL = re.compile(r"call (?:reassoc )?([^@\n]+) (@[\w.]+)\((.*)\)")
@@ -154,7 +155,9 @@ class Emitter:
                 values[node] = self._routine(lanes, node.op, [values[a] for a in node.args])
 
     def _routine(self, lanes: Lanes, name: str, arguments: list[str]) -> str:
-        """Call the C library: once if it has the function for these lanes, else lane by lane."""
+        """Call a library: once if it has the function for these lanes, else lane by lane."""
+        if lanes.count == 1 and name.startswith("scipy_"):
+            return self._scipy(*name.split("_")[1:], arguments=arguments)
         if lanes.count == 1:
             symbol: str | None = name + "f" * (lanes.scalar == "float")
         else:
@@ -169,9 +172,18 @@ class Emitter:
             result = self.let(f"insertelement {lanes} {result}, {lanes.scalar} {part}, i32 {lane}")
         return result
 
+    def _scipy(self, name: str, part: str = "", *, arguments: list[str]) -> str:
+        """A complex number goes in and comes back as its two parts, of which `part` is kept."""
+        slot = self.element(f"@{special.SYMBOL}", "ptr", list(special.ROUTINES).index(name))
+        kind = "{double, double}" if part else "double"
+        listed = "".join(f"double {argument}, " for argument in arguments)
+        result = self.let(f"call {kind} {self.load('ptr', slot)}({listed}i32 0)")
+        return self.let(f"extractvalue {kind} {result}, {int(part == 'imag')}") if part else result
+
     def text(self) -> str:
         """The module, with a declaration of every outside function that it calls."""
         text = "\n".join(self._lines)
+        text += f"\n@{special.SYMBOL} = external global ptr" * (special.SYMBOL in text)
         called = {name: (result, given) for result, name, given in _CALL.findall(text)}
         return text + "".join(
             f"\ndeclare {result} {name}({', '.join(_ARGUMENT_TYPE.findall(given))}) nounwind"

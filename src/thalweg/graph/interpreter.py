@@ -14,7 +14,8 @@ from thalweg.native.cache import cached
 from thalweg.native.machine import Library, assemble, processor
 from thalweg.native.structs import Address
 
-CODES = {name: code for code, name in enumerate(name for name in OPERATIONS if name != "power")}
+_COMPUTED = [name for name, row in OPERATIONS.items() if name != "power" and not row.spelling]
+CODES = {name: code for code, name in enumerate(_COMPUTED)}
 HEADER = 5  # numbers, before the values in the workspace of `on_graphs`
 PADDING = 8  # rows of `on_rows` must have room for a multiple of this many numbers
 

@@ -10,6 +10,8 @@ from thalweg.graph.operations import COMPOSITES, OPERATIONS
 
 _INDEX = operator.attrgetter("index")
 EXPONENTIALS = ("exp", "cosh", "sigmoid")
+_WRITTEN = {name: row.spelling for name, row in OPERATIONS.items() if row.spelling}
+_UNUSUAL = {*COMPOSITES, *_WRITTEN}
 _EXACT = {"add", "sub", "mul", "neg"}  # on plain numbers these leave nothing worth showing
 
 
@@ -91,6 +93,7 @@ class Graph:
         self.counter = iter(range(2**62))
         self._nodes: dict[Any, Node] = {}
         self.has_exponentials = False  # one of those, or a constant to a variable power
+        self.has_spellings = False
         self.pi = Node(self, "pi")
         self.pi.value = math.pi
 
@@ -114,15 +117,15 @@ class Graph:
 
     def apply(self, op: str, *given: Node | float) -> Node:
         args: Any = given
-        if not (isinstance(given[0], Node) and isinstance(given[-1], Node)):  # there are one or two
+        if not (isinstance(given[0], Node) and isinstance(given[-1], Node)):  # of three, all are
             args = tuple([a if isinstance(a, Node) else self.number(a) for a in given])
         if (node := self._nodes.get(key := (op, args))) is None:
             node = self._nodes[key] = self._make(op, args)
         return node
 
     def _make(self, op: str, args: tuple[Node, ...]) -> Node:
-        if op in COMPOSITES:
-            return COMPOSITES[op](*args)
+        if op in _UNUSUAL:
+            return COMPOSITES[op](*args) if op in COMPOSITES else self._as_written(op, args)
         a, b = args[0], args[-1]
         if a.value is None or b.value is None:
             if (simpler := _simplified(op, a, b)) is not None:
@@ -141,6 +144,14 @@ class Graph:
             return self.number(value)
         node = self.node_type(self, op, args)
         node.value, node.tame = value, math.isfinite(value)
+        return node
+
+    def _as_written(self, op: str, args: tuple[Node, ...]) -> Node:
+        constant = all(arg.value is not None for arg in args)
+        value = _WRITTEN[op](*args).value if constant else None
+        node = self.node_type(self, op, args)
+        node.value, node.tame = value, value is not None and math.isfinite(value)
+        self.has_spellings = True
         return node
 
 
@@ -205,6 +216,21 @@ def copied(root: Node, graph: Graph, inputs: Mapping[str, Node]) -> Node:
         else:
             copies[node] = inputs[node.name] if node.name in inputs else graph.input(node.name)
     return copies[root]
+
+
+def spelt_out(roots: Sequence[Node]) -> list[Node]:
+    """Without the operations that are only written, and with the routines at hand that it calls."""
+
+    def spell(node: Node) -> Node:
+        if node.op not in _WRITTEN:
+            return node
+        for routine in OPERATIONS[node.op].routines:
+            from thalweg.native.special import bind
+
+            bind(routine)
+        return _WRITTEN[node.op](*node.args)
+
+    return rewrite(roots, spell) if roots[0].graph.has_spellings else list(roots)
 
 
 def expanded(roots: Sequence[Node]) -> list[Node]:

@@ -6,7 +6,9 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from thalweg.graph import special
 
 if TYPE_CHECKING:
     from thalweg.graph.nodes import Node
@@ -19,7 +21,10 @@ class Operation:
     `slopes(y, *arguments)` gives the partial derivatives of the result y. An operation runs as
     `llvm` text ({r} result, {t} type, {b} and {i} its mask and integer types, {s} its
     intrinsic suffix, {c[2.5]} and {n[3]} constants), or is rewritten
-    by `expand` into others, or else is the C library's function of the same name.
+    by `expand` into others, or else is SciPy's or the C library's function of the same name.
+
+    One that has a `spelling` only shows a formula as it was written, and may take three arguments.
+    `spelt_out` replaces it before anything is computed, and so its slopes are only printed.
     """
 
     value: Callable[..., float]
@@ -27,6 +32,8 @@ class Operation:
     llvm: str | None = None
     expand: Callable[..., Node] | None = None
     tame: bool = False  # finite for finite arguments of any reasonable size
+    spelling: Callable[..., Node] | None = None
+    routines: tuple[str, ...] = ()  # of SciPy, that it and its derivatives call
 
 
 def _(name: str, first: Node, *rest: Node | float) -> Node:
@@ -76,8 +83,9 @@ def _two_to_the() -> str:
 
 
 def _comparison(holds: Callable[[float, float], bool], name: str) -> Operation:
+    """Not tame, so that its zero always wins over the NaN of a branch that is not taken."""
     llvm = f"{{r}}.c = fcmp {name} {{t}} {{0}}, {{1}}\n{{r}} = uitofp {{b}} {{r}}.c to {{t}}"
-    return Operation(lambda a, b: float(holds(a, b)), lambda y, a, b: (0, 0), llvm, tame=True)
+    return Operation(lambda a, b: float(holds(a, b)), lambda y, a, b: (0, 0), llvm)
 
 
 def _larger_slopes(y: Node, a: Node, b: Node) -> tuple[Node, Node]:
@@ -112,6 +120,36 @@ def _sigmoid(a: float) -> float:
 
 def _soft_maximum(a: float, b: float) -> float:
     return max(a, b) + math.log1p(math.exp(-abs(a - b)))
+
+
+def _scipy(name: str, a: complex) -> Any:
+    import scipy.special
+
+    return getattr(scipy.special, name)(a).item()
+
+
+def _wofz_slopes(a: Node, b: Node) -> tuple[Node, Node]:
+    """Both parts of w′(z) = 2i/√π − 2zw."""
+    u, v = _("scipy_wofz_real", a, b), _("scipy_wofz_imag", a, b)
+    return 2 * (b * v - a * u), 2 * (1 / math.sqrt(math.pi) - a * v - b * u)
+
+
+def _voigt_slopes(x: Node, σ: Node, γ: Node, *, imaginary: bool) -> tuple[Node, Node, Node]:
+    """The two are the parts of a function of x + iγ, which is homogeneous of degree −1."""
+    u, v = _("voigt", x, σ, γ), _("dispersion", x, σ, γ)
+    du, dv = (γ * v - x * u) / σ**2, (1 / x.graph.pi - x * v - γ * u) / σ**2
+    y, by_x, by_γ = (v, dv, du) if imaginary else (u, du, -dv)
+    return by_x, -(y + x * by_x + γ * by_γ) / σ, by_γ
+
+
+def _digamma(a: Node) -> Node:
+    return a.graph.apply("polygamma", 0, a)
+
+
+def _written(
+    spelling: Callable[..., Node], slopes: Callable[..., tuple[Node | float, ...]], *routines: str
+) -> Operation:
+    return Operation(lambda *_: math.nan, slopes, spelling=spelling, routines=routines)
 
 
 OPERATIONS = {
@@ -178,15 +216,50 @@ OPERATIONS = {
     "less": _comparison(operator.lt, "olt"),
     "less_equal": _comparison(operator.le, "ole"),
     "equal": _comparison(operator.eq, "oeq"),
+    # `less`, where the pieces on its two sides are of one smooth function.
+    "seam": _comparison(operator.lt, "olt"),
     # A product in which zero wins over infinity, as the chain rule needs at kinks and overflows.
     "chain": Operation(lambda a, b: a * b if a and b else 0.0, lambda y, a, b: (b, a), _CHAIN),
     # The first argument, but NaN wherever the second is.
     "where_defined": Operation(lambda a, b: a, lambda y, a, b: (1, 0), _WHERE_DEFINED),
+    "scipy_gammaln": Operation(math.lgamma, lambda y, a: (_("scipy_psi", a),)),
+    "scipy_gamma": Operation(math.gamma, lambda y, a: (y * _("scipy_psi", a),)),
+    "scipy_psi": Operation(
+        lambda a: _scipy("psi", a), lambda y, a: (special.polygamma(a.graph.number(1), a),)
+    ),
+    "scipy_erfcx": Operation(
+        lambda a: _scipy("erfcx", a), lambda y, a: (2 * (a * y - 1 / math.sqrt(math.pi)),)
+    ),
+    "scipy_wofz_real": Operation(
+        lambda a, b: _scipy("wofz", complex(a, b)).real,
+        lambda y, a, b: (_wofz_slopes(a, b)[0], -_wofz_slopes(a, b)[1]),
+    ),
+    "scipy_wofz_imag": Operation(
+        lambda a, b: _scipy("wofz", complex(a, b)).imag, lambda y, a, b: _wofz_slopes(a, b)[::-1]
+    ),
+    "lgamma": _written(
+        lambda a: _("scipy_gammaln", a), lambda y, a: (_("digamma", a),), "gammaln", "psi"
+    ),
+    "gamma": _written(
+        lambda a: _("scipy_gamma", a), lambda y, a: (y * _("digamma", a),), "gamma", "psi"
+    ),
+    "polygamma": _written(special.polygamma, lambda y, n, a: (0, _("polygamma", n + 1, a)), "psi"),
+    "sinc": _written(special.sinc, lambda y, a: ((_("cos", a) - y) / a,)),
+    "erfcx": _written(
+        special.erfcx, lambda y, a: (2 * a * y - 2 / _("sqrt", a.graph.pi),), "erfcx"
+    ),
+    "voigt": _written(special.voigt, lambda y, *a: _voigt_slopes(*a, imaginary=False), "wofz"),
+    "dispersion": _written(
+        lambda *a: special.voigt(*a, imaginary=True),
+        lambda y, *a: _voigt_slopes(*a, imaginary=True),
+        "wofz",
+    ),
 }
 
 # Functions that users may call and that are spelt with the operations above.
 COMPOSITES: dict[str, Callable[[Node], Node]] = {
     "softplus": lambda a: _("logaddexp", a, 0),
+    "digamma": _digamma,
     "cot": lambda a: 1 / _("tan", a),
     "sec": lambda a: 1 / _("cos", a),
     "csc": lambda a: 1 / _("sin", a),

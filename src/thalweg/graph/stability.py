@@ -4,13 +4,14 @@ A node is *exponential* if it is built from `exp` and positive numbers by sums, 
 and powers. Its logarithm can then be had without ever forming it.
 """
 
-from thalweg.graph.nodes import EXPONENTIALS, Node, rewrite
+from thalweg.graph.nodes import EXPONENTIALS, Node, rewrite, spelt_out
 
 
 def stabilised(*roots: Node) -> list[Node]:
-    """The roots, with the likes of `log(1 + exp(x))` and `exp(x)/(1 + exp(x))` made safe."""
+    """The roots as they are computed: spelt out, and the likes of `log(1 + exp(x))` made safe."""
+    spelt = spelt_out(roots)
     if not roots[0].graph.has_exponentials:
-        return list(roots)
+        return spelt
     exponential: set[Node] = set()
     logs: dict[Node, Node] = {}
 
@@ -57,7 +58,7 @@ def stabilised(*roots: Node) -> list[Node]:
             exponential.add(node)
         return node
 
-    return rewrite(roots, visit)
+    return rewrite(spelt, visit)
 
 
 def _logarithm(node: Node, logs: list[Node]) -> Node:

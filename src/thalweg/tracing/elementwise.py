@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.graph.nodes import Graph, Node, expanded, ordered
+from thalweg.graph.nodes import Graph, Node, expanded, ordered, spelt_out
+from thalweg.graph.special import MOST_ORDER
 from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import NUMBERS, UFUNCS, StandIn, apply, call, operand
+from thalweg.tracing.values import _COMPUTE, NUMBERS, UFUNCS, StandIn, apply, call, operand
 
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
 _FAR_TAIL = -35.0  # standard deviations, beyond which erfc underflows and its series is exact
@@ -66,18 +67,33 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return apply("add", apply("chain", chosen, a), apply("chain", _not(chosen), b))
 
 
-def _special(name: str, *first: Any) -> Callable[..., Any]:
-    def function(a: Any) -> Any:
-        import scipy.special
+@functools.cache
+def _spelling(op: str, count: int, *constants: float) -> tuple[Node, list[Node]]:
+    graph = Graph()
+    inputs = [graph.input(name) for name in "abc"[:count]]
+    return spelt_out([graph.apply(op, *constants, *inputs)])[0], inputs
 
-        return getattr(scipy.special, name)(*first, a)
+
+def _as_in_formulas(op: str, *constants: float) -> Callable[..., Any]:
+    def function(*args: Any) -> Any:
+        root, inputs = _spelling(op, len(args), *constants)
+        return replayed(root, dict(zip(inputs, map(operand, args), strict=True)))
 
     return function
 
 
-def _by_scipy(name: str, slope: Callable[[Any, Any], Any], *first: Any) -> Callable[[Any], Any]:
+def _special(name: str) -> Callable[..., Any]:
+    def function(a: Any) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(a)
+
+    return function
+
+
+def _by_scipy(name: str, slope: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
     """`slope(y, a)` is the derivative, given the result."""
-    rule = Rule(_special(name, *first), [lambda seed, y, a: _chained(seed, slope(y, a))])
+    rule = Rule(_special(name), [lambda seed, y, a: _chained(seed, slope(y, a))])
     return functools.partial(call, rule)
 
 
@@ -86,7 +102,9 @@ def _chained(seed: Any, slope: Any) -> Any:
 
 
 def polygamma(order: int, a: Any) -> Any:
-    return _by_scipy("polygamma", lambda _, a: polygamma(order + 1, a), order)(a)
+    if order not in range(MOST_ORDER + 1):
+        raise TypeError(f"polygamma of the order {order} has no derivative here")
+    return _as_in_formulas("polygamma", float(order))(a)
 
 
 def _log_ndtr(a: Any) -> Any:
@@ -115,7 +133,11 @@ def _xlogy(x: Any, y: Any, log: str = "log") -> Any:
     return apply("chain", x, apply(log, y))
 
 
-_gammaln = _by_scipy("gammaln", lambda _, a: _special("psi")(a))
+_gammaln = _as_in_formulas("lgamma")
+_COMPUTE |= {f"scipy_{name}": _special(name) for name in ("gammaln", "gamma", "psi", "erfcx")}
+_COMPUTE["scipy_wofz_real"] = lambda a, b: _special("wofz")(a + 1j * b).real
+_COMPUTE["scipy_wofz_imag"] = lambda a, b: _special("wofz")(a + 1j * b).imag
+_COMPUTE["seam"] = np.less
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(apply, op) for name, op in UFUNCS.items()},
@@ -161,9 +183,11 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "log_ndtr": _log_ndtr,
     "gammaln": _gammaln,
     "betaln": lambda a, b: _gammaln(a) + _gammaln(b) - _gammaln(apply("add", a, b)),
-    "gamma": _by_scipy("gamma", lambda y, a: y * _special("psi")(a)),
-    "psi": _by_scipy("psi", lambda _, a: polygamma(1, a)),
-    "erfcx": _by_scipy("erfcx", lambda y, a: 2 * (a * y - 1 / _ROOT_PI)),
+    "gamma": _as_in_formulas("gamma"),
+    "psi": _as_in_formulas("digamma"),
+    "erfcx": _as_in_formulas("erfcx"),
+    "voigt_profile": _as_in_formulas("voigt"),
+    "sinc": lambda a: _as_in_formulas("sinc")(math.pi * operand(a)),
     "erfinv": _by_scipy("erfinv", lambda y, _: _ROOT_PI / 2 * np.exp(y * y)),
     "ndtri": _by_scipy("ndtri", lambda y, _: _ROOT_2 * _ROOT_PI * np.exp(y * y / 2)),
     "i0": _by_scipy("i0", lambda _, a: _special("i1")(a)),

@@ -1,0 +1,46 @@
+"""The functions of formulas that SymPy lacks. Where SciPy has one it has the same name, so that
+`lambdify` finds it; and `rewrite(erfc)` spells each with SymPy's own.
+"""
+
+from typing import Any
+
+import sympy
+
+
+class _ByErfc(sympy.Function):  # type: ignore[misc]
+    def fdiff(self, argindex: int = 1) -> Any:
+        from thalweg.formula.symbolic import from_sympy, to_sympy
+        from thalweg.graph.derivatives import gradient
+
+        plain = sympy.symbols(f"a:{len(self.args)}")
+        root = from_sympy(self.func(*plain))[0]
+        (slope,) = gradient(root, [root.args[argindex - 1]])
+        return to_sympy(slope, {}).xreplace(dict(zip(plain, self.args, strict=True)))
+
+    def _eval_evalf(self, precision: int) -> Any:
+        if all(arg.is_number for arg in self.args):
+            exact = [sympy.Rational(arg) if arg.is_Float else arg for arg in self.args]
+            return self._eval_rewrite_as_erfc(*exact)._eval_evalf(2 * precision)
+        return None
+
+
+class erfcx(_ByErfc):
+    def _eval_rewrite_as_erfc(self, x: Any, **_: Any) -> Any:
+        return sympy.exp(x**2) * sympy.erfc(x)
+
+
+def _faddeeva(x: Any, σ: Any, γ: Any) -> Any:
+    if σ.is_zero:
+        return 1 / (sympy.pi * (γ - sympy.I * x))
+    z = (γ - sympy.I * x) / (σ * sympy.sqrt(2))
+    return sympy.exp(z**2) * sympy.erfc(z) / (σ * sympy.sqrt(2 * sympy.pi))
+
+
+class voigt_profile(_ByErfc):
+    def _eval_rewrite_as_erfc(self, x: Any, σ: Any, γ: Any, **_: Any) -> Any:
+        return sympy.re(_faddeeva(x, σ, γ), evaluate=False)
+
+
+class voigt_dispersion(_ByErfc):
+    def _eval_rewrite_as_erfc(self, x: Any, σ: Any, γ: Any, **_: Any) -> Any:
+        return sympy.im(_faddeeva(x, σ, γ), evaluate=False)
