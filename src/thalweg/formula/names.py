@@ -8,20 +8,7 @@ from thalweg.errors import InputError
 
 MAX_VARIABLES = 20_000
 
-_CIRCULAR = [
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "cot",
-    "sec",
-    "csc",
-    "coth",
-    "sech",
-    "csch",
-]
+_CIRCULAR = [name + h for h in ("", "h") for name in ("sin", "cos", "tan", "cot", "sec", "csc")]
 _OWN = ["exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max"]
 _OWN += ["atan2", "erf", "erfc", "sigmoid", "logaddexp", "softplus"]
 _OWN += _CIRCULAR + [f"a{name}" for name in _CIRCULAR]

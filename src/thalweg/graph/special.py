@@ -1,4 +1,4 @@
-"""Special functions, spelt with the machine's operations so that their derivatives are accurate too.
+"""Special functions, spelt with the machine's operations, with derivatives that stay accurate.
 
 The textbook's derivatives cancel: that of sinc near 0, and those of erfcx and Voigt's profile far
 out. There a series takes over from the library, and a series can be differentiated as it stands.
