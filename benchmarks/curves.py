@@ -1,12 +1,15 @@
 """`fit` against SciPy's `curve_fit`, from equal starts to equal accuracy, and from none."""
 
+import itertools
 import sys
 import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import curve_fit
+import sympy
+from scipy import sparse
+from scipy.optimize import curve_fit, least_squares
 from timing import Table, once, seconds
 
 import thalweg as tw
@@ -56,11 +59,65 @@ def from_a_start():
             table.row(f"{name}, {work}", seconds(ours), {"curve_fit": seconds(theirs, rounds=3)})
 
 
+def functions():
+    table, random = Table("NumPy functions as models"), np.random.default_rng(0)
+    for name, (_, function, truth, p0) in MODELS.items():
+        start = dict(zip(function.__code__.co_varnames[1:], p0, strict=True))
+        for rows in (10**6, 50):
+            t = np.linspace(0, 10, rows)
+            data = {"t": t, "y": function(t, *truth) + random.normal(0, 0.1, rows)}
+
+            def ours(function=function, data=data, start=start):
+                fit = tw.fit(function, data, target="y", start=start)
+                return fit.params, fit.stderr
+
+            theirs = partial(curve_fit, function, t, data["y"], p0)
+            np.testing.assert_allclose([*ours()[0].values()], theirs()[0], rtol=1e-4)
+            table.row(f"{name}, {rows:,} rows", seconds(ours), {"curve_fit": seconds(theirs)})
+
+
+def global_fits(groups=1000):
+    """SciPy has the pattern of the Jacobian, or the Jacobian itself, and makes no errors."""
+    table, random = Table("A global fit of 1,000 groups"), np.random.default_rng(0)
+    for name, rows in itertools.product(MODELS, (20, 200)):
+        text, function, truth, p0 = MODELS[name]
+        names, g = function.__code__.co_varnames[1:], np.arange(groups).repeat(rows)
+        own, t = len(names) - 1, np.tile(np.linspace(0, 10, rows), groups)  # the last is shared
+        each = np.array(truth[:own])[:, None] * random.uniform(0.9, 1.1, (own, groups))
+        y = function(t, *each[:, g], truth[-1]) + random.normal(0, 0.1, len(t))
+        places = np.column_stack([*(g + k * groups for k in range(own)), 0 * g + own * groups])
+        layout = places.ravel(), np.arange(0, places.size + 1, own + 1)
+        formula = tw.Formula(text.partition("~")[2], ["t", *names])
+        slopes = sympy.lambdify(
+            formula.variables, [formula.diff(n).to_sympy() for n in names], cse=True
+        )
+
+        def residuals(θ, function=function, t=t, y=y, places=places):
+            return function(t, *θ[places.T]) - y
+
+        def jacobian(θ, slopes=slopes, t=t, places=places, layout=layout):
+            columns = np.broadcast_arrays(*slopes(t, *θ[places.T]))
+            return sparse.csr_array((np.column_stack(columns).ravel(), *layout))
+
+        def ours(text=text, data={"t": t, "y": y, "g": g}, start=dict(zip(names, p0, strict=True))):  # noqa: B006, B008
+            fits = tw.fit(text, data, start=start, by="g", shared=[*start][-1:])
+            return fits.rss.sum(), fits.stderr
+
+        θ0 = np.repeat(p0, [groups] * own + [1]).astype(float)
+        modes = {"sparsity": {"jac_sparsity": jacobian(θ0 + 0.1) != 0}, "jac": {"jac": jacobian}}
+        peers = {}
+        for (mode, options), scale in itertools.product(modes.items(), (1.0, "jac")):
+            theirs = partial(least_squares, residuals, θ0, x_scale=scale, **options)
+            np.testing.assert_allclose(ours()[0], 2 * theirs().cost, rtol=1e-7)
+            peers[f"least_squares, {mode}, x_scale={scale}"] = seconds(theirs, rounds=2)
+        table.row(f"{name}, {rows} rows each", seconds(ours), peers)
+    table.summary()
+
+
 def without_a_start(cases=100):
     """The tests' laboratory models, of up to 6 parameters, on 30 to 100,000 rows."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     import laboratory
-    import sympy
 
     random, times = np.random.default_rng(), []
     while len(times) < cases:
@@ -95,4 +152,6 @@ def without_a_start(cases=100):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     from_a_start()
+    functions()
+    global_fits()
     without_a_start()

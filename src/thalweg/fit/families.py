@@ -15,7 +15,7 @@ from thalweg.errors import InputError
 from thalweg.fit import distributions
 from thalweg.formula.formula import Formula
 from thalweg.graph.derivatives import gradient
-from thalweg.graph.nodes import Graph, Node, copied, ordered, substituted
+from thalweg.graph.nodes import Graph, Node, copied, ordered, rewrite, substituted
 from thalweg.graph.programs import BlockProgram
 
 HUBER_EPSILON = 1.35  # scales: 95% as efficient as least squares, under normal noise
@@ -78,23 +78,18 @@ class Family:
         )
         return loss, slope, gradient(slope, [z])[0]
 
-    def guide(self, z: Node, y: Node, scale: Node, share: float) -> Node:
-        """A curvature that is positive even where an M-estimate's is not, so that steps go down.
-
-        It is at least this share of the weight that reweighted least squares would give the row.
-        """
-        (_, slope, curvature), apply = self.expansion(z, y, scale), z.graph.apply
-        (there,) = substituted([slope], {z: y})
-        rise = apply("min", abs(slope), abs(slope - apply("equal", there, there).chain(there)))
-        return apply("max", curvature, share * rise / apply("max", abs(y - z), math.sqrt(_TINY)))
-
     def scoring(self, mean: Node, y: Node, scale: Node) -> tuple[Node, Node, Node, Node]:
         """Where a model is the mean itself: the loss, its slope, a weight, and its curvature."""
         if self.of_mean:
             slope = (mean - y) / (variance := self.variance(mean) + _TINY)
             return self.of_mean(mean, y), slope, 1 / variance, gradient(slope, [mean])[0]
         loss, slope, curvature = self.expansion(mean, y, scale)
-        weight = curvature if self.quadratic else self.guide(mean, y, scale, 1.0) + _TINY
+        if self.quadratic:
+            return loss, slope, curvature, curvature
+        if self.kinked:  # its corners are rounded over the scale, which the solver shrinks
+            (loss,) = rewrite([loss], functools.partial(_rounded, scale))
+            (slope,) = gradient(loss, [mean])
+        weight = guiding(slope, mean, y, _LEAST_GUIDE if self.kinked else 1.0) + _TINY
         return loss, slope, weight, curvature
 
     def linked(self, mean: Any, error: Any) -> tuple[Any, Any]:
@@ -122,7 +117,7 @@ class Family:
 
     @functools.cached_property
     def kinked(self) -> bool:
-        """Whether a typed loss may have corners, where slopes prove nothing."""
+        """Whether a typed loss may have corners."""
         nodes = ordered(self.expansion(*map(Graph().input, "zy"))[:1])
         return not (self.distribution or self.clip) and any(n.op in _CORNERS for n in nodes)
 
@@ -136,6 +131,28 @@ class Family:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.name, self is _BINOMIAL)
+
+
+def guiding(slope: Node, z: Node, y: Node, share: float) -> Node:
+    """A curvature that is positive even where an M-estimate's is not, so that steps go down.
+
+    It is at least this share of the weight that reweighted least squares would give the row.
+    """
+    apply, (there,) = z.graph.apply, substituted([slope], {z: y})
+    rise = apply("min", abs(slope), abs(slope - apply("equal", there, there).chain(there)))
+    least = share * rise / apply("max", abs(y - z), math.sqrt(_TINY))
+    return apply("max", gradient(slope, [z])[0], least)
+
+
+def _rounded(width: Node, node: Node) -> Node:
+    """Each of the `_CORNERS`, with a hyperbola for the absolute value in it."""
+    if node.op not in _CORNERS:
+        return node
+    a, b = node.args[0], node.args[-1]
+    gap = b - a if len(node.args) == 2 else a
+    size = node.graph.apply("sqrt", gap**2 + width**2 + _TINY)
+    forms = size, (a + b + size) / 2, (a + b - size) / 2, gap / size, *[(1 + gap / size) / 2] * 2
+    return forms[_CORNERS.index(node.op)]
 
 
 def _typed(text: Any) -> Callable[..., Node]:
@@ -249,12 +266,12 @@ def _restored(name: str, proportions: bool) -> Family:
 
 @functools.lru_cache(maxsize=64)
 def row_losses(
-    family: Family, weighted: bool, offset: bool, curved: bool, guiding: bool
+    family: Family, weighted: bool, offset: bool, curved: bool, guides: bool
 ) -> BlockProgram:
     """From columns z, y, weight and offset, and one scale, to loss, slope and any curvature."""
     inputs = z, y, weight, shift, scale = list(map(Graph().input, "zywos"))
     loss, slope, curvature = family.expansion(z, y, scale)
-    curvature = family.guide(z, y, scale, _LEAST_GUIDE) if guiding else curvature
+    curvature = guiding(slope, z, y, _LEAST_GUIDE) if guides else curvature
     loss, slope, curvature = substituted([loss, slope, curvature], {z: z + shift if offset else z})
     outputs = [loss, slope, curvature][: 2 + curved]
     return BlockProgram(inputs, [weight * node if weighted else node for node in outputs], [4])

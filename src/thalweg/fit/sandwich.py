@@ -69,7 +69,7 @@ def factorised(labels: Any) -> tuple[Vector, Integers]:
 
 
 def meat_of(blocks: Iterable[tuple[Vector, Matrix]]) -> tuple[Matrix, int]:
-    """From each block's clusters and summed scores; and the count of clusters, which span blocks."""
+    """From each block's clusters and summed scores; and the count of clusters."""
     names, sums = next(blocks := iter(blocks))
     for other, more in blocks:
         names, places = factorised(np.append(names, other))

@@ -95,7 +95,9 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     if not model.rowwise:
         return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, sigma)
     grid = {model.inputs[0]: (fine := _grid(x))}
-    return View(x, observed, left, (fine, result.predict(grid)), result.interval(grid), words, sigma)
+    return View(
+        x, observed, left, (fine, result.predict(grid)), result.interval(grid), words, sigma
+    )
 
 
 def _by_deviance(left: Vector, losses: Vector, family: Family) -> tuple[Vector, str]:

@@ -57,8 +57,12 @@ def result_of(settings: Settings, found: Found, index: int, source: Source, repo
         on_bound = settings.held(outcomes.θ[index])
         held = tuple(names[j] for j in model.shown if on_bound[j])
     params, ending = {names[j]: θ[j] for j in model.shown}, outcomes.endings.item(index)
-    numbers = (outcomes.rss, outcomes.pearson, outcomes.null, outcomes.scale)
-    curve = Curve(settings, outcomes.θ[index], root, *[n.item(index) for n in numbers], source)
+    rss, chi2, null = (
+        outcomes.rss.item(index),
+        outcomes.pearson.item(index),
+        outcomes.null.item(index),
+    )
+    curve = Curve(settings, outcomes.θ[index], root, rss, chi2, null, outcomes.scale[index], source)
     status, message = VERDICTS[ending]
     if not model.family.quadratic:
         message = message.replace("squared residuals", f"{model.family.name} loss")

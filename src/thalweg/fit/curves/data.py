@@ -53,7 +53,7 @@ class Wanted:
 
     @property
     def numbers(self) -> list[str]:
-        return self.model.columns + [self.given] if self.given else self.model.columns
+        return [*self.model.columns, self.given] if self.given else self.model.columns
 
     def selection(self, *others: str, as_text: Sequence[str] = (), **options: Any) -> Selection:
         """Clusters are text, since long ids would merge as floats."""

@@ -77,12 +77,16 @@ def fit(
     noise, added = _noise(family, sigma, absolute_sigma, weights), dict[str, Any]()
     given = _column("sigma", sigma, table, added) or _column("weights", weights, table, added)
     cluster = _column("cluster", cluster, None, added)
-    start, bounds, fixed = _by_name("start", start), _by_name("bounds", bounds), _by_name("fixed", fixed)
+    start, bounds, fixed = (
+        _by_name("start", start),
+        _by_name("bounds", bounds),
+        _by_name("fixed", fixed),
+    )
     if fixed and (twice := fixed.keys() & {*start, *bounds}):
         raise InputError(f"{checks.listing(twice)} is fixed, so it takes no start or bounds")
     shared = shared_names(shared, by)
     if by is not None:
-        _check_groups(by, bool(shared), cluster, method, noise.family)
+        _check_groups(by, bool(shared), cluster, method)
         table = table.compute() if hasattr(table, "dask") else table
     options = Options.of(decimal, sheet, encoding)
     request = Request(
@@ -120,7 +124,9 @@ def _of_function(
     try:
         for afresh in (False, True):
             if steps != (steps := functions.steps_of(function, roles, afresh=afresh)):
-                result, setup = request.fit(model := functions.traced(roles, steps, noise), defaults)
+                result, setup = request.fit(
+                    model := functions.traced(roles, steps, noise), defaults
+                )
             curve = _a_curve(result).predictor
             if (afresh or np.all(result.success)) and functions.agrees(
                 function, model, curve.source[0].columns, curve.θ
@@ -162,15 +168,15 @@ def _noise(given: Any, sigma: Any, absolute_sigma: Any, weights: Any) -> Noise:
     return Noise(family, Weighting.SIGMA)
 
 
-def _check_groups(by: Any, shares: bool, cluster: str | None, method: Any, family: Family) -> None:
+def _check_groups(by: Any, shares: bool, cluster: str | None, method: Any) -> None:
     if not isinstance(by, str):
         raise InputError(f"by must be the name of a column, not {type(by).__name__}")
     if method != "auto":
         raise InputError('fits by group use Levenberg-Marquardt; leave method as "auto"')
     if cluster is not None and (shares or cluster == by):
-        raise InputError('cluster cannot be the groups themselves, nor go with shared; use cov="robust"')
-    if shares and family.kinked:
-        raise InputError(f'shared needs a smooth loss, such as "huber", not {family.name}')
+        raise InputError(
+            'cluster cannot be the groups themselves, nor go with shared; use cov="robust"'
+        )
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:

@@ -30,6 +30,7 @@ _EXACT = 1e-12  # of the predictions' terms: smaller residuals are rounding
 _MOST_CANCELLED = 1e6  # times the data: terms beyond this are a drift, and excuse nothing
 _HALVINGS = 60
 _STEP_ROUNDS = 3  # of placing the steps, and then fitting the rest
+_AT_CORNERS = 1e5  # of slack: the loss itself is only that near to the one that was typed
 _CHEAP = 4_000  # rows, for which a few more steps cost nothing
 
 
@@ -102,6 +103,7 @@ def fitter(setup: Setup, rows: Readings, found: Outcomes, edges: Integers, total
     """`total` is the most rows that one fit has, at hand or elsewhere."""
     model, count = setup.model, len(setup.start)
     vectors, squares = np.zeros((6, count)), np.empty((4, count + 1, count + 1))
+    cheap = max(total, len(rows)) <= _CHEAP and model.rowwise
     job = Fitter(
         rows=evaluation(model, rows.columns),
         outcomes=found,
@@ -111,7 +113,7 @@ def fitter(setup: Setup, rows: Readings, found: Outcomes, edges: Integers, total
         maxiter=min(max(5_000_000 // total, 100), 20_000)
         if setup.maxiter is None
         else setup.maxiter,
-        slack=FINE if max(total, len(rows)) <= _CHEAP and model.rowwise else 1.0,
+        slack=_AT_CORNERS if model.family.kinked else FINE if cheap else 1.0,
         nonlinear=model.nonlinear,
     )  # type: ignore[call-arg]
     lm, twins, symmetries = job.lm, job.twins, symmetries_of(model)

@@ -76,7 +76,7 @@ class GroupFits(Displayed, Reported):
 
     @functools.cached_property
     def _robust_roots(self) -> Any:
-        model, used = self.settings.model, np.flatnonzero(np.isfinite(self.deviance))
+        model, used = self.settings.model, np.flatnonzero(np.isfinite(self.deviance)).tolist()
         shared, rank = np.isin(model.parameters, self.shared), self.overall.predictor.rank()
         parts = [self._curve(index).part() for index in used]
         roots = np.full((len(self), len(shared), len(shared)), np.nan)
@@ -94,9 +94,14 @@ class GroupFits(Displayed, Reported):
         Its `aic`, or an F test on its `deviance` and `dof`, says whether sharing is justified.
         """
         outcomes, first = self.found.outcomes, self.nobs.argmax().item()
-        fit, used = result_of(self.settings, self.found, first, self.rows.source, self.report), self.nobs > 0
+        fit, used = (
+            result_of(self.settings, self.found, first, self.rows.source, self.report),
+            self.nobs > 0,
+        )
         sums = {"rss": outcomes.rss, "chi2": outcomes.pearson, "null": outcomes.null}
-        fields = vars(fit.predictor) | {name: float(v[used].sum()) for name, v in sums.items()}
+        fields: dict[str, Any] = vars(fit.predictor) | {
+            name: float(v[used].sum()) for name, v in sums.items()
+        }
         sharing = np.isin(self.settings.model.parameters, self.shared)
         free, groups = self.settings.lower < self.settings.upper, np.count_nonzero(used)
         count = int(np.count_nonzero(free & sharing) + groups * np.count_nonzero(free & ~sharing))
@@ -214,12 +219,19 @@ class AllGroups(Curve):
         return self._of_shared(super().sandwich(rows))
 
     def facts(self) -> list[str]:
-        return [*self.settings.facts(), f"With the groups' own, {self.count:,} parameters are free."]
+        return [
+            *self.settings.facts(),
+            f"With the groups' own, {self.count:,} parameters are free.",
+        ]
 
-    def residuals(self, *_: Any) -> Any:
+    def predict(self, *_: Any) -> Any:
         raise InputError("each group has a curve of its own: use fits[group]")
 
-    predict = with_errors = residuals
+    def with_errors(self, *_: Any) -> Any:
+        return self.predict()
+
+    def residuals(self) -> Any:
+        return self.predict()
 
 
 def _inert(cell: Any) -> Any:

@@ -52,7 +52,7 @@ def evaluation(model: Model, columns: Sequence[Vector]) -> Evaluation:
         table=np.empty(len(columns) + len(model.parameters) + 1 + model.outputs, np.int64),
         work=model.program.workspace(),
         scratch=np.empty((model.outputs, stretch)),
-        scale=np.ones(1) if model.family.clip else _UNUSED,
+        scale=_UNUSED if model.family.quadratic else np.ones(1),
         stop=count,
     )
 

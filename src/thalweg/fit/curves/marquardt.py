@@ -189,10 +189,7 @@ def _accept(lm: Marquardt, rss: float, decrement: float) -> None:
 def descend(lm: Marquardt, rows: Evaluation, most: int, slack: float) -> Ending:
     """From `lm.trial`, for so many steps. The end is in `lm.θ`."""
     count, size, rejections = len(lm.θ), row_count(lm, rows), 0
-    damping, stop = (
-        _FIRST_DAMPING**2 if lm.on_all and lm.elsewhere.rows else _FIRST_DAMPING,
-        lm.nit + most,
-    )
+    damping, stop = _FIRST_DAMPING**2 if lm.on_all else _FIRST_DAMPING, lm.nit + most
     fill(lm.scale, 0.0)
     rss = measure(lm, rows, lm.spread, lm.held[:0])
     _accept(lm, rss, _decrement(lm, lm.trial, lm.tried))
@@ -206,7 +203,10 @@ def descend(lm: Marquardt, rows: Evaluation, most: int, slack: float) -> Ending:
                 break
             return Ending.OUT_OF_STEPS if lm.nit >= stop else Ending.STUCK
         lm.projects |= rejections > 1 or lm.nit + most - stop > _PLAIN_STEPS
-        _solve(lm, lm.triangle, damping)
+        while _solve(lm, lm.triangle, damping) < min(10 * noise, lm.decrement / 2):
+            if rejections or damping <= _LEAST_DAMPING:
+                break
+            damping /= 10  # since the values could not judge so short a step
         promise, gain = _take(lm, lm.θ, lm.triangle)[0], 0.0
         projects = lm.projects and promise > noise and lm.linear.any()
         if promise > 0 and (not projects or project(lm, rows) < lm.rss):

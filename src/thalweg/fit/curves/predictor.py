@@ -98,7 +98,7 @@ class Curve:
         """That of Huber's residuals."""
         if not self.family.clip:
             raise AttributeError("scale")
-        return self.fitted_scale
+        return float(self.fitted_scale)
 
     def deviance(self) -> float:
         return self.rss
@@ -124,7 +124,11 @@ class Curve:
 
     def sandwich(self, rows: int) -> Inverse:
         model, none = self.settings.model, np.zeros(len(self.θ), bool)
-        root = self.robust() if self.robust else robust_roots(model, [self.part()], none, self.rank())[0]
+        root = (
+            self.robust()
+            if self.robust
+            else robust_roots(model, [self.part()], none, self.rank())[0]
+        )
         return Inverse(root.take(model.shown, axis=0))
 
     def null_deviance(self) -> float:

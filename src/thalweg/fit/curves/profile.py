@@ -134,10 +134,8 @@ class Profile:
         run_each(_eliminate, self.tasks)
         self.model.reraise()
         rest, spread = (merged([getattr(t, n) for t in self.tasks]) for n in ("rest", "spread"))
-        squares, deviance, terms = (
-            sum(getattr(task, name) for task in self.tasks)
-            for name in ("squares", "deviance", "terms")
-        )
+        squares = np.sum([task.squares for task in self.tasks], axis=0)
+        deviance, terms = np.sum([(task.deviance, task.terms) for task in self.tasks], axis=0)
         if deviance <= self._best[0]:
             self._best = deviance, self.found.θ.copy()
         triangle, places = np.zeros((len(θ) + 1,) * 2), self.order[self.own :]
@@ -157,6 +155,8 @@ class Profile:
         with np.errstate(all="ignore"):
             for k in reversed(range(self.own)):
                 row = self.leading[:, k]
-                known = np.einsum("gj,gjk->gk", row[:, k + 1 : -1], roots[:, self.order[k + 1 : -1]])
+                known = np.einsum(
+                    "gj,gjk->gk", row[:, k + 1 : -1], roots[:, self.order[k + 1 : -1]]
+                )
                 roots[:, own[k]] = ((np.arange(count) == own[k]) - known) / row[:, k, None]
         return roots

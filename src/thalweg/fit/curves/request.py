@@ -83,7 +83,10 @@ class Request:
     def _setup(self, model: Model, defaults: Mapping[str, float]) -> Setup:
         names, start = model.parameters, {**defaults, **self.start, **self.fixed}
         θ = np.array(
-            [checks.number(f"the value of {n}", start[n]) if n in start else math.nan for n in names]
+            [
+                checks.number(f"the value of {n}", start[n]) if n in start else math.nan
+                for n in names
+            ]
         )
         lower, upper = model.unbounded
         if limits := self.bounds | {name: (value, value) for name, value in self.fixed.items()}:
@@ -104,7 +107,7 @@ class Request:
     def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Any]:
         """What the start lacks, and any scale, come from the default method."""
         method, scale = read_method(self.method, len(setup.start)), 1.0
-        if np.isnan(setup.start).any() or setup.model.family.clip:
+        if np.isnan(setup.start).any() or setup.model.family.clip or setup.model.family.kinked:
             first = _solved(dataclasses.replace(setup, maxiter=None), Lone(source)).outcomes
             start = np.where(np.isnan(setup.start), first.θ[0], setup.start)
             setup, scale = dataclasses.replace(setup, start=start), first.scale[0]
@@ -115,7 +118,7 @@ class Request:
 def _solved(setup: Setup, fits: Lone) -> Found:
     model = setup.model
     found = fits.least_squares(setup) if model.family.quadratic else under_family(setup, fits)
-    if (model.kinked or model.family.kinked) and not isinstance(fits, Sharing):
+    if model.kinked and not isinstance(fits, Sharing):
         at_kinks(setup, fits, found)
     if isinstance(model, BlackBox) and not model.roughness:
         for index in np.flatnonzero(found.outcomes.endings > Ending.FITTED)[:1]:

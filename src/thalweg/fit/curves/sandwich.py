@@ -65,7 +65,7 @@ def _of_block(
     block: Readings, model: Model, θ: Vector, scale: float, root: Matrix, step: float
 ) -> tuple[Matrix, Any]:
     """A likelihood's Hessian is the observed one, as statsmodels has it for any link."""
-    names, places = ([], None) if block.clusters is None else factorised(block.clusters)
+    names, places = (θ[:0], None) if block.clusters is None else factorised(block.clusters)
     (excess, meat), sums = np.zeros((2, len(θ), len(θ))), np.zeros((len(θ), len(names)))
     for rows in model.stretches(len(block)):
         columns = block.take(rows).columns
@@ -74,7 +74,9 @@ def _of_block(
         scores = (along := root.T @ slopes) * (pull := weight * residual)
         excess += along * (curvature - weight**2) @ along.T
         for k in range(len(θ)) if model.family.of_mean and model.rowwise and step else ():
-            ahead, behind = (model.with_slopes(columns, θ + s * root[:, k])[1] for s in (step, -step))
+            ahead, behind = (
+                model.with_slopes(columns, θ + s * root[:, k])[1] for s in (step, -step)
+            )
             excess[k] -= root.T @ ((ahead - behind) @ pull) / (2 * step)
         if places is None:
             meat += scores @ scores.T

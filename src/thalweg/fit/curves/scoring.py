@@ -18,10 +18,11 @@ from thalweg.fit.curves.models.model import Model, Noise, Weighting
 from thalweg.fit.curves.solver import Found, Lone
 from thalweg.native.structs import Integers, Vector
 
-_WINDOW = 5  # neighbouring rows
+_WINDOWS = 5, 13, 41  # neighbouring rows. Outliers in a run need the wider ones
 _OUTLYING = 4.0  # median second differences, or about 6 standard deviations
 _PULLS, _HARDER = 8, 4.0  # on the rows where a pilot's curve leaves the family's range
 _SCALE_ROUNDS, _SETTLED = 200, 1e-9
+_SHARPENINGS, _SHARPER = 10, 5.0  # which leave a millionth of the residuals' size
 _SAME = 1e-6  # of the deviance
 
 
@@ -34,7 +35,9 @@ def under_family(setup: Setup, fits: Lone) -> Found:
         if (given and setup.maxiter == 0) or not (found := next(pilots, None)):
             break
         if best:
-            better = np.flatnonzero(_merit(setup, fits, found, _SAME) < _merit(setup, fits, best, 0))
+            better = np.flatnonzero(
+                _merit(setup, fits, found, _SAME) < _merit(setup, fits, best, 0)
+            )
             best.adopt(better, found, better)
             best.searched |= dict.fromkeys(better.tolist() if setup.model.rowwise else (), given)
         best = best or found
@@ -59,23 +62,36 @@ def _merit(setup: Setup, fits: Lone, found: Found, margin: float) -> Any:
 
 @np.errstate(all="ignore")
 def _descended(setup: Setup, fits: Lone, start: Found) -> Found:
-    """A scale and the parameters are fitted in turn."""
     model, found = setup.model, Found.at(start.outcomes.θ, strides=start.strides)
-    if not model.family.clip:
+    if not (model.family.clip or model.family.kinked):
         return fits.onward(setup, found)
-    θ, scale, steps = found.outcomes.θ, found.outcomes.scale, 0 * found.outcomes.steps
+    θ, scale = found.outcomes.θ, found.outcomes.scale
     weight, _, squares, size = fits.pooled(fits.total(_within_clip, model, θ, np.inf * scale))
-    scale[:] = np.maximum(np.sqrt(squares / weight), least := ROUNDING * np.sqrt(size / weight))
+    least = ROUNDING * np.sqrt(size / weight) + 1e-300
+    scale[:] = np.maximum(np.sqrt(squares / weight), least)
+    rounds = _with_scale if model.family.clip else _ever_sharper
+    found.outcomes.steps[:] = sum(rounds(setup, fits, found, least))
+    return found
+
+
+def _ever_sharper(setup: Setup, fits: Lone, found: Found, least: Vector) -> Iterator[Any]:
+    """Follow the minimum as the loss's corners are rounded less and less. Yield the steps."""
+    outcomes = found.outcomes
+    for _ in range(_SHARPENINGS):
+        yield fits.onward(setup, found).outcomes.steps.copy()
+        outcomes.scale[:] = np.maximum(outcomes.scale / _SHARPER, least / _SETTLED**0.5)
+
+
+def _with_scale(setup: Setup, fits: Lone, found: Found, least: Vector) -> Iterator[Any]:
+    """Fit the scale and the parameters in turn. Yield the steps."""
+    model, θ, scale = setup.model, found.outcomes.θ, found.outcomes.scale
     for _ in range(_SCALE_ROUNDS):
         sums, old = fits.pooled(fits.total(_within_clip, model, θ, scale)[:3]), scale.copy()
-        scale[:] = model.family.next_scale(old, sums, least + 1e-300)
-        if (change := np.abs(scale / old - 1)).min(initial=0, where=change > 0) < 0.5:
-            steps += fits.onward(setup, found).outcomes.steps
-            if not (moving := (change > _SETTLED) & (np.abs(scale - old) > 10 * least)).any():
-                break
-    found.outcomes.steps[:] = steps
+        scale[:] = model.family.next_scale(old, sums, least)
+        yield fits.onward(setup, found).outcomes.steps.copy()
+        if not (moving := np.abs(scale - old) > _SETTLED * old + 10 * least).any():
+            break
     found.outcomes.endings[moving] = Ending.OUT_OF_STEPS
-    return found
 
 
 def _within_clip(model: Model, columns: Sequence[Vector], θ: Any, scale: Any) -> Any:
@@ -85,7 +101,7 @@ def _within_clip(model: Model, columns: Sequence[Vector], θ: Any, scale: Any) -
     if model.noise.weighting is Weighting.SIGMA:
         precisions, weights = weights, np.ones_like(y)
     squares = (y - model.curve(columns, θ)) ** 2 * precisions
-    within = weights * (squares <= (model.family.clip * scale) ** 2)
+    within = weights * (squares <= ((model.family.clip or 1) * scale) ** 2)
     return weights, within, within * squares, weights * precisions * y * y
 
 
@@ -96,8 +112,10 @@ def _pilots(setup: Setup, fits: Lone) -> Iterator[Found]:
         setup, model=model.under(Noise(weighting=Weighting.SIGMA)), maxiter=None
     )
     plain, y = model.precisions(rows.columns) ** -0.5, model.observed(rows.columns)
-    near = y[_neighbours(fits.of(rows).sizes)]
-    for sigma in (plain * _spread(model, y, near, fits.of(rows).sizes), plain):
+    sizes = fits.of(rows).sizes
+    for window in (*_WINDOWS[: 1 if model.family.of_mean else None], 0):
+        near = y[_neighbours(sizes, window or _WINDOWS[0])]
+        sigma = plain * (_spread(model, y, near, sizes) if window else 1)
         weighted = fits.of(Readings([*rows.columns[: len(model.columns)], sigma]))
         start = weighted.least_squares(pilot)
         found = _descended(setup, fits, start)
@@ -110,11 +128,11 @@ def _pilots(setup: Setup, fits: Lone) -> Iterator[Found]:
         yield found
 
 
-def _neighbours(sizes: Integers) -> Any:
+def _neighbours(sizes: Integers, window: int) -> Any:
     """A row of places for each place in a window, which keeps inside its group."""
     stops, lengths = np.repeat(sizes.cumsum(), sizes), np.repeat(sizes, sizes)
-    firsts = np.minimum(np.arange(len(stops)) - _WINDOW // 2, stops - _WINDOW)
-    return np.minimum(np.maximum(firsts, stops - lengths) + np.arange(_WINDOW)[:, None], stops - 1)
+    firsts = np.minimum(np.arange(len(stops)) - window // 2, stops - window)
+    return np.minimum(np.maximum(firsts, stops - lengths) + np.arange(window)[:, None], stops - 1)
 
 
 def _inside(model: Model, near: Any) -> Any:
@@ -128,7 +146,10 @@ def _spread(model: Model, y: Vector, near: Any, sizes: Integers) -> Any:
     """By a likelihood's variance; or wide enough to cover an outlier, as Hampel would find it."""
     if model.family.of_mean:
         return np.sqrt(model.family.variance(_inside(model, near)))
-    bends, owners = np.abs(near[1] - 2 * near[2] + near[3]), np.repeat(range(len(sizes)), sizes)
+    bends, owners = (
+        np.abs(np.diff(y[_neighbours(sizes, 3)], 2, axis=0)[0]),
+        np.repeat(range(len(sizes)), sizes),
+    )
     usual = bends[np.lexsort((bends, owners))][(sizes.cumsum() - (sizes + 1) // 2)[owners]]
     usual = np.maximum(usual, 1e-6 * (np.median(np.abs(y)) or 1.0))
     return np.maximum(np.abs(y - np.median(near, axis=0)) / (_OUTLYING * usual), 1.0) ** 2

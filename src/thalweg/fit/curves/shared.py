@@ -47,7 +47,10 @@ class Sharing(Groups):
         if doubted and setup.model.rowwise and (not found or setup.maxiter != 0):
             searched = self._from(setup, self.apart.least_squares(self._likeliest(setup)))
             if not found or self._rss(searched) < _BETTER * self._rss(found):
-                found, searched.searched = searched, dict.fromkeys(range(len(self.sizes)), bool(found))
+                found, searched.searched = (
+                    searched,
+                    dict.fromkeys(range(len(self.sizes)), bool(found)),
+                )
         assert found
         found.rivals = {}
         return found
@@ -94,7 +97,7 @@ class Sharing(Groups):
         return setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
 
     def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
-        first, outcomes = self.sizes.argmax(), found.outcomes
+        first, outcomes = int(self.sizes.argmax()), found.outcomes
         outer = Found.at(np.nan_to_num(outcomes.θ[first, None]), outcomes.scale[first])
         fixed = setup.pinned(~self.shared, outer.outcomes.θ[0])
         job = fitter(fixed, self.own(first)[0], outer.outcomes, self.edges[:0], len(self.rows))

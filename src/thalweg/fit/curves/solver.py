@@ -1,7 +1,7 @@
 """Chooses the rows for each stage of a fit, and calls on the search where it is needed."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -110,7 +110,9 @@ class Lone:
         if setup.started:
             self._run(setup, _SAMPLE, found, lambda job, _: from_start(job))
         if _needs_search(setup, found.outcomes.doubtful[0]):
-            self._run(setup, _SEARCHED, found, lambda *on: _search(setup, *on, found, [0]))
+            self._run(
+                setup, _SEARCHED, found, lambda job, rows: _search(setup, job, rows, found, [0])
+            )
         return found
 
     def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
@@ -161,12 +163,14 @@ class Groups(Lone):
         return Groups(rows, self.sizes)
 
     def total(self, by_row: ByRow, model: Model, θ: Matrix, scale: Vector) -> Matrix:
-        used = np.flatnonzero(self.sizes)
+        used = np.flatnonzero(self.sizes).tolist()
         if model.rowwise:
             owners = np.repeat(np.arange(len(θ)), self.sizes)
             values = by_row(model, self.rows.columns, θ.T[:, owners], scale[owners])
         else:
-            values = np.hstack([by_row(model, self.own(i)[0].columns, θ[i], scale[i]) for i in used])
+            values = np.hstack(
+                [by_row(model, self.own(i)[0].columns, θ[i], scale[i]) for i in used]
+            )
         totals = np.zeros((len(values), len(θ)))
         totals[:, used] = np.add.reduceat(values, self.edges[used], axis=1)
         return totals
@@ -236,16 +240,15 @@ def _search(
 
 def at_kinks(setup: Setup, fits: Lone, found: Found) -> None:
     """Newton's decrement says nothing there, so `minimize` and its verdict take over."""
-    endings = found.outcomes.endings
-    doubted = endings > Ending.UNDEFINED if setup.model.family.kinked else endings == Ending.STUCK
-    for index in np.flatnonzero(doubted):
+    for index in np.flatnonzero(found.outcomes.endings == Ending.STUCK).tolist():
         start, scale = found.outcomes.θ[index].copy(), found.outcomes.scale[index]
-        there, loss = dataclasses.replace(setup, start=start), Loss(fits.own(index), setup.model, scale)
+        there, loss = (
+            dataclasses.replace(setup, start=start),
+            Loss(fits.own(index), setup.model, scale),
+        )
         second, run = by_method(there, loss, Method("auto"), Limits.read(None, _STEPS_AT_A_KINK))
         if run.success:
             found.adopt(index, second, 0)
-        else:
-            endings[index] = Ending.STUCK
 
 
 def by_method(setup: Setup, loss: Loss, method: Any, limits: Any) -> tuple[Found, Any]:

@@ -1,7 +1,6 @@
 """The parts of a regression's sandwich, each from one pass over its rows."""
 
 import dataclasses
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from thalweg.fit.linear.products import ClusterSums, sum_by_cluster
 from thalweg.fit.linear.rows import WORTH_THREADS, Block
 from thalweg.fit.sandwich import Sandwich, factorised, inverse_of, meat_of
 from thalweg.native.pool import run_alone, run_together
-from thalweg.native.structs import Integers, Matrix, Vector
+from thalweg.native.structs import Matrix, Vector
 
 _CACHED_CELLS = 1 << 12
 _SLABS = 2  # few, since each has sums of its own

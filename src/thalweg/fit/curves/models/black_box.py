@@ -19,7 +19,9 @@ _PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
 _ROUNDING, _ROUGH = 1e-15, 1e-13  # shares of the predictions: the usual noise, and what is more
 _NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
 _LONGEST = 1e3  # times the usual share of its parameter, however little that matters
-_SPACING = 1e-3  # of the predictions, between samples of noise: wide enough to meet a solver's jumps
+_SPACING = (
+    1e-3  # of the predictions, between samples of noise: wide enough to meet a solver's jumps
+)
 
 
 class BlackBox(Model):
@@ -99,7 +101,7 @@ class BlackBox(Model):
         f, θ = self.curve(columns, θ), np.array(θ)
         slopes = np.zeros((len(θ), len(f)))
         if (known := np.isfinite(f)).any() and (size := np.abs(f[known]).max()) < math.inf:
-            for j in np.flatnonzero(self.bounds[0] < self.bounds[1]):
+            for j in np.flatnonzero(self.bounds[0] < self.bounds[1]).tolist():
                 slopes[j] = self._slope(columns, θ, j, f, size or 1.0)
         return f, slopes
 

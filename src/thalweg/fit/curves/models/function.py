@@ -21,6 +21,7 @@ from thalweg.graph.interpreter import CODES
 from thalweg.graph.nodes import Graph, Node, ordered
 from thalweg.graph.operations import OPERATIONS
 from thalweg.graph.stability import stabilised
+from thalweg.native.special import ROUTINES, bind
 from thalweg.native.structs import Vector
 from thalweg.tables.cells import name_key
 from thalweg.tables.table import position
@@ -165,7 +166,9 @@ def _traced(function: Any, roles: Roles, rows: int) -> Steps:
         raise Untraceable("it branches, or picks rows, by its arguments; np.where can be traced")
     for (code, a, b), value in zip(flat.steps.tolist(), flat.values.tolist(), strict=True):
         constant = code == CONSTANT
-        nodes.append(graph.number(value) if constant else _made(operations[code], nodes[a], nodes[b]))
+        nodes.append(
+            graph.number(value) if constant else _made(operations[code], nodes[a], nodes[b])
+        )
         reach.append(0 if constant else reach[a] | reach[b])
     outputs = flat.outputs.tolist()
     if len(outputs) != rows or any(
@@ -175,7 +178,9 @@ def _traced(function: Any, roles: Roles, rows: int) -> Steps:
         raise Untraceable("a row's result does not come from that row alone")
     places = {node: at for at, node in enumerate(ordered([nodes[outputs[0]]]))}
     return tuple(
-        node.value if node.value is not None else node.name or (node.op, *map(places.get, node.args))
+        node.value
+        if node.value is not None
+        else node.name or (node.op, *map(places.get, node.args))
         for node in places
     )
 
@@ -195,6 +200,8 @@ def traced(roles: Roles, steps: Steps, noise: Noise) -> Expression:
             nodes.append(graph.apply(step[0], *(nodes[at] for at in step[1:])))
         else:
             nodes.append(graph.input(step) if isinstance(step, str) else graph.number(step))
+    for name in ROUTINES if any(node.op.startswith("scipy_") for node in nodes) else ():
+        bind(name)  # which the trace has done, but perhaps in another process
     (root,) = stabilised(nodes[-1])
     model = Expression(
         roles.text, roles.measured(), root, [*roles.inputs], [*roles.parameters], noise

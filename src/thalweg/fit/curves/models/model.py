@@ -128,7 +128,7 @@ class Model:
 
     def observed(self, columns: Sequence[Vector]) -> Vector:
         used = [columns[self.columns.index(name)] for name in self.measured.variables]
-        return self.measured(*used) if self.measured.root.args else used[0]  # type: ignore[no-any-return]
+        return self.measured(*used) if self.measured.root.args else used[0]
 
     def precisions(self, columns: Sequence[Vector]) -> Vector:
         if self.noise.weighting is Weighting.SIGMA:

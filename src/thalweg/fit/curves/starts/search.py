@@ -11,7 +11,6 @@ import numpy as np
 
 from thalweg.fit.blocks import stratified
 from thalweg.fit.curves.data import Readings
-from thalweg.fit.curves.starts.draws import Draws, draw, draws_for, happens, is_aliased, uniform, value_at
 from thalweg.fit.curves.fitter import Fitter, Setup, finish, is_exact, scan_steps, select
 from thalweg.fit.curves.linearise import Evaluation, evaluation, residuals
 from thalweg.fit.curves.marquardt import COARSE, Ending, descend, measure, project
@@ -24,6 +23,15 @@ from thalweg.fit.curves.residuals import (
     find_features,
     pattern,
     periodogram,
+)
+from thalweg.fit.curves.starts.draws import (
+    Draws,
+    draw,
+    draws_for,
+    happens,
+    is_aliased,
+    uniform,
+    value_at,
 )
 from thalweg.fit.curves.starts.roles import Role, roles_of
 from thalweg.fit.curves.twins import apply_move

@@ -1,0 +1,155 @@
+"""Global fits, against SciPy's `least_squares` on all parameters at once, and statsmodels."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy.optimize import least_squares
+
+import thalweg as tw
+
+MODELS = {  # text, function, the shared parameters' values and the others' for a group
+    "saturation": ("v*x/(K + x)", lambda x, K, v: v * x / (K + x), {"K": (0.5, 4)}, {"v": (1, 9)}),
+    "lifetimes": (
+        "a*exp(-x/s) + b*exp(-x/t)",
+        lambda x, a, b, s, t: a * np.exp(-x / s) + b * np.exp(-x / t),
+        {"s": (0.3, 0.8), "t": (3, 6)},
+        {"a": (1, 9), "b": (1, 9)},
+    ),
+    "peaks": (
+        "c + a*exp(-((x - m)/w)^2)",
+        lambda x, a, c, m, w: c + a * np.exp(-(((x - m) / w) ** 2)),
+        {"c": (-5, 5), "w": (0.4, 1)},
+        {"a": (1, 9), "m": (1, 9)},
+    ),
+    "doses": (
+        "top/(1 + (e/x)^h)",
+        lambda x, e, h, top: top / (1 + (e / x) ** h),
+        {"h": (1, 3), "top": (50, 100)},
+        {"e": (1, 30)},
+    ),
+    "phases": (
+        "a*sin(w*x + p)",
+        lambda x, a, p, w: a * np.sin(w * x + p),
+        {"w": (1, 6)},
+        {"a": (1, 3), "p": (-2.5, 2.5)},
+    ),
+}
+
+
+def experiment(name, seed, groups=6, rows=30):
+    text, function, common, own = MODELS[name]
+    random, g = np.random.default_rng(seed), np.arange(groups).repeat(rows)
+    truth = {n: random.uniform(*ends, 1) for n, ends in common.items()}
+    truth |= {n: random.uniform(*ends, groups) for n, ends in own.items()}
+    x = random.uniform(0.05, 10, len(g))
+
+    def curve(flat):
+        parts = np.split(flat, np.cumsum([len(v) for v in truth.values()])[:-1])
+        return function(x, **{n: p[g % len(p)] for n, p in zip(truth, parts, strict=True)})
+
+    clean = curve(flat := np.concatenate([*truth.values()]))
+    table = pd.DataFrame(
+        {"x": x, "y": clean + random.normal(0, 0.03 * clean.std(), len(g)), "g": g}
+    )
+    return f"y ~ {text}", table, truth, lambda θ: curve(θ) - table.y.to_numpy(), flat
+
+
+def flattened(named, truth):
+    return np.concatenate([named[name][: len(values)] for name, values in truth.items()])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_random_global_fits_need_no_start(name):
+    for seed in range(6):
+        model, table, truth, residuals, flat = experiment(name, seed, groups=3 + 4 * seed)
+        fits = tw.fit(
+            model, table.sample(frac=1, random_state=0), by="g", shared=[*MODELS[name][2]]
+        )
+        best = least_squares(residuals, flat, "3-point", xtol=1e-14, ftol=1e-14, gtol=1e-14)
+        spare = len(table) - len(flat)
+        errors = np.sqrt(np.linalg.inv(best.jac.T @ best.jac).diagonal() * 2 * best.cost / spare)
+        assert fits.success.all(), seed
+        np.testing.assert_allclose((flattened(fits.params, truth) - best.x) / errors, 0, atol=1e-4)
+        np.testing.assert_allclose(flattened(fits.stderr, truth), errors, rtol=1e-5)
+        assert fits.overall.dof == fits[1].dof == spare
+        assert fits[1].stderr == pytest.approx({n: e[1] for n, e in fits.stderr.items()})
+
+
+@pytest.mark.parametrize("family", ["linear", "poisson", "gamma"])
+@pytest.mark.parametrize("cov", ["classic", "robust"])
+def test_a_common_slope_equals_statsmodels(family, cov):
+    random, g = np.random.default_rng(0), np.arange(5).repeat(40)
+    table = pd.DataFrame({"g": g, "x": random.uniform(0, 2, 200) + g / 3})
+    table["y"] = 1 + random.poisson(np.exp(1 + g / 4 + 0.5 * table.x))
+    model = "y ~ a + b*x" if family == "linear" else "y ~ exp(a + b*x)"
+    fits = tw.fit(model, table, by="g", shared="b", family=family, cov=cov)
+    kind, formula = "nonrobust" if cov == "classic" else "HC0", "y ~ 0 + C(g) + x"
+    known = {"poisson": sm.families.Poisson(), "gamma": sm.families.Gamma(sm.families.links.Log())}
+    if family == "linear":
+        theirs = smf.ols(formula, table).fit(cov_type=kind)
+    else:
+        theirs = smf.glm(formula, table, family=known[family]).fit(cov_type=kind, tol=1e-13)
+    errors = theirs.bse * (np.sqrt(200 / 194) if cov == "robust" else 1)
+    fits = pickle.loads(pickle.dumps(fits))
+    overall = pickle.loads(pickle.dumps(fits.overall))
+    np.testing.assert_allclose([*fits.params["a"], overall.params["b"]], theirs.params, rtol=1e-6)
+    np.testing.assert_allclose([*fits.stderr["a"], overall.stderr["b"]], errors, rtol=1e-6)
+    assert overall.aic == fits[3].aic == pytest.approx(theirs.aic, rel=1e-8)
+
+
+def test_huber_has_one_scale_for_all_groups():
+    _, table, *_ = experiment("saturation", 0)
+    table.loc[::11, "y"] += 20
+    fits = tw.fit("y ~ a + b*x", table, by="g", shared=["b"], family="huber")
+    same = tw.regress(table, "y", categorical=["g"], family="huber")
+    found = [fits.params["b"][0], fits.stderr["b"][0], fits[2].scale]
+    np.testing.assert_allclose(found, [same.params["x"], same.stderr["x"], same.scale], rtol=1e-6)
+
+
+def test_groups_that_could_not_be_fitted_alone():
+    model, table, truth, residuals, flat = experiment("lifetimes", 1, groups=200, rows=3)
+    fits = tw.fit(model, table, by="g", shared=["s", "t"])
+    assert fits.overall.deviance <= residuals(flat) @ residuals(flat)
+    assert abs(fits.params["t"][0] - truth["t"][0]) < 4 * fits.stderr["t"][0]
+
+
+def test_bounds_on_both_kinds_of_parameter():
+    model, table, truth, residuals, flat = experiment("peaks", 2)
+    top, widest = np.median(truth["a"]), 0.9 * truth["w"][0]
+    bounds = {"a": (0, top), "w": (0.01, widest)}
+    fits = tw.fit(model, table, by="g", shared=["c", "w"], bounds=bounds)
+    upper = np.array([np.inf, widest, *[top] * 6, *[np.inf] * 6])
+    best = least_squares(residuals, np.minimum(flat, upper), bounds=(-np.inf, upper), ftol=1e-14)
+    free = best.x < upper - 1e-6
+    assert fits.overall.deviance == pytest.approx(2 * best.cost, rel=1e-7)
+    inverse = np.linalg.inv(best.jac[:, free].T @ best.jac[:, free])
+    errors = flattened(fits.stderr, truth)
+    assert np.isnan(errors[~free]).all()
+    expected = np.sqrt(inverse.diagonal() * 2 * best.cost / (len(table) - len(flat)))
+    np.testing.assert_allclose(errors[free], expected, rtol=1e-4)
+
+
+def test_a_shared_factor_of_an_own_one_is_not_a_success():
+    _, table, *_ = experiment("saturation", 0)
+    with pytest.warns(tw.ConvergenceWarning, match="cannot tell apart"):
+        fits = tw.fit("y ~ c*v*x/(K + x)", table, by="g", shared=["c", "K"])
+    assert not fits.success.any()
+
+
+def test_refusals_and_the_command(thalweg_command, tmp_path):
+    model, table, *_ = experiment("lifetimes", 0)
+    for options, words in [({"shared": ["s"]}, "needs by="), ({"by": "g", "shared": ["z"]}, "'z'")]:
+        with pytest.raises(tw.InputError, match=words):
+            tw.fit(model, table, **options)
+    table.to_csv(tmp_path / "a.csv", index=False)
+    options = "--by", "g", "--shared", "s,t", "--json"
+    code, out, _ = thalweg_command("fit", tmp_path / "a.csv", model, *options)
+    fits = tw.fit(model, table, by="g", shared=["s", "t"])
+    assert code == 0
+    assert json.loads(out)["overall"]["params"] == pytest.approx(fits.overall.params)
+    assert "Shared by all groups: s, t" in fits.summary()
