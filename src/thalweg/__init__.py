@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from thalweg.derivatives import hessian as hessian
     from thalweg.derivatives import value_and_grad as value_and_grad
     from thalweg.fit.curves.fit import fit as fit
-    from thalweg.fit.curves.groups import GroupFits as GroupFits
+    from thalweg.fit.curves.results.groups import GroupFits as GroupFits
     from thalweg.fit.families import Family as Family
     from thalweg.fit.linear.regress import regress as regress
     from thalweg.fit.result import Fit as Fit
@@ -52,7 +52,7 @@ _HOMES = {
     "errors": ["ConvergenceWarning", "InputError"],
     "derivatives": ["grad", "value_and_grad", "hessian"],
     "fit.curves.fit": ["fit"],
-    "fit.curves.groups": ["GroupFits"],
+    "fit.curves.results.groups": ["GroupFits"],
     "fit.families": ["Family"],
     "fit.result": ["Fit"],
     "fit.linear.regress": ["regress"],

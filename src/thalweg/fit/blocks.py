@@ -54,7 +54,8 @@ class Source(Sequence[Any]):
             first += size
 
     def sample(self, count: int) -> Any:
-        return self.joined(_thinned, count / self.rows)
+        whole = count >= self.rows and len(self.sizes) == 1
+        return self._block(0) if whole else self.joined(_thinned, count / self.rows)
 
 
 def _thinned(block: Any, share: float) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,6 +29,7 @@ class Inverse:
 
     root: Matrix
     diagonal: Vector | None = None
+    clusters: int = field(default=0, kw_only=True)  # behind a sandwich
 
     @property
     def rank(self) -> int:
@@ -283,8 +284,9 @@ class Fit(Displayed, Reported):
             notes[-1] += " Log-likelihood {}, AIC {}, BIC {}.".format(*scores)
         if self.predictor.dispersion and not self.predictor.family.binary:
             notes[-1] += f" Reduced χ² {figure(self.reduced_chi2, 4)}."
-        notes += {"robust": ["Errors are robust."], "cluster": ["Errors are by cluster."]}.get(
-            self.cov, []
+        notes += ["Errors are robust."] * (self.cov == "robust")
+        notes += [f"Errors are by {self._covariance.clusters:,} clusters."] * (
+            self.cov == "cluster"
         )
         header = "", "estimate", "std error", "2.5%", "97.5%", "p"
         return Sheet(f"{self.status}: {self.message}", header, rows, notes)

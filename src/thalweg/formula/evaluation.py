@@ -37,17 +37,18 @@ class Evaluator:
         if set(map(type, values)) <= {float}:
             return self.point(values)
         arrays = [np.asarray(value, np.float64) for value in values]
+        shapes = {array.shape for array in arrays} - {()}
         try:
-            shape = np.broadcast_shapes(*{array.shape for array in arrays})
+            shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         except ValueError:
-            shapes = ", ".join(dict.fromkeys(str(array.shape) for array in arrays))
-            raise InputError(f"the variables' shapes do not broadcast together: {shapes}") from None
+            named = ", ".join(dict.fromkeys(str(array.shape) for array in arrays))
+            raise InputError(f"the variables' shapes do not broadcast together: {named}") from None
         rows = math.prod(shape)
-        shared = frozenset(i for i, array in enumerate(arrays) if array.size == 1)
         inputs = [
-            np.ravel(array if i in shared else np.broadcast_to(array, shape))
-            for i, array in enumerate(arrays)
+            (array if array.size in (1, rows) else np.broadcast_to(array, shape)).ravel()
+            for array in arrays
         ]
+        shared = frozenset([i for i, column in enumerate(inputs) if len(column) == 1])
         results = np.empty((len(self._outputs), *shape))
         program = self.block(shared)
         outputs = list(results.reshape(len(results), rows))

@@ -9,7 +9,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from thalweg.display import shortened
-from thalweg.fit.curves.groups import GroupFits
+from thalweg.fit.curves.results.groups import GroupFits
 from thalweg.fit.result import Fit, with_error
 from thalweg.plot.axes import axes_or_new, label, legend, literal
 from thalweg.plot.style import COLOURS, LINES

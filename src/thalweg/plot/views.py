@@ -9,9 +9,9 @@ from thalweg import checks
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.groups import AllGroups, GroupFits
 from thalweg.fit.curves.models.model import Weighting
-from thalweg.fit.curves.predictor import Curve
+from thalweg.fit.curves.results.groups import AllGroups, GroupFits
+from thalweg.fit.curves.results.predictor import Curve
 from thalweg.fit.families import Family
 from thalweg.fit.linear.predictor import Linear
 from thalweg.fit.result import Fit

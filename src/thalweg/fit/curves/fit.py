@@ -12,13 +12,13 @@ from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.fitter import Setup
-from thalweg.fit.curves.groups import GroupFits
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models import function as functions
 from thalweg.fit.curves.models.black_box import BlackBox
 from thalweg.fit.curves.models.expression import sought_by, typed
 from thalweg.fit.curves.models.model import Noise, Weighting
 from thalweg.fit.curves.request import Request, shared_names
+from thalweg.fit.curves.results.groups import GroupFits
 from thalweg.fit.curves.solver import Lone
 from thalweg.fit.families import Family, read_family
 from thalweg.fit.sandwich import read_cov
@@ -77,11 +77,8 @@ def fit(
     noise, added = _noise(family, sigma, absolute_sigma, weights), dict[str, Any]()
     given = _column("sigma", sigma, table, added) or _column("weights", weights, table, added)
     cluster = _column("cluster", cluster, None, added)
-    start, bounds, fixed = (
-        _by_name("start", start),
-        _by_name("bounds", bounds),
-        _by_name("fixed", fixed),
-    )
+    start, bounds = _by_name("start", start), _by_name("bounds", bounds)
+    fixed = _by_name("fixed", fixed)
     if fixed and (twice := fixed.keys() & {*start, *bounds}):
         raise InputError(f"{checks.listing(twice)} is fixed, so it takes no start or bounds")
     shared = shared_names(shared, by)
@@ -109,7 +106,7 @@ def fit(
         result, setup = request.fit(typed(model, *names, noise), {})
     else:
         result, setup = _of_function(model, str(target), *names, noise, request)
-    if not np.all(result.success):
+    if not _succeeded(result):
         warnings.warn(_failure(result, setup, method), ConvergenceWarning, stacklevel=2)
     return result
 
@@ -127,18 +124,21 @@ def _of_function(
                 result, setup = request.fit(
                     model := functions.traced(roles, steps, noise), defaults
                 )
-            curve = _a_curve(result).predictor
-            if (afresh or np.all(result.success)) and functions.agrees(
-                function, model, curve.source[0].columns, curve.θ
-            ):
-                return result, setup
+            if afresh or _succeeded(result):
+                curve = _largest(result).predictor
+                if functions.agrees(function, model, curve.source[0].columns, curve.θ):
+                    return result, setup
         why = "its trace gives other values than it does"
     except Untraceable as reason:
         why = str(reason)
     return request.fit(BlackBox(function, roles, why, noise), defaults)
 
 
-def _a_curve(result: Any) -> Any:
+def _succeeded(result: Any) -> bool:
+    return bool(result.success.all() if type(result) is GroupFits else result.success)
+
+
+def _largest(result: Any) -> Any:
     return result[result.groups[result.nobs.argmax()]] if type(result) is GroupFits else result
 
 
@@ -180,7 +180,7 @@ def _check_groups(by: Any, shares: bool, cluster: str | None, method: Any) -> No
 
 
 def _by_name(option: str, given: Any) -> dict[str, Any]:
-    if given is not None and not isinstance(given, Mapping):
+    if not (given is None or type(given) is dict or isinstance(given, Mapping)):
         raise InputError(f"{option} must be a dict by parameter name, not {type(given).__name__}")
     return {plain(str(name)): value for name, value in given.items()} if given else {}
 

@@ -22,7 +22,7 @@ from thalweg.fit.curves.models.model import Model
 from thalweg.fit.curves.residuals import PATTERN, is_smooth, pattern
 from thalweg.fit.curves.twins import Twins, choose_twin, symmetries_of
 from thalweg.native.kernels import Kernel, compiled
-from thalweg.native.structs import Integers, Matrix, Vector, struct
+from thalweg.native.structs import Integers, Matrix, Vector, addresses_of, struct
 from thalweg.native.vectors import assign, fill
 
 _NOTHING, _LITTLE, _MOST = 1e-6, 0.1, 0.5  # shares of the variance that a fit explains
@@ -99,29 +99,52 @@ class Fitter:
     nonlinear: bool
 
 
-def fitter(setup: Setup, rows: Readings, found: Outcomes, edges: Integers, total: int) -> Fitter:
-    """`total` is the most rows that one fit has, at hand or elsewhere."""
-    model, count = setup.model, len(setup.start)
+def fitter(
+    setup: Setup,
+    rows: Readings,
+    found: Outcomes,
+    edges: Integers,
+    total: int,
+    spare: Fitter | None = None,
+) -> Fitter:
+    """`total` is the most rows that one fit has, at hand or elsewhere.
+
+    A `spare` has done another fit of the same model to as many rows.
+    """
+    model, size = setup.model, len(rows)
+    if job := spare:
+        job.rows.program, job.rows.columns = (
+            model.program.ready(size),
+            addresses_of(rows.columns, size),
+        )
+    else:
+        job = _workspace(model, rows, edges, total)
+    cheap = max(total, size) <= _CHEAP and model.rowwise
+    job.slack = _AT_CORNERS if model.family.kinked else FINE if cheap else 1.0
+    job.maxiter = (
+        min(max(5_000_000 // total, 100), 20_000) if setup.maxiter is None else setup.maxiter
+    )
+    job.outcomes, job.twins.given, lm = found, setup.start, job.lm
+    lm.lower, lm.upper, lm.roughness = setup.lower, setup.upper, model.roughness
+    return job
+
+
+def _workspace(model: Model, rows: Readings, edges: Integers, total: int) -> Fitter:
+    count = len(model.parameters)
     vectors, squares = np.zeros((6, count)), np.empty((4, count + 1, count + 1))
-    cheap = max(total, len(rows)) <= _CHEAP and model.rowwise
     job = Fitter(
         rows=evaluation(model, rows.columns),
-        outcomes=found,
         residuals=np.empty(min(total, len(rows)) + 1),
         strides=vectors[0],
         edges=edges,
-        maxiter=min(max(5_000_000 // total, 100), 20_000)
-        if setup.maxiter is None
-        else setup.maxiter,
-        slack=_AT_CORNERS if model.family.kinked else FINE if cheap else 1.0,
         nonlinear=model.nonlinear,
     )  # type: ignore[call-arg]
     lm, twins, symmetries = job.lm, job.twins, symmetries_of(model)
-    lm.lower, lm.upper, lm.linear, lm.jumps = setup.lower, setup.upper, model.projected, model.jumps
+    lm.linear, lm.jumps = model.projected, model.jumps
     lm.θ, lm.trial, lm.scale, lm.step = vectors[1], vectors[2], vectors[3], vectors[4]
     lm.triangle, lm.tried, lm.damped, lm.block = squares[0], squares[1], squares[2], squares[3]
-    lm.spread, lm.held, lm.roughness = np.empty((2, 2)), np.empty(count, np.int64), model.roughness
-    twins.symmetries, twins.given, twins.chosen = symmetries, setup.start, vectors[5]
+    lm.spread, lm.held = np.empty((2, 2)), np.empty(count, np.int64)
+    twins.symmetries, twins.chosen = symmetries, vectors[5]
     twins.twin, twins.periods, twins.named = np.empty(count), np.empty((2, count)), not len(edges)
     twins.work = symmetries.work.copy()
     return job

@@ -7,7 +7,7 @@ the triangles, stacked, are the triangle of the shared parameters.
 import dataclasses
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Elimination:
     spread: Matrix
     squares: Vector  # of each column, before the elimination
     block: Matrix  # scratch
+    fresh: bool = False  # its linear parameters have no good values yet
     deviance: float = 0.0
     terms: float = 0.0  # squared
 
@@ -52,7 +53,7 @@ def _eliminate(task: Elimination) -> None:
     for index in range(task.first, task.stop):
         if job.edges[index] < job.edges[index + 1]:
             resume(job, index)
-            if lm.linear.any():
+            if task.fresh and lm.linear.any():
                 project(lm, job.rows)
             fitted = descend(lm, job.rows, job.maxiter, 1.0) == Ending.FITTED
             assign(job.outcomes.θ[index], 1.0, lm.θ)
@@ -96,6 +97,12 @@ def _stack(task: Elimination, total: Matrix, triangle: Matrix) -> None:
     absorb(total, task.block, len(total), task.order[:0])
 
 
+class _Visit(NamedTuple):
+    deviance: float
+    θ: Matrix
+    leading: Any
+
+
 class Profile:
     """It keeps the groups' own parameters in `found`, and tells the `outer` fit their rounding."""
 
@@ -124,20 +131,22 @@ class Profile:
             )
             for first, stop in itertools.pairwise(cuts)
         ]
-        self._best, self._latest = (math.inf, found.θ.copy()), np.full(len(shared), np.nan)
+        self._start, self._latest = found.θ.copy(), np.full(len(shared), np.nan)
+        self._best: _Visit | None = None
 
     def sums(self, θ: Vector, constant: bool = False) -> Sums:
         self.setup.lower[self.shared] = self.setup.upper[self.shared] = θ[self.shared]
-        self.found.θ[:], self._latest = self._best[1], θ
+        self.found.θ[:], self._latest = self._foreseen(θ), θ
         for task in self.tasks:
             task.rest[:] = task.spread[:] = task.squares[:] = 0
+            task.fresh = self._best is None
         run_each(_eliminate, self.tasks)
         self.model.reraise()
         rest, spread = (merged([getattr(t, n) for t in self.tasks]) for n in ("rest", "spread"))
         squares = np.sum([task.squares for task in self.tasks], axis=0)
         deviance, terms = np.sum([(task.deviance, task.terms) for task in self.tasks], axis=0)
-        if deviance <= self._best[0]:
-            self._best = deviance, self.found.θ.copy()
+        if not self._best or deviance <= self._best.deviance or math.isnan(self._best.deviance):
+            self._best = _Visit(deviance, self.found.θ.copy(), self.leading.copy())
         triangle, places = np.zeros((len(θ) + 1,) * 2), self.order[self.own :]
         with np.errstate(all="ignore"):
             seen = ~(TIED**2 * (rest**2).sum(axis=0) < squares[self.own :]) | (places == len(θ))
@@ -145,18 +154,27 @@ class Profile:
         triangle[np.ix_(places, places)] = rest * seen
         return Sums(triangle, spread, deviance)
 
+    def _foreseen(self, θ: Vector) -> Any:
+        """Where the groups' own parameters go, by the linearisation at the best point so far."""
+        if not (best := self._best) or math.isnan(best.deviance):
+            return self._start
+        moves = np.where(self.shared, θ - best.θ, 0)[:, :, None]
+        self._substitute(best.leading, moves, best.leading[:, :, -1:])
+        return best.θ + np.nan_to_num(moves[:, :, 0], posinf=0, neginf=0)
+
     def roots(self, θ: Vector, shared_root: Matrix) -> Any:
         """Of each group's covariance. The columns of shared parameters are common to all."""
         if not np.array_equal(θ, self._latest):
             self.sums(θ)
-        own, count = self.order[: self.own], len(θ)
-        roots = np.zeros((len(self.leading), count, count))
+        roots = np.zeros((len(self.leading), len(θ), len(θ)))
         roots[:, self.shared] = shared_root[self.shared]
-        with np.errstate(all="ignore"):
-            for k in reversed(range(self.own)):
-                row = self.leading[:, k]
-                known = np.einsum(
-                    "gj,gjk->gk", row[:, k + 1 : -1], roots[:, self.order[k + 1 : -1]]
-                )
-                roots[:, own[k]] = ((np.arange(count) == own[k]) - known) / row[:, k, None]
+        self._substitute(self.leading, roots, np.eye(len(θ))[None, self.order[: self.own]])
         return roots
+
+    @np.errstate(all="ignore")
+    def _substitute(self, leading: Any, x: Any, right: Any) -> None:
+        """Solve each group's leading rows for its own parameters' part of x, given the rest."""
+        for k in reversed(range(self.own)):
+            row, later = leading[:, k], self.order[k + 1 : -1]
+            known = np.einsum("gj,gjk->gk", row[:, k + 1 : -1], x[:, later])
+            x[:, self.order[k]] = (right[:, k] - known) / row[:, k, None]

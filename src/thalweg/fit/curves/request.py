@@ -11,15 +11,15 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.conclusion import result_of
 from thalweg.fit.curves.data import Wanted, read_groups, read_rows
 from thalweg.fit.curves.fitter import Setup
-from thalweg.fit.curves.groups import GroupFits
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.black_box import BlackBox
 from thalweg.fit.curves.models.model import Model
 from thalweg.fit.curves.passes import Loss
-from thalweg.fit.curves.predictor import Settings
+from thalweg.fit.curves.results.conclusion import result_of
+from thalweg.fit.curves.results.groups import GroupFits
+from thalweg.fit.curves.results.predictor import Settings
 from thalweg.fit.curves.scoring import under_family
 from thalweg.fit.curves.shared import Sharing
 from thalweg.fit.curves.solver import Found, Groups, Lone, at_kinks, by_method
@@ -92,7 +92,7 @@ class Request:
         if limits := self.bounds | {name: (value, value) for name, value in self.fixed.items()}:
             lower, upper = read_bounds(limits, Layout(θ.shape, tuple(names))) or model.unbounded
             θ = np.where(lower == upper, lower, θ.clip(lower, upper))
-        started = start.keys() >= {*names} or not np.isnan(θ[model.linear == 0]).any()
+        started = len(start) == len(names) or not np.isnan(θ[model.linear == 0]).any()
         return Setup(model, θ, lower, upper, self.maxiter, started)
 
     def _admit(self, model: BlackBox, setup: Setup) -> None:

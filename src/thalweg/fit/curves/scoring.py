@@ -22,7 +22,8 @@ _WINDOWS = 5, 13, 41  # neighbouring rows. Outliers in a run need the wider ones
 _OUTLYING = 4.0  # median second differences, or about 6 standard deviations
 _PULLS, _HARDER = 8, 4.0  # on the rows where a pilot's curve leaves the family's range
 _SCALE_ROUNDS, _SETTLED = 200, 1e-9
-_SHARPENINGS, _SHARPER = 10, 5.0  # which leave a millionth of the residuals' size
+_SHARPENINGS, _SHARPER = 9, 5.0  # which leave a millionth of the residuals' size
+_FINEST = 1e4  # roundings of y, below which a corner would be sharp again
 _SAME = 1e-6  # of the deviance
 
 
@@ -78,8 +79,8 @@ def _ever_sharper(setup: Setup, fits: Lone, found: Found, least: Vector) -> Iter
     """Follow the minimum as the loss's corners are rounded less and less. Yield the steps."""
     outcomes = found.outcomes
     for _ in range(_SHARPENINGS):
+        outcomes.scale[:] = np.maximum(outcomes.scale / _SHARPER, _FINEST * least)
         yield fits.onward(setup, found).outcomes.steps.copy()
-        outcomes.scale[:] = np.maximum(outcomes.scale / _SHARPER, least / _SETTLED**0.5)
 
 
 def _with_scale(setup: Setup, fits: Lone, found: Found, least: Vector) -> Iterator[Any]:

@@ -35,6 +35,7 @@ _OF_A_GROUP = 1 / 3  # of a lone fit's effort
 _STEPS_AT_A_KINK = 1_000
 _ONE_RANGE = np.empty(0, np.int64)
 _FIELDS: Sequence[str] = Outcomes.kinds  # type: ignore[attr-defined]
+_spare: dict[tuple[Model, int], Fitter] = {}  # making one takes as long as a small fit
 
 ByRow = Callable[[Model, Sequence[Vector], Any, Any], Any]  # takes columns, θ and a scale
 
@@ -95,7 +96,8 @@ class Lone:
         if not model.rowwise:
             return self.source[0]  # type: ignore[no-any-return]
         many = self.source.rows > 2 * size
-        return self.source.sample(size if many else self.source.rows).in_order()  # type: ignore[no-any-return]
+        rows: Readings = self.source.sample(size if many else self.source.rows)
+        return rows.in_order()
 
     def of(self, rows: Readings) -> "Lone":
         """The same fits, with other columns for the rows at hand."""
@@ -109,7 +111,7 @@ class Lone:
         found = Found(outcomes(1, len(setup.start)))
         if setup.started:
             self._run(setup, _SAMPLE, found, lambda job, _: from_start(job))
-        if _needs_search(setup, found.outcomes.doubtful[0]):
+        if _needs_search(setup, found.outcomes.doubtful.item() > 0):
             self._run(
                 setup, _SEARCHED, found, lambda job, rows: _search(setup, job, rows, found, [0])
             )
@@ -125,7 +127,9 @@ class Lone:
     ) -> None:
         """Do the work with some rows at hand, and the others within reach."""
         rows, total, hook = self.at_hand(setup.model, size), self.source.rows, None
-        job = fitter(setup, rows, found.outcomes, _ONE_RANGE, total)
+        job = fitter(
+            setup, rows, found.outcomes, _ONE_RANGE, total, _spare.pop((setup.model, total), None)
+        )
         if setup.model.has_jumps:
             job.strides[:] = found.strides
         if len(rows) < total:
@@ -135,6 +139,9 @@ class Lone:
         setup.model.reraise()
         if hook:
             hook.reraise()
+        if total <= _SAMPLE and setup.model.rowwise:
+            _spare.clear()
+            _spare[setup.model, total] = job
 
 
 def _total(block: Readings, by_row: ByRow, model: Model, θ: Vector, scale: float) -> Any:
@@ -219,11 +226,12 @@ class Groups(Lone):
 
 
 def _needs_search(setup: Setup, doubtful: Any) -> Any:
+    """For one fit, or for each of an array of them."""
     model = setup.model
     wanted = doubtful | (model.has_jumps or not setup.started)
-    if not (model.rowwise and (setup.maxiter != 0 or not setup.started) and np.any(wanted)):
+    if not (model.rowwise and (setup.maxiter != 0 or not setup.started)) or wanted is False:
         return False
-    return wanted & (setup.lower < setup.upper)[model.linear == 0].any()
+    return wanted & (not setup.started or (setup.lower < setup.upper)[model.linear == 0].any())
 
 
 def _search(

@@ -127,7 +127,7 @@ class Linear:
             bread += 0 if metric.diagonal is None else np.diag(metric.diagonal)
         with np.errstate(all="ignore"):
             parts = sandwich(loss, self._β, bread, by_clusters=self.cov == "cluster")
-            return Inverse(self._raw(parts.root(rows, self.rank())))
+            return Inverse(self._raw(parts.root(rows, self.rank())), clusters=parts.clusters)
 
     def _metric(self, *, expected: bool) -> Metric:
         metric, loss = self.solution.metric, self.loss

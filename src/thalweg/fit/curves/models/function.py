@@ -4,8 +4,10 @@ The function is traced on a few rows. If each row's result is the same arithmeti
 that arithmetic is a model like any typed one.
 """
 
+import contextlib
 import functools
 import inspect
+import math
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -113,41 +115,35 @@ def roles_of(
     return Roles(text, target, inputs, parameters, names[:positional])
 
 
-class _Trace(NamedTuple):
-    steps: Steps
-    probed: bytes  # the function's values on the probe, which show most changes of its globals
-
-
-_traces: dict[tuple[Any, Roles], _Trace] = {}
+_traces: dict[tuple[Any, Roles], Steps] = {}
 
 
 def steps_of(function: Any, roles: Roles, *, afresh: bool) -> Steps:
     """Raises `Untraceable`. An earlier trace is only a guess, until `agrees` has been asked."""
-    key, probed = (getattr(function, "__code__", type(function)), roles), _probe(function, roles)
-    if not afresh and (known := _traces.get(key)) and known.probed == probed:
-        return known.steps
-    steps, again = (_traced(function, roles, rows) for rows in (2, 3))
-    if steps != again:
-        raise Untraceable("it is random, or depends on the number of rows")
-    if len(_traces) >= _MOST_KEPT:
-        _traces.clear()
-    _traces[key] = _Trace(steps, probed)
+    key = _likeness(function), roles
+    if afresh or not (steps := _traces.get(key)):
+        steps, again = (_traced(function, roles, rows) for rows in (2, 3))
+        if steps != again:
+            raise Untraceable("it is random, or depends on the number of rows")
+        if len(_traces) >= _MOST_KEPT:
+            _traces.clear()
+        _traces[key] = steps
     return steps
+
+
+def _likeness(function: Any) -> Any:
+    """Its code and the numbers that it reads from outside, so that a lambda is known again."""
+    if type(function) is not types.FunctionType:
+        return id(getattr(function, "__self__", function))
+    outside = [*map(function.__globals__.get, function.__code__.co_names)]
+    with contextlib.suppress(ValueError):  # a cell may have no value yet
+        outside += [cell.cell_contents for cell in function.__closure__ or ()]
+    return function.__code__, *[value for value in outside if isinstance(value, float | int)]
 
 
 @functools.cache
 def _plain_numbers(count: int) -> Vector:
     return 0.6 + np.arange(count) * 0.381966 % 1
-
-
-def _probe(function: Any, roles: Roles) -> bytes:
-    columns = [_plain_numbers(4) + k for k in range(len(roles.inputs))]
-    try:
-        with np.errstate(all="ignore"):
-            found = roles.call(function, columns, _plain_numbers(len(roles.parameters)))
-            return np.asarray(found).tobytes()
-    except Exception:  # its trace will say why
-        return b""
 
 
 def _traced(function: Any, roles: Roles, rows: int) -> Steps:
@@ -210,15 +206,18 @@ def traced(roles: Roles, steps: Steps, noise: Noise) -> Expression:
     return model
 
 
+@np.errstate(all="ignore")
 def agrees(function: Any, model: Expression, columns: Sequence[Vector], θ: Vector) -> bool:
     """Whether the function itself draws the model's curve through these rows, a little off θ."""
     roles, rows = model.recipe[1][0], len(columns[0])
-    θ = θ + 1e-6 * (θ + (θ == 0)) * _plain_numbers(len(θ))
+    point = [(value or 1e-6) * (1 + 1e-6 / j) for j, value in enumerate(θ.tolist(), 1)]
     own = [columns[model.columns.index(name)].copy() for name in roles.inputs]
-    some = slice(None, None, rows // _COMPARED + 1)
-    with np.errstate(all="ignore"):
-        if (theirs := np.asarray(roles.call(function, own, θ), float)).shape != (rows,):
-            return False
-        theirs, ours = theirs[some], model.curve([column[some] for column in columns], θ)
-        gaps = np.abs(theirs - ours)[known := np.isfinite(theirs)]
-        return bool(gaps.max(initial=0) <= _AGREEMENT * np.abs(theirs[known]).max(initial=0))
+    if (theirs := np.asarray(roles.call(function, own, np.array(point)), float)).shape != (rows,):
+        return False
+    if step := rows // _COMPARED:
+        theirs, columns = theirs[::step], [column[::step] for column in columns]
+    gaps = theirs - model.curve(columns, point)
+    if gaps @ gaps <= _AGREEMENT**2 * (theirs @ theirs) < math.inf:
+        return True
+    known = np.isfinite(theirs)
+    return bool((abs(gaps[known]) <= _AGREEMENT * abs(theirs[known]).max(initial=0)).all())

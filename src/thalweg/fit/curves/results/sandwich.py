@@ -11,10 +11,12 @@ import numpy as np
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.models.model import Model
+from thalweg.fit.result import Inverse
 from thalweg.fit.sandwich import Sandwich, factorised, inverse_of, meat_of
 from thalweg.native.structs import Matrix, Vector
 
 _STEP = 1e-3  # standard errors, for differences of the model's exact slopes
+_USUAL = 1e4  # for the test of no curvature, since I less the weights leaves their rounding
 
 
 class Part(NamedTuple):
@@ -27,7 +29,7 @@ class Part(NamedTuple):
     noise: float  # the standard deviation of its weighted residuals
 
 
-def robust_roots(model: Model, parts: Sequence[Part], shared: Any, rank: int) -> list[Matrix]:
+def robust_roots(model: Model, parts: Sequence[Part], shared: Any, rank: int) -> list[Inverse]:
     """A row moves its own group's parameters, and through the shared ones, all the others."""
     own, unit = np.ix_(~shared, ~shared), np.eye(len(shared))
     excesses, meats, counts = zip(*(_moments(model, part) for part in parts), strict=True)
@@ -44,12 +46,12 @@ def robust_roots(model: Model, parts: Sequence[Part], shared: Any, rank: int) ->
     for part, spread, follow, count in zip(parts, spreads, follows, counts, strict=True):
         whole = spread + follow @ (total - spread[np.ix_(shared, shared)]) @ follow.T
         root = Sandwich(np.nan_to_num(part.root), whole, count).root(rows, rank)
-        roots.append(root + 0 * part.root[:, :1] + 0 * unit)
+        roots.append(Inverse(root + 0 * part.root[:, :1] + 0 * unit, clusters=count))
     return roots
 
 
 def _inverse(hessian: Matrix) -> Matrix:
-    return inverse_of(hessian, np.ones(len(hessian)), 1.0)
+    return inverse_of(hessian, np.ones(len(hessian)), _USUAL)
 
 
 def _moments(model: Model, part: Part) -> tuple[Matrix, Matrix, int]:

@@ -7,8 +7,8 @@ from thalweg.display import figure, point_text
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.model import Model
-from thalweg.fit.curves.predictor import Curve, Settings
 from thalweg.fit.curves.residuals import PATTERN
+from thalweg.fit.curves.results.predictor import Curve, Settings
 from thalweg.fit.curves.solver import Found
 from thalweg.fit.result import Fit
 from thalweg.status import Status

@@ -18,11 +18,11 @@ from thalweg import checks
 from thalweg.display import Displayed, Sheet, figure
 from thalweg.errors import InputError
 from thalweg.files import replacing, writable
-from thalweg.fit.curves.conclusion import VERDICTS, result_of
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.predictor import Curve, Settings
 from thalweg.fit.curves.residuals import PATTERN
-from thalweg.fit.curves.sandwich import robust_roots
+from thalweg.fit.curves.results.conclusion import VERDICTS, result_of
+from thalweg.fit.curves.results.predictor import Curve, Settings
+from thalweg.fit.curves.results.sandwich import robust_roots
 from thalweg.fit.curves.solver import Found, Groups
 from thalweg.fit.result import Fit, Inverse, lengths, with_error
 from thalweg.native.structs import Integers, Vector
@@ -81,10 +81,10 @@ class GroupFits(Displayed, Reported):
         parts = [self._curve(index).part() for index in used]
         roots = np.full((len(self), len(shared), len(shared)), np.nan)
         if self.shared and parts:
-            roots[used] = robust_roots(model, parts, shared, rank)
+            roots[used] = [found.root for found in robust_roots(model, parts, shared, rank)]
         for index, part in zip(used, () if self.shared else parts, strict=False):
             with contextlib.suppress(InputError):  # it may have one cluster alone
-                roots[index] = robust_roots(model, [part], shared, self.settings.rank)[0]
+                roots[index] = robust_roots(model, [part], shared, self.settings.rank)[0].root
         return roots
 
     @functools.cached_property
@@ -145,9 +145,8 @@ class GroupFits(Displayed, Reported):
 
     def _fit(self, index: int) -> Fit:
         fit = result_of(self.settings, self.found, index, self.rows.own(index), Report())
-        assert isinstance(fit.predictor, Curve)
-        fit.predictor.robust = lambda: self._robust_roots[index]
-        fit.overall = self.overall if self.shared else None
+        if self.shared and isinstance(fit.predictor, Curve):
+            fit.predictor.robust, fit.overall = lambda: self._robust_roots[index], self.overall
         return fit
 
     def _curve(self, index: int) -> Curve:

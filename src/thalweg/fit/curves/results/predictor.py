@@ -12,7 +12,7 @@ from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.models.model import Model, Weighting
-from thalweg.fit.curves.sandwich import Part, robust_roots
+from thalweg.fit.curves.results.sandwich import Part, robust_roots
 from thalweg.fit.curves.solver import Lone
 from thalweg.fit.families import Family
 from thalweg.fit.result import Inverse, lengths
@@ -124,12 +124,10 @@ class Curve:
 
     def sandwich(self, rows: int) -> Inverse:
         model, none = self.settings.model, np.zeros(len(self.θ), bool)
-        root = (
-            self.robust()
-            if self.robust
-            else robust_roots(model, [self.part()], none, self.rank())[0]
-        )
-        return Inverse(root.take(model.shown, axis=0))
+        if self.robust:
+            return Inverse(self.robust().take(model.shown, axis=0))
+        (found,) = robust_roots(model, [self.part()], none, self.rank())
+        return dataclasses.replace(found, root=found.root.take(model.shown, axis=0))
 
     def null_deviance(self) -> float:
         if not self.family.of_mean:

@@ -1,0 +1,1 @@
+"""What a fit of curves returns, and its errors."""
