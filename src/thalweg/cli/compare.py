@@ -1,11 +1,14 @@
 """`thalweg compare`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from thalweg.cli import options
 from thalweg.cli.output import finish, result_fields
+
+if TYPE_CHECKING:
+    from thalweg.solve.compare import Race
 
 
 def compare(
@@ -20,13 +23,14 @@ def compare(
     gtol: options.Gtol = None,
     maxiter: Annotated[int, Option(help="The steps that each may take.")] = 1000,
     plot: options.Plot = None,
+    window: options.Window = None,
     as_json: options.Json = False,
 ) -> None:
-    """Race the seven rules on a formula, each with the same trial to find its rate."""
+    """Race the seven rules on a formula, each with the same trial for its rate, and rank them."""
     plot = options.picture(plot)
     x0, box = options.point("--start", start), options.limits(bounds)
     formula = options.constrained(text, subject_to, x0, box)
-    entrants = None
+    ranges, entrants = options.window(window, plot, formula), None
     if methods is not None:
         split = [entry.strip().partition(":") for entry in methods.split(",")]
         entrants = [
@@ -41,9 +45,14 @@ def compare(
     if plot:
         from thalweg.plot.files import save
 
-        save(race, plot)
-    finish(
-        race,
-        lambda: {name: result_fields(r, formula.variables) for name, r in race.items()},
-        as_json=as_json,
-    )
+        save(race, plot, window=ranges)
+    finish(race, lambda: _fields(race, formula.variables), as_json=as_json)
+
+
+def _fields(race: "Race", names: tuple[str, ...]) -> dict[str, Any]:
+    """The object's keys are the methods and nothing else, so each carries the race's result."""
+    return {
+        name: result_fields(result, names)
+        | {"rank": race.ranking[name], "winner": name == race.winner, "summary": race.summary}
+        for name, result in race.items()
+    }

@@ -17,13 +17,14 @@ def gradient(
         list[str] | None, Option(metavar="x=1,y=2", help="Also evaluate it here.")
     ] = None,
     plot: options.Plot = None,
+    window: options.Window = None,
     as_json: options.Json = False,
 ) -> None:
     """Print a formula's derivatives. --plot draws the gradient field."""
     plot = options.picture(plot, ("png", "svg", "pdf", "html"))
     point = options.point("--at", at)
     formula = options.formula(text, point)
-    names = formula.variables
+    names, shown = formula.variables, options.window(window, plot, formula)
     if point:
         value, place = formula(point), point_text(formula.in_order(point), names.__getitem__)
         if not math.isfinite(value):
@@ -41,6 +42,6 @@ def gradient(
     if plot:
         from thalweg.plot.files import save_field
 
-        save_field(formula, plot, point or None)
+        save_field(formula, plot, point or None, shown)
     report = "\n".join(map(printable, lines)) or "The formula has no variables."
     finish(report, lambda: fields, as_json=as_json)

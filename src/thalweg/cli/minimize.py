@@ -12,9 +12,12 @@ from thalweg.cli.output import finish, result_fields
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
+    from thalweg.problem.task import Task
+    from thalweg.solve.methods import Limits, Method
     from thalweg.solve.runs import Runs
 
 _STARTS = 48
+_DESCENTS = 6  # as many paths as can be told apart over the basins
 _EULER = "e was read as a variable; for Euler's number write exp(1)"
 
 
@@ -32,11 +35,13 @@ def _command(name: str) -> Callable[..., None]:
         maxfev: Annotated[int | None, Option(help="The most evaluations, from one start.")] = None,
         maxtime: Annotated[float | None, Option(help="The most seconds, from one start.")] = None,
         plot: options.Plot = None,
+        window: options.Window = None,
         as_json: options.Json = False,
     ) -> None:
         plot = options.picture(plot)
         x0, box = options.point("--start", start), options.limits(bounds)
         formula, chosen = options.constrained(text, subject_to, x0, box), options.method(method, lr)
+        ranges = options.window(window, plot, formula)
 
         from thalweg.problem.task import read_task
         from thalweg.solve.methods import Limits, read_method
@@ -73,11 +78,10 @@ def _command(name: str) -> Callable[..., None]:
         if plot:
             from thalweg.plot.files import save
 
-            if shown is not best and plot.suffix.lower() in (".gif", ".html"):  # these need a path
-                shown = solve(
-                    best.task or task, read_method(chosen, len(names)), limits, record=True
-                )
-            save(shown, plot)
+            paths = None
+            if shown is not best and plot.suffix.lower() in (".gif", ".html"):  # these move
+                paths = _descents(shown, task, read_method(chosen, len(names)), limits)
+            save(shown, plot, paths, window=ranges)
         finish(
             report,
             lambda: result_fields(best, names) | extra,
@@ -90,6 +94,23 @@ def _command(name: str) -> Callable[..., None]:
         f"Find a {name[:3]}imum of a formula. Without --start, search from several points."
     )
     return command
+
+
+def _descents(runs: "Runs", task: "Task", method: "Method", limits: "Limits") -> dict[str, Any]:
+    """A recorded run into each of the best minima, from a start of middling distance."""
+    import numpy as np
+
+    from thalweg.solve.minimize import solve
+
+    tasks = []
+    for basin, minimum in enumerate(runs.minima[:_DESCENTS]):
+        starts = runs.starts[runs.basin == basin]
+        order = np.argsort(np.abs(starts - minimum.x).max(axis=1))
+        tasks.append(task.starting_at(starts[order[len(order) // 3]]))
+    return {
+        f"run {number}": solve(one, method, limits, record=True)
+        for number, one in enumerate(tasks or [runs.best.task or task], 1)
+    }
 
 
 def _search_report(

@@ -40,6 +40,10 @@ Gtol = Annotated[
 Plot = Annotated[
     Path | None, Option(metavar="FILE", help="Draw a picture: png, svg, pdf, gif or html.")
 ]
+Window = Annotated[
+    list[str] | None,
+    Option(metavar="x=-2:2,y=-1:3", help="What --plot shows, of one variable or of two."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -75,13 +79,15 @@ def point(option: str, given: list[str] | None) -> dict[str, float]:
     return {name: number(option, text) for name, text in pairs(option, given).items()}
 
 
-def limits(given: list[str] | None) -> dict[str, tuple[float | None, ...]] | None:
+def limits(
+    given: list[str] | None, option: str = "--bounds"
+) -> dict[str, tuple[float | None, ...]] | None:
     found = {}
-    for name, text in pairs("--bounds", given).items():
+    for name, text in pairs(option, given).items():
         if text.count(":") != 1:
-            raise InputError(f"--bounds takes low:high, like {name}=0:1 or {name}=0:, not {text!r}")
+            raise InputError(f"{option} takes low:high, like {name}=0:1, not {text!r}")
         found[name] = tuple(
-            number("--bounds", side) if side.strip() else None for side in text.split(":")
+            number(option, side) if side.strip() else None for side in text.split(":")
         )
     return found or None
 
@@ -124,3 +130,15 @@ def picture(path: Path | None, kinds: tuple[str, ...] | None = None) -> Path | N
     from thalweg.plot.files import KINDS, checked
 
     return checked(path, kinds or KINDS)
+
+
+def window(given: list[str] | None, plot: Path | None, formula: "Formula") -> Any:
+    """Refuse a window that could not be drawn, before the work for it is done."""
+    if not (found := limits(given, "--window")):
+        return None
+    if plot is None:
+        raise InputError("--window says what a picture shows; give --plot FILE as well")
+    from thalweg.plot.geometry.framing import read_window
+
+    read_window(found, formula.position)
+    return found

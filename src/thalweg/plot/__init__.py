@@ -16,25 +16,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from thalweg.plot.animation import animate as animate
     from thalweg.plot.curves import convergence as convergence
+    from thalweg.plot.files import save as save
     from thalweg.plot.fits import fit as fit
     from thalweg.plot.fits import qq as qq
     from thalweg.plot.fits import residuals as residuals
     from thalweg.plot.landscape import contour as contour
     from thalweg.plot.landscape import field as field
-    from thalweg.plot.page import report as report
-    from thalweg.plot.regions import basins as basins
+    from thalweg.plot.page.document import report as report
+    from thalweg.plot.landscape import basins as basins
     from thalweg.plot.relief import surface as surface
 
 _HOME_OF = {
     "animate": "animation",
-    "basins": "regions",
+    "basins": "landscape",
     "contour": "landscape",
     "convergence": "curves",
     "field": "landscape",
     "fit": "fits",
     "qq": "fits",
     "residuals": "fits",
-    "report": "page",
+    "report": "page.document",
+    "save": "files",
     "surface": "relief",
 }
 __all__ = list(_HOME_OF)

@@ -14,67 +14,77 @@ from PIL import Image, ImageColor
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.files import replacing
-from thalweg.plot import framing
-from thalweg.plot.axes import legend
+from thalweg.plot.axes import figure_legend
 from thalweg.plot.files import checked
-from thalweg.plot.landscape import draw_ground, draw_marks, draw_track
-from thalweg.plot.scene import Scene
+from thalweg.plot.geometry.basins import Basins
+from thalweg.plot.geometry.scene import Scene
+from thalweg.plot.geometry.trails import spaced_steps
+from thalweg.plot.landscape import HEAD, draw_close_up, draw_landscape
 from thalweg.plot.style import INK
 
-_FRAME_MS, _PAUSE_MS = 80, 1500
+_FRAMES, _FRAME_MS, _PAUSE_MS = 48, 80, 1500
 
 
 def animate(
     runs: Any,
     path: str | os.PathLike[str],
     *,
-    frames: int = 48,
+    frames: int = _FRAMES,
     window: Any = None,
     variables: Sequence[Any] | None = None,
 ) -> Path:
     """Write a GIF of the paths growing. Early steps, where most happens, get most of the frames."""
     file, frames = checked(path, ("gif",)), checks.count("frames", frames, at_least=2)
-    scene = Scene(runs, window=window, variables=variables)
+    return write_animation(Scene(runs, window=window, variables=variables), file, frames)
+
+
+def write_animation(scene: Scene, file: Path, frames: int = _FRAMES) -> Path:
     if not scene.tracks:
         raise InputError("animate draws what compare returned, or minimize with record=True")
-    canvas = FigureCanvasAgg(Figure(figsize=(8, 6.6), dpi=100, layout="constrained"))
-    ax = canvas.figure.add_subplot()
-    limits = draw_ground(scene, ax)
-    lines = [draw_track(scene, ax, track, limits) for track in scene.tracks]
-    draw_marks(scene, ax)
-    legend(ax)
-    clock = ax.text(
-        0.015,
-        0.98,
-        "",
-        transform=ax.transAxes,
-        va="top",
-        bbox={"fc": "white", "ec": "none", "alpha": 0.8},
-    )
-    bar: Any = canvas.figure.add_artist(
-        Line2D([0, 0], [0.003, 0.003], lw=3, color=INK)
-    )  # no two frames are alike
-    moving = [artist for pair in lines for artist in pair] + [clock, bar]
+    _write(_images(scene, frames), [track.colour for track in scene.tracks], file)
+    return file
+
+
+def _images(scene: Scene, frames: int) -> list[Image.Image]:
+    close = scene.close_up()
+    figure = Figure(figsize=(12, 5.4) if close else (8, 6.6), dpi=100, layout="constrained")
+    canvas: Any = FigureCanvasAgg(figure)
+    ax = figure.add_subplot(121 if close else 111)
+    artists = draw_landscape(scene, ax, Basins.searched(scene))
+    trails = [scene.trail(track) for track in scene.tracks]
+    if close:
+        artists += draw_close_up(close, figure.add_subplot(122), ax)
+        trails += [close.trail(track) for track in close.tracks]
+    figure_legend(figure, ax)
+    box = {"fc": "white", "ec": "none", "alpha": 0.8}
+    clock = ax.text(0.015, 0.98, "", transform=ax.transAxes, va="top", bbox=box)
+    bar = Line2D([0, 0], [0.003, 0.003], lw=3, color=INK)  # so that no two frames are alike
+    lines, heads = zip(*artists, strict=True)
+    moving = [*lines, *heads, clock, figure.add_artist(bar)]
     for artist in moving:
         artist.set_animated(True)
-    canvas.draw()  # type: ignore[no-untyped-call]
-    backdrop = canvas.copy_from_bbox(canvas.figure.bbox)  # type: ignore[no-untyped-call]
-    last = max(len(track.points) for track in scene.tracks) - 1
-    moments = framing.spaced_steps(last, frames) if last >= frames else np.linspace(0, last, frames)
-    pages = [scene.on_page(track) for track in scene.tracks]
+    canvas.draw()
+    backdrop = canvas.copy_from_bbox(figure.bbox)
+    endings = [{"marker": h.get_marker(), "ms": h.get_ms(), "clip_on": h.get_clip_on()} for h in heads]
+    last = int(max(trail.steps[-1] for trail in trails))
+    moments = spaced_steps(last, frames) if last >= frames else np.linspace(0, last, frames)
     images = []
     for frame, moment in enumerate(moments):
-        for (line, head), (steps, places) in zip(lines, pages, strict=True):
-            now = [np.interp(moment, steps, column) for column in places.T]
-            line.set_data(*np.vstack([places[steps < moment], now]).T)
-            head.set(data=np.reshape(now, (2, 1)), clip_on=True, visible=True)
+        for line, head, trail, ending in zip(lines, heads, trails, endings, strict=True):
+            line.set_data(*(places := trail.until(moment)).T)
+            look = ending if moment >= trail.steps[-1] else HEAD | {"clip_on": True}
+            head.set(data=places[-1:].T, **look)
         clock.set_text(f"step {int(moment):,}")
         bar.set_xdata([0, frame / (frames - 1)])
-        canvas.restore_region(backdrop)  # type: ignore[no-untyped-call]
+        canvas.restore_region(backdrop)
         for artist in moving:
-            canvas.figure.draw_artist(artist)
-        images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))  # type: ignore[no-untyped-call]
-    inks = [level for track in scene.tracks[:64] for level in ImageColor.getrgb(track.colour)]
+            figure.draw_artist(artist)
+        images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+    return images
+
+
+def _write(images: list[Image.Image], colours: list[str], file: Path) -> None:
+    inks = [level for colour in colours[:64] for level in ImageColor.getrgb(colour)]
     palette = images[-1].quantize(192)
     palette.putpalette([*(palette.getpalette() or [])[: 3 * 192], *inks])  # thin lines keep theirs
     first, *rest = [image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images]
@@ -89,4 +99,3 @@ def animate(
             loop=0,
             optimize=False,
         )
-    return file

@@ -1,9 +1,12 @@
 """What all Matplotlib pictures share: their axes, labels and legend."""
 
+import math
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
 
 from thalweg.display import printable
 from thalweg.plot.style import GROUND
@@ -47,3 +50,13 @@ def legend(ax: Axes) -> None:
         ax.legend(
             handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, **options
         )
+
+
+def figure_legend(figure: Figure, ax: Axes) -> None:
+    """The legend of one Axes, below the whole figure."""
+    handles, labels = entries(ax)
+    if handles:
+        room = 11.5 * figure.get_figwidth()  # in characters
+        columns = max(1, int(room // (np.mean(sorted(map(len, labels))[-4:]) + 6)))
+        columns = math.ceil(len(labels) / math.ceil(len(labels) / columns))  # with even rows
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)

@@ -4,15 +4,17 @@ Nothing heavy is imported until a picture is drawn, so a bad name is refused at 
 """
 
 import os
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from thalweg.errors import InputError
-from thalweg.extras import require
 from thalweg.files import replacing, writable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from thalweg.plot.geometry.scene import Scene
 
 STILL = ("png", "svg", "pdf")
 KINDS = (*STILL, "gif", "html")
@@ -22,32 +24,37 @@ def checked(path: str | os.PathLike[str], kinds: tuple[str, ...]) -> Path:
     file = writable(path)
     if _kind(file) not in kinds:
         raise InputError(f"cannot draw this as {file.name}; end the name in .{', .'.join(kinds)}")
-    if _kind(file) == "html":
-        require("plotly", "html", "An HTML report")
     return file
 
 
-def save(runs: Any, file: Path) -> None:
-    """The fullest picture of what `minimize`, `compare` or `multistart` returned."""
-    from thalweg import plot
-    from thalweg.solve.runs import Runs
+def save(subject: Any, path: str | os.PathLike[str], runs: Any = None, *, window: Any = None) -> Path:
+    """Write the picture that `--plot` does, of what `minimize`, `compare` or `multistart` returned.
 
-    if isinstance(runs, Runs):
-        plot.basins(runs, ax=(figure := new_figure(8, 6.8)).add_subplot())
-        return write(figure, file)
-    if _kind(file) in STILL:
-        return write(_race(runs), file)
-    (plot.animate if _kind(file) == "gif" else plot.report)(runs, file)
-    return None
+    The name's ending chooses the format: png, svg, pdf, gif or html. `runs` adds recorded paths
+    to the basins of `multistart`.
+    """
+    from thalweg.plot.geometry.scene import Scene
+
+    file, scene = checked(path, KINDS), Scene(subject, runs, window=window)
+    if _kind(file) == "html":
+        from thalweg.plot.page.document import write_page
+
+        return write_page(scene, file)
+    if _kind(file) == "gif":
+        from thalweg.plot.animation import write_animation
+
+        return write_animation(scene, file)
+    write(_race(scene) if scene.tracks and not scene.search else _landscape(scene), file)
+    return file
 
 
-def save_field(formula: Any, file: Path, at: Any) -> None:
+def save_field(formula: Any, file: Path, at: Any, window: Any) -> None:
     from thalweg import plot
 
     if _kind(file) == "html":
-        plot.report(formula, file, at=at)
+        plot.report(formula, file, at=at, window=window)
     else:
-        plot.field(formula, at=at, ax=(figure := new_figure(8, 6.6)).add_subplot())
+        plot.field(formula, at=at, window=window, ax=(figure := new_figure(8, 6.6)).add_subplot())
         write(figure, file)
 
 
@@ -75,19 +82,33 @@ def write(figure: "Figure", file: Path) -> None:
         figure.savefig(stream, format=_kind(file), dpi=figure.dpi)
 
 
-def _race(runs: Any) -> "Figure":
-    from thalweg.plot.axes import entries
-    from thalweg.plot.curves import draw_convergence, gaps_in
-    from thalweg.plot.landscape import draw_contours
-    from thalweg.plot.scene import Scene
+def _landscape(scene: "Scene") -> "Figure":
+    from thalweg.plot.axes import figure_legend
+    from thalweg.plot.geometry.basins import Basins
+    from thalweg.plot.landscape import draw_landscape
 
-    scene, figure = Scene(runs), new_figure(12, 5.8)
-    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-    draw_contours(scene, left)
-    draw_convergence(scene.tracks, gaps_in(scene), right)
-    handles, labels = entries(left)
-    columns = max(1, min(9, 140 // (max(map(len, labels)) + 6)))
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+    figure = new_figure(8, 6.8)
+    draw_landscape(scene, ax := figure.add_subplot(), Basins.searched(scene))
+    figure_legend(figure, ax)
+    return figure
+
+
+def _race(scene: "Scene") -> "Figure":
+    from thalweg.plot.axes import figure_legend, literal
+    from thalweg.plot.curves import draw_convergence
+    from thalweg.plot.geometry.gaps import gaps_in
+    from thalweg.plot.landscape import draw_close_up, draw_landscape
+
+    close = scene.close_up()
+    figure = new_figure(16, 5.4) if close else new_figure(12, 6)
+    panels = figure.subplots(1, 3 if close else 2, width_ratios=[3, 3, 2.3] if close else [3, 2])
+    draw_landscape(scene, panels[0])
+    if close:
+        draw_close_up(close, panels[1], panels[0])
+    draw_convergence(scene.tracks, gaps_in(scene), panels[-1])
+    figure_legend(figure, panels[0])
+    if scene.race:
+        figure.suptitle(literal(textwrap.fill(scene.race.summary, 130)), fontsize=12)
     return figure
 
 

@@ -3,6 +3,10 @@
 import itertools
 from collections.abc import Iterable
 
+import numpy as np
+
+from thalweg.native.structs import Matrix
+
 # Okabe and Ito's colours for the seven rules, and Paul Tol's for the rest: both sets stay
 # distinct for colour-blind readers.
 COLOURS = {
@@ -20,10 +24,22 @@ COLOURS = {
     "steepest": "#CC6677",
 }
 SPARE = ("#999933", "#44AA99", "#661100", "#6699CC", "#888888")
+ON_REGIONS = ("#000000", "#332288", "#882255", "#117733", "#661100", "#004488")  # dark, to be seen
 REGIONS = ("#77AADD", "#EE8866", "#44BB99", "#EEDD88", "#FFAABB", "#99DDFF", "#BBCC33", "#AAAA00")
 GROUND = ("#A9A293", "#DDD8CC", "#FBFAF7")  # from low to high: quiet, so that paths stand out
-FORBIDDEN = "#8E2F3C"
-LINES, INK, BLANK = "#857F72", "#222222", "#FFFFFF"
+FORBIDDEN, ARROWS = "#8E2F3C", "#44586B"
+FORBIDDEN_OPACITY, REGION_OPACITY = 0.25, 0.75
+LINES, HATCH, INK, BLANK = "#857F72", "#C9C5BC", "#222222", "#FFFFFF"
+
+
+def rgb(*colours: str) -> Matrix:
+    """A row of red, green and blue, from 0 to 1, for each colour."""
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255
+
+
+def ground_colours(shades: Matrix) -> Matrix:
+    stops = np.linspace(0, 1, len(GROUND))
+    return np.stack([np.interp(shades, stops, channel) for channel in rgb(*GROUND).T], axis=-1)
 
 
 def colours(methods: Iterable[str]) -> list[str]:

@@ -10,14 +10,16 @@ from thalweg.problem.task import Task, read_task
 from thalweg.problem.traced import TracedObjective, with_trace
 from thalweg.solve.methods import SEVEN, Limits, Method, read_method
 from thalweg.solve.minimize import confirmed, solve
+from thalweg.solve.ranking import DIGITS, Ranking, is_astray
 from thalweg.solve.result import Result
 
 
 class Race(Displayed, Mapping[str, Result]):
-    """Each method's `Result`, with its path, by name."""
+    """Each method's `Result`, with its path, by name and in the order given."""
 
-    def __init__(self, results: Mapping[str, Result]) -> None:
+    def __init__(self, results: Mapping[str, Result], gtol: float = 0.0) -> None:
         self._results = dict(results)
+        self._ranking = Ranking(self._results, gtol)
 
     def __getitem__(self, name: str) -> Result:
         return self._results[name]
@@ -28,27 +30,44 @@ class Race(Displayed, Mapping[str, Result]):
     def __len__(self) -> int:
         return len(self._results)
 
+    @property
+    def ranking(self) -> dict[str, int | None]:
+        """Each method's rank, the best first. Equal runs share one; a divergence has None.
+
+        Runs that converged come first, by the lowest minimum and then the fewest steps. The others
+        follow by their final value.
+        """
+        return dict(self._ranking.ranks)
+
+    @property
+    def winner(self) -> str | None:
+        """The method ranked first. None if two tie, or if it was not heading for a minimum."""
+        winners = self._ranking.winners
+        return winners[0] if len(winners) == 1 else None
+
+    @property
+    def summary(self) -> str:
+        """Who won, and why, in a sentence."""
+        return self._ranking.summary()
+
     def sheet(self) -> Sheet:
         first = next(iter(self.values()))
         title, constrained = "The race", len(first.multipliers) > 0
         if first.task:
             title += f" from {point_text(first.task.start.x, first.task.start.layout.name, 6)}"
+        header = ("rank", "method", "rate", "steps", "final value", *["violation"] * constrained)
         rows = [
-            (
-                name,
-                "" if r.lr is None else f"{r.lr:g}",
-                f"{r.nit:,}",
-                figure(r.fun, 6),
-                *[figure(r.violation, 2)] * constrained,
-                str(r.status),
-            )
-            for name, r in self.items()
+            (str(rank or ""), name, *_figures(self[name], constrained), str(self[name].status))
+            for name, rank in self.ranking.items()
         ]
-        return Sheet(
-            title,
-            ("method", "rate", "steps", "final value", *["violation"] * constrained, "status"),
-            rows,
-        )
+        notes = [self.summary, self._ranking.rule(), *self._ranking.meanings()]
+        return Sheet(title, (*header, "status"), rows, notes)
+
+
+def _figures(result: Result, constrained: bool) -> list[str]:
+    ends = [figure(result.fun, DIGITS), *[figure(result.violation, 2)] * constrained]
+    rate = "" if result.lr is None else f"{result.lr:g}"
+    return [rate, f"{result.nit:,}", *([""] * len(ends) if is_astray(result) else ends)]
 
 
 def compare(
@@ -74,6 +93,8 @@ def compare(
     >>> race = compare("x^2 + 10y^2", [3, 1], ["gd", "adam", "lbfgs"])
     >>> {name: result.status for name, result in race.items()}
     {'gd': 'converged', 'adam': 'converged', 'lbfgs': 'converged'}
+    >>> race.winner, race.ranking
+    ('lbfgs', {'lbfgs': 1, 'gd': 2, 'adam': 3})
     """
     checks.no_others(unknown, compare)
     limits, maximize = Limits.read(gtol, maxiter), checks.flag("maximize", maximize)
@@ -88,7 +109,7 @@ def compare(
     def all_confirmed(objective: TracedObjective, results: dict[str, Result]) -> dict[str, Result]:
         return {label: confirmed(objective, result) for label, result in results.items()}
 
-    return Race(with_trace(task, work, all_confirmed))
+    return Race(with_trace(task, work, all_confirmed), limits.gtol or 0.0)
 
 
 def _entrants(methods: Any, variables: int) -> dict[str, Method]:

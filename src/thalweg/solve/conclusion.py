@@ -67,6 +67,7 @@ def result_of(
         flat=x,
         task=task,
         verdict=verdict,
+        ending=ending,
         **rest,
     )
 

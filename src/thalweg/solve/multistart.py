@@ -1,11 +1,13 @@
 """One problem from many starts, for surfaces with several valleys."""
 
 import dataclasses
+import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
@@ -21,6 +23,9 @@ from thalweg.solve.runs import Runs, collect
 
 MAX_NUMBERS = 200_000_000  # starts times variables
 _TRIAL_STARTS = 5
+_CANDIDATES = 20_000  # numbers, in each search for a point of the domain
+_SCALES = (1, 0.1, 10, 0.01, 100, 1e-3, 1e3, 1e-6, 1e6)
+_SHRINKINGS = 60  # each leaves 1/e of the way, on average
 
 
 def multistart(
@@ -100,8 +105,7 @@ def draw(task: Task, count: int, seed: int) -> Matrix:
     if not np.isfinite(width := upper - lower).all():
         name = task.start.layout.name(int(np.argmin(np.isfinite(width))))
         raise InputError(f"to draw starts, {name} needs a low and a high bound; or give the starts")
-    points: Matrix = lower + width * _hypercube(count, len(lower), seed)
-    return points
+    return _into_domain(task, lower + width * _hypercube(count, len(lower), seed), seed)
 
 
 def scatter(task: Task, count: int, *, keep_start: bool = False) -> Matrix:
@@ -115,8 +119,43 @@ def scatter(task: Task, count: int, *, keep_start: bool = False) -> Matrix:
     )
     boxed = np.isfinite(lower) & np.isfinite(upper)
     points[:, boxed] = lower[boxed] + (upper[boxed] - lower[boxed]) * shares[:, boxed]
+    points = _into_domain(task, points, seed=0)
     points[0] = x0 if keep_start else points[0]
     return points
+
+
+def _into_domain(task: Task, points: Matrix, seed: int) -> Matrix:
+    """Move each start at which a formula has no value to a place where it has one.
+
+    This is the shrinkage of Neal's slice sampler (2003): a start goes a random part of the way to
+    a point inside, again and again. It ends up evenly anywhere on the chord that lies inside.
+    """
+    if not (formula := task.objective.formula):
+        return points
+
+    def is_inside(rows: Matrix) -> NDArray[np.bool_]:
+        return np.asarray(np.isfinite(formula(*rows.T)))
+
+    if not len(rows := np.flatnonzero(~is_inside(points))):
+        return points
+    random = np.random.default_rng(seed)
+    found = (pool[is_inside(pool)] for pool in _candidates(task, points, random))
+    if (inner := next(filter(len, found), None)) is None:
+        return points
+    targets = random.choice(inner, len(points))
+    for _ in range(_SHRINKINGS):
+        points[rows] += random.random((len(rows), 1)) * (targets[rows] - points[rows])
+        if not len(rows := rows[~is_inside(points[rows])]):
+            break
+    return points
+
+
+def _candidates(task: Task, points: Matrix, random: np.random.Generator) -> Iterator[Matrix]:
+    """Where to look for the domain: as the starts are spread, then at other scales about zero."""
+    count = max(1, _CANDIDATES // points.shape[1])
+    yield (mixed := random.permuted(random.choice(points, count), axis=0))
+    for scale, pool in itertools.product(_SCALES, (np.abs(mixed), mixed)):
+        yield np.clip(scale * pool, *task.start.box) if task.start.box else scale * pool
 
 
 def _hypercube(count: int, variables: int, seed: int) -> Matrix:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from thalweg.display import Displayed, Sheet, figure, point_text
 from thalweg.problem.task import Task
 from thalweg.status import Status
+from thalweg.verdict.endings import Ending
 
 FEASIBLE = 1e-6  # the greatest `violation` of a success
 _LISTED = 10
@@ -39,6 +40,7 @@ class Result(Displayed):
     # For each row of the constraints, how much `fun` changes per unit that its limit is raised.
     multipliers: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     verdict: str = ""  # `message` without its remarks on this particular point
+    ending: Ending = Ending.RUNNING  # which of the causes of that status
 
     @functools.cached_property
     def hess_inv(self) -> NDArray[np.float64]:

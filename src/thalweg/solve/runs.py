@@ -57,7 +57,9 @@ class Runs(Displayed):
             (figure(m.fun), f"{m.count:,}", point_text(m.x, name)) for m in self.minima[:_LISTED]
         ]
         notes = [f"{found - _LISTED:,} more are not listed."] * (found > _LISTED)
-        if others := Counter(self.status[~self.success].tolist()):
+        never_ran = (self.nit == 0) & ~np.isfinite(self.fun)
+        endings = np.where(never_ran, "started outside the domain", self.status)
+        if others := Counter(endings[~self.success].tolist()):
             ended = ", ".join(f"{count:,} {status}" for status, count in others.most_common())
             notes.append(f"Did not converge: {ended}.")
         if not found:

@@ -9,6 +9,8 @@ import numpy as np
 from thalweg.graph.flat import Flat
 from thalweg.graph.sparse import SparseGraph
 from thalweg.native.structs import Matrix, Vector
+from thalweg.plot.geometry.plane import Plane
+from thalweg.plot.geometry.regions import Contours, Region
 from thalweg.problem.constrained.forms import Constraints, Function
 
 _MOST_DRAWN = 40  # limits
@@ -18,16 +20,15 @@ _MOST_DRAWN = 40  # limits
 class Feasible:
     """Each of `edges` is zero on one limit's boundary, and positive beyond it."""
 
-    grid: list[Vector]
     edges: list[Matrix]
     excess: Matrix  # the greatest over the inequalities: an equality would shade everything
 
     @classmethod
-    def of(cls, constraints: Constraints, grid: list[Vector], points: Matrix) -> "Feasible":
-        shape, evaluate = (
-            [len(axis) for axis in grid[::-1]],
-            _evaluator(constraints, len(points[0])),
-        )
+    def of(cls, constraints: Constraints, plane: Plane, window: Matrix) -> "Feasible":
+        coordinates = np.meshgrid(*plane.grid(window, 961 if plane.is_line else 121))
+        points, shape = plane.points(coordinates), coordinates[0].shape
+        points = points.clip(*box) if (box := plane.task.start.box) else points
+        evaluate = _evaluator(constraints, len(plane.anchor))
         lower, upper = constraints.lower, constraints.upper
         first, last = evaluate(points[0]), evaluate(points[-1])
         probe = evaluate(points[len(points) // 3])
@@ -41,7 +42,11 @@ class Feasible:
                 edges += [side] * bool((side > 0).any() and (side < 0).any())
                 if lower[row] < upper[row]:
                     excess = np.maximum(excess, np.nan_to_num(side, nan=1.0, neginf=-1.0))
-        return cls(grid, edges[:_MOST_DRAWN], excess)
+        return cls(edges[:_MOST_DRAWN], excess)
+
+    def region(self, limits: Matrix) -> Region:
+        lines = [line for edge in self.edges for line in Contours(edge, limits).lines(0)]
+        return Region("infeasible", Contours(self.excess, limits).rings(0), lines)
 
 
 def _evaluator(constraints: Constraints, count: int) -> Callable[[Vector], Vector]:

@@ -1,5 +1,6 @@
 """Runs as pictures need them: each with a label, a colour and a path."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
-from thalweg.plot.style import colours
+from thalweg.plot.style import ON_REGIONS, colours
+from thalweg.solve.ranking import is_astray
 from thalweg.solve.result import Result
 from thalweg.solve.runs import Runs
 from thalweg.status import Status
+
+_DOTTED = 60
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,12 @@ class Track:
     points: Matrix
     values: Vector
     status: Status
+    astray: bool
 
     @property
-    def astray(self) -> bool:
-        return self.status in (Status.DIVERGED, Status.UNBOUNDED)
+    def dotted(self) -> bool:
+        """Whether its steps are few enough for each to get a dot."""
+        return len(self.points) <= _DOTTED
 
     @property
     def label(self) -> str:
@@ -50,12 +56,12 @@ def read_results(runs: Any) -> dict[str, Result]:
     }
 
 
-def read_tracks(results: Mapping[str, Result]) -> list[Track]:
+def read_tracks(results: Mapping[str, Result], *, on_basins: bool = False) -> list[Track]:
     tracks = []
-    for (name, result), colour in zip(
-        results.items(), colours(r.method for r in results.values()), strict=True
-    ):
+    inks = itertools.cycle(ON_REGIONS) if on_basins else colours(r.method for r in results.values())
+    for (name, result), colour in zip(results.items(), inks, strict=False):
         if result.path is None or result.values is None:
             raise InputError(f"the run {name!r} has no path to draw; run it with record=True")
-        tracks.append(Track(name, colour, result.path, result.values, result.status))
+        path = result.path, result.values
+        tracks.append(Track(name, colour, *path, result.status, is_astray(result)))
     return tracks

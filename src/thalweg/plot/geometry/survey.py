@@ -1,0 +1,98 @@
+"""Looks around a window, for other minima and for the edge of the domain."""
+
+import numpy as np
+
+from thalweg.native.structs import Matrix, Vector
+from thalweg.plot.geometry import framing
+from thalweg.plot.geometry.plane import Plane, neighbours
+from thalweg.problem.points import Derivatives
+from thalweg.problem.task import Task
+from thalweg.solve.messages import status_of
+from thalweg.solve.methods import Limits, read_method
+from thalweg.solve.multistart import solve_all
+from thalweg.solve.runner import Runner
+from thalweg.solve.runs import Minimum
+from thalweg.status import Status
+from thalweg.verdict.endings import Ending
+
+WIDEST = 16  # times the paths' own window: in a wider one they would be a dot
+_RING = 1.8  # times the nearest well's distance: a lattice's diagonal, but not its second row
+_DEEPEST = 3.2  # the same, for the deepest well
+_MOST_VARIABLES = 20  # beyond these a descent is too dear to make one for each pit
+_STEPS = Limits(None, 1000)
+
+
+def minimum_below(task: Task, x: Vector, *, isolated: bool = False) -> list[Minimum]:
+    """The minimum that descent reaches from a point, if there is one."""
+    if task.constraints:
+        return solve_all(task, x[None], "auto", _STEPS).minima
+    try:
+        with Runner(task.starting_at(x), read_method("auto", len(x)), _STEPS) as runner:
+            run = runner.go()
+    except (ValueError, ArithmeticError):  # as math.log's, outside the domain
+        return []
+    if isinstance(runner.error, KeyboardInterrupt):
+        raise runner.error
+    found = run.ending == Ending.MINIMUM if isolated else status_of(run.ending) is Status.CONVERGED
+    return [Minimum(run.here.x.copy(), -run.here.f if task.maximize else run.here.f, 1)] * found
+
+
+def has_wells(plane: Plane) -> bool:
+    """Whether a grid's pits lead to minima cheaply. Under constraints the minima lie elsewhere."""
+    task = plane.task
+    exact = task.objective.derivatives is not Derivatives.DIFFERENCES
+    return exact and not task.constraints and len(plane.anchor) <= _MOST_VARIABLES
+
+
+def wells(plane: Plane, grid: list[Vector], heights: Matrix, most: int) -> list[Minimum]:
+    """The minima in the plane below a grid's pits: the lowest pit, and those nearest the anchor."""
+    task, window = plane.task, np.array([axis[[0, -1]] for axis in grid])
+    depths = -heights if task.maximize else heights
+    around = neighbours(depths)
+    pits = np.isfinite(depths) & ~(around < depths).any(axis=0) & (around > depths).any(axis=0)
+    places = np.column_stack([c[pits] for c in np.meshgrid(*grid)])
+    distances = np.abs((places - plane.anchor[plane.axes]) / framing.spans(window)).max(axis=1)
+    chosen = np.union1d(np.argsort(distances)[:most], np.argsort(depths[pits])[:1])
+    close = 1e-4 * framing.spans(window).max()
+    return [
+        well
+        for x in plane.points(places[chosen].T)
+        for well in minimum_below(task, x, isolated=True)
+        if (np.abs(well.x - plane.anchor)[plane.held] <= close).all()
+    ]
+
+
+def neighbouring(plane: Plane, found: list[Minimum], window: Matrix) -> Matrix:
+    """The places of the wells that belong in a picture of the anchor's: the ring next to it, and
+    the deepest if that is not much farther.
+    """
+    sign = -1 if plane.task.maximize else 1
+    found = sorted(found, key=lambda well: sign * well.fun)
+    places = np.reshape([well.x[plane.axes] for well in found], (-1, len(plane.axes)))
+    units = framing.spans(window) / [framing.ASPECT, 1][-len(window) :]
+    distances = np.linalg.norm((places - plane.anchor[plane.axes]) / units, axis=1)
+    nearest = distances.min(where=distances > 0.05, initial=np.inf)
+    reach = np.where(np.arange(len(found)) == 0, _DEEPEST, _RING) * nearest
+    return np.asarray(places[distances <= np.minimum(reach, WIDEST / 3)])
+
+
+def domain_walls(plane: Plane, region: Matrix, count: int | None) -> Matrix:
+    """A box about the part of a region where f has values. Where that goes on, a side is infinite.
+
+    The grid closes in on the box twice, since the domain may be a speck in the region.
+    """
+    walls = np.tile([-np.inf, np.inf], (len(region), 1))
+    for _ in range(3):
+        lines = zip(plane.grid(region, count), plane.anchor[plane.axes], region, strict=True)
+        grid = [np.union1d(axis, np.clip(anchor, *ends)) for axis, anchor, ends in lines]
+        known = np.nonzero(np.isfinite(plane.heights(grid)).T)
+        if not len(known[0]):
+            break
+        for wall, axis, cells in zip(walls, grid, known, strict=True):
+            wall[:] = np.r_[-np.inf, axis, np.inf][[cells.min(), cells.max() + 2]]
+        if np.isinf(walls).all():
+            break
+        # With room to spare, as a coarse grid misses the tips of a domain's corners.
+        closer = framing.enlarged(framing.up_to(walls, region, 0), 2)
+        region = np.clip(closer, region[:, :1], region[:, 1:])
+    return walls

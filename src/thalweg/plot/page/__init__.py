@@ -1,0 +1,1 @@
+"""The interactive page: Python works out what it shows, and its own scripts draw that."""
