@@ -13,6 +13,7 @@ for name in (
         "functions",
         "constraints",
         "commands",
+        "page",
         "regression",
         "families",
     ),

@@ -52,6 +52,14 @@ def basins(left, right):
         ax.set_title(type(rule).__name__)
 
 
+def wells(left, right):
+    rules = [tw.GD(lr=0.001), tw.Momentum(lr=0.001)]
+    rastrigin = "20 + x^2 + y^2 - 10cos(2pi*x) - 10cos(2pi*y)"
+    tw.plot.contour(tw.compare(rastrigin, [2.15, 1.9], rules), ax=left)
+    entropy = "x ln(x) + y ln(y) + (1 - x - y) ln(1 - x - y)"
+    tw.plot.contour(tw.compare(entropy, [0.8, 0.05], [tw.GD(lr=0.02)]), ax=right)
+
+
 def race(left, right):
     runs = tw.compare("(1 - x)^2 + 100(y - x^2)^2", [-1.2, 1])
     tw.plot.contour(runs, ax=left)
@@ -60,7 +68,7 @@ def race(left, right):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for draw in (race, zigzag, plateau, overshoot, stall, saddle, basins):
+    for draw in (race, zigzag, plateau, overshoot, stall, saddle, basins, wells):
         figure = Figure(figsize=(11, 5), dpi=90, layout="constrained")
         left = figure.add_subplot(121)
         draw(left, figure.add_subplot(122, projection="3d" if draw is saddle else None))

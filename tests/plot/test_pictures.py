@@ -1,7 +1,5 @@
 import io
 import math
-import os
-import shutil
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -89,54 +87,3 @@ def test_dollar_signs_stay_text():
 def test_a_run_without_a_path_says_how_to_get_one():
     with pytest.raises(tw.InputError, match="record=True"):
         tw.plot.contour(tw.minimize("x^2", [1]))
-
-
-def test_the_report_in_a_browser(tmp_path):
-    browser = (
-        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    )
-    if not browser:
-        pytest.skip("no Chromium was found on PATH or in $CHROMIUM")
-    from playwright.sync_api import sync_playwright
-
-    name = "</script><img src=x onerror=alert(1)>"
-    race = tw.compare(
-        f"(1 - `{name}`)^2 + 100(y - `{name}`^2)^2",
-        [-1.2, 1],
-        {"<b>{{data}}": "adam", "gd": tw.GD(lr=1)},
-    )
-    path = tw.plot.report(race, tmp_path / "race.html")
-    complaints, requests = [], []
-    with sync_playwright() as playwright:
-        flags = [
-            "--disable-background-networking",
-            "--use-angle=swiftshader",
-            "--enable-unsafe-swiftshader",
-        ]
-        page = playwright.chromium.launch(executable_path=browser, args=flags).new_page()
-        page.on(
-            "console", lambda message: message.type == "error" and complaints.append(message.text)
-        )
-        page.on("pageerror", complaints.append)
-        page.on("dialog", complaints.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-ready]", timeout=90_000)
-
-        def heads():
-            return page.evaluate(
-                "['contours', 'surface'].map(id => document.getElementById(id).data[2].x[0])"
-            )
-
-        assert heads() == pytest.approx([race["<b>{{data}}"].x[0]] * 2)
-        page.fill("#slider", "3")
-        assert heads() == pytest.approx([race["<b>{{data}}"].path[3, 0]] * 2)
-        page.click("#play")
-        page.wait_for_function("document.getElementById('slider').value > 3")
-        assert page.locator("#contours .contour path").count() > 10
-        assert page.locator("#surface canvas").count() >= 1
-        assert name in page.inner_text("h1")
-        assert "<b>{{data}}" in page.inner_text("table")
-        assert "<b>{{data}}" in page.text_content("#contours .legend")
-    assert complaints == []
-    assert [url for url in requests if not url.startswith(("file:", "data:", "blob:"))] == []

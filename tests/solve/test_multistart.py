@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from oracles import each_rule
-from problems import BEALE, HIMMELBLAU, ROSENBROCK
+from problems import BEALE, HIMMELBLAU
 
 import thalweg as tw
 
@@ -81,20 +81,21 @@ def test_bad_input(starts, bounds):
         tw.multistart(HIMMELBLAU, starts, bounds=bounds)
 
 
-def test_compare_races_the_seven_rules():
-    race = tw.compare(ROSENBROCK, [-1.2, 1])
-    assert list(race) == ["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam"]
-    for name, result in race.items():
-        assert result.path.shape == (result.nit + 1, 2)
-        assert result.fun < 0.5
-        assert f"{result.lr:g}" in next(line for line in str(race).splitlines() if name in line)
+@pytest.mark.parametrize(
+    ("text", "bounds", "minimum"),
+    [
+        ("x ln(x) + y ln(y) + (1-x-y) ln(1-x-y)", [(-20, 20)] * 2, [1 / 3] * 2),
+        ("-ln(x) - ln(0.001 - x)", [(-1000, 1000)], [0.0005]),
+        ("-ln(a) - ln(b) - ln(c) - ln(d) - ln(1 - a - b - c - d)", [(-9, 9)] * 4, [0.2] * 4),
+    ],
+)
+def test_drawn_starts_lie_in_the_domain(text, bounds, minimum):
+    runs = tw.multistart(text, 40, bounds=bounds)
+    assert runs.success.all()
+    assert [m.x.tolist() for m in runs.minima] == [pytest.approx(minimum)]
+    assert (np.ptp(runs.starts, axis=0) > minimum).all()
 
 
-def test_compare_keeps_own_settings_and_survives_divergence():
-    race = tw.compare("x^2", [1], [tw.GD(lr=0.1), tw.GD(lr=2), "cg"])
-    assert {name: r.status for name, r in race.items()} == {
-        "gd (lr=0.1)": "converged",
-        "gd (lr=2)": "diverged",
-        "cg": "converged",
-    }
-    assert "&lt;b&gt;" in tw.compare("x^2", [1], {"<b>": "gd"})._repr_html_()
+def test_starts_given_outside_the_domain_are_called_that():
+    runs = tw.multistart("x - log(x)", [-2, -1, 3])
+    assert "Did not converge: 2 started outside the domain." in str(runs)

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from thalweg.plot.fits import fit as fit
     from thalweg.plot.fits import qq as qq
     from thalweg.plot.fits import residuals as residuals
+    from thalweg.plot.landscape import basins as basins
     from thalweg.plot.landscape import contour as contour
     from thalweg.plot.landscape import field as field
     from thalweg.plot.page.document import report as report
-    from thalweg.plot.landscape import basins as basins
     from thalweg.plot.relief import surface as surface
 
 _HOME_OF = {

@@ -65,7 +65,9 @@ def _images(scene: Scene, frames: int) -> list[Image.Image]:
         artist.set_animated(True)
     canvas.draw()
     backdrop = canvas.copy_from_bbox(figure.bbox)
-    endings = [{"marker": h.get_marker(), "ms": h.get_ms(), "clip_on": h.get_clip_on()} for h in heads]
+    endings = [
+        {"marker": h.get_marker(), "ms": h.get_ms(), "clip_on": h.get_clip_on()} for h in heads
+    ]
     last = int(max(trail.steps[-1] for trail in trails))
     moments = spaced_steps(last, frames) if last >= frames else np.linspace(0, last, frames)
     images = []

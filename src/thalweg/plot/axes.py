@@ -19,7 +19,7 @@ def axes_or_new(ax: Axes | None, **options: Any) -> Any:
         return ax
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=(8, 6.4), dpi=110, layout="constrained").add_subplot(**options)
+    return plt.figure(figsize=(8, 6.4), dpi=110, layout="compressed").add_subplot(**options)
 
 
 def literal(text: str) -> str:
@@ -45,7 +45,7 @@ def legend(ax: Axes) -> None:
     """Below the axes, where it can cover no path."""
     handles, labels = entries(ax)
     if handles:
-        columns = max(1, min(5, 62 // (max(map(len, labels)) + 5)))
+        columns = _columns(labels, room=72)
         options = {"frameon": False, "fontsize": 9, "columnspacing": 1.4, "borderaxespad": 4.2}
         ax.legend(
             handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, **options
@@ -56,7 +56,14 @@ def figure_legend(figure: Figure, ax: Axes) -> None:
     """The legend of one Axes, below the whole figure."""
     handles, labels = entries(ax)
     if handles:
-        room = 11.5 * figure.get_figwidth()  # in characters
-        columns = max(1, int(room // (np.mean(sorted(map(len, labels))[-4:]) + 6)))
-        columns = math.ceil(len(labels) / math.ceil(len(labels) / columns))  # with even rows
+        columns = _columns(labels, room=11.5 * figure.get_figwidth())
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def _columns(labels: list[str], room: float) -> int:
+    """The fewest rows whose columns fit in so many characters."""
+    for rows in range(1, len(labels)):
+        columns = np.array_split([len(text) + 6 for text in labels], math.ceil(len(labels) / rows))
+        if sum(map(max, columns)) <= room:
+            return len(columns)
+    return 1

@@ -27,11 +27,18 @@ def checked(path: str | os.PathLike[str], kinds: tuple[str, ...]) -> Path:
     return file
 
 
-def save(subject: Any, path: str | os.PathLike[str], runs: Any = None, *, window: Any = None) -> Path:
+def save(
+    subject: Any, path: str | os.PathLike[str], runs: Any = None, *, window: Any = None
+) -> Path:
     """Write the picture that `--plot` does, of what `minimize`, `compare` or `multistart` returned.
 
     The name's ending chooses the format: png, svg, pdf, gif or html. `runs` adds recorded paths
     to the basins of `multistart`.
+
+    >>> import tempfile, thalweg as tw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(tw.compare("x^4 - x^2", [1]), f"{folder}/race.html", window={"x": (-2, 2)}).name
+    'race.html'
     """
     from thalweg.plot.geometry.scene import Scene
 

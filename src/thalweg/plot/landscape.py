@@ -22,6 +22,7 @@ from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.geometry.tracks import Track
 from thalweg.solve.runs import Runs
 
+_DOT = 8  # times the paths' width: in so wide a landscape they are little more than a dot
 _WHITE = {"ls": "", "mfc": "white", "mec": style.INK, "zorder": 5}
 MARKERS: dict[Symbol, dict[str, Any]] = {
     Symbol.SQUARE: _WHITE | {"marker": "s", "ms": 7},
@@ -50,6 +51,8 @@ def contour(
     """
     scene = Scene(subject, runs, window=window, variables=variables, at=at)
     draw_landscape(scene, ax := axes_or_new(ax))
+    if close := scene.close_up(dwarfed=_DOT):
+        _draw_inset(scene, close, ax)
     legend(ax)
     return ax  # type: ignore[no-any-return]
 
@@ -114,11 +117,12 @@ def draw_landscape(
         _draw_constraints(ax, scene.infeasible)
     if scene.outside:
         _draw_outside(ax, scene.outside)
-    label(ax, scene.title, *[*scene.names, "f"][:2])
+    label(ax, scene.title(), *[*scene.names, "f"][:2])
     ax.set(xlim=scene.limits[0], ylim=scene.limits[1])
     ax.set_aspect("equal" if scene.is_to_scale else "auto")
+    ax.locator_params(axis="x", nbins=7)
     runs = [_draw_track(scene, ax, track) for track in scene.tracks]
-    for mark in marks(scene, basins and basins.minima):
+    for mark in marks(scene, basins.minima if basins else None):
         ax.plot(*mark.places.T, label=mark.name, gid="entry", **MARKERS[mark.symbol])
     return runs
 
@@ -130,6 +134,15 @@ def draw_close_up(close: Scene, ax: Axes, wide: Axes) -> list[tuple[Line2D, Line
     runs = draw_landscape(close, ax)
     ax.set_title("Close-up", fontsize=11, pad=9)
     return runs
+
+
+def _draw_inset(scene: Scene, close: Scene, ax: Axes) -> None:
+    """The close-up, in the corner farthest from what it shows."""
+    x, y = np.where(framing.shares(close.limits.mean(axis=1), scene.limits) < 0.5, 0.63, 0.01)
+    draw_close_up(close, inset := ax.inset_axes((x, y, 0.36, 0.36), zorder=7), ax)
+    inset.set(title="", xlabel="", ylabel="", xticks=[], yticks=[])
+    for bar in inset.child_axes:
+        bar.set_visible(False)
 
 
 def _draw_contours(scene: Scene, ax: Axes, *, filled: bool) -> None:
@@ -147,7 +160,8 @@ def _draw_contours(scene: Scene, ax: Axes, *, filled: bool) -> None:
 
 def _draw_basins(scene: Scene, ax: Axes, basins: Basins) -> None:
     look: dict[str, Any] = {"interpolation": "nearest", "alpha": style.REGION_OPACITY, "zorder": 0}
-    ax.imshow(basins.image(), origin="lower", extent=tuple(scene.limits.ravel()), **look)
+    left, right, bottom, top = scene.limits.flat
+    ax.imshow(basins.image(), origin="lower", extent=(left, right, bottom, top), **look)
     for words, colour in basins.keys:
         ax.plot([], [], "s", ms=9, mfc=colour, mec=style.LINES, mew=0.5, label=words, gid="entry")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 
 from thalweg.errors import InputError
 from thalweg.native.structs import Matrix
@@ -14,7 +14,9 @@ from thalweg.plot.geometry.basins import Basins
 from thalweg.plot.geometry.relief import ELEVATION, HEIGHT, Relief
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.landscape import CROSS, HEAD, MARKERS, draw_landscape
-from thalweg.plot.style import FORBIDDEN, INK
+from thalweg.plot.style import FORBIDDEN, LINES
+
+_MESH = 4  # a line is drawn along every so many rows of cells
 
 
 def surface(
@@ -44,9 +46,8 @@ def _draw(relief: Relief, ax: Any) -> None:
     scene = relief.scene
     ax.computed_zorder = False  # paths stay on top, even behind a ridge
     _draw_ground(ax, *relief.mesh())
-    for region, colour in ((scene.infeasible, FORBIDDEN), (scene.outside, INK)):
-        for edge in region.edges if region else ():
-            ax.plot(*relief.lifted(edge).T, color=colour, lw=1.3, zorder=2.5)
+    for edge in relief.edges():
+        ax.plot(*edge.T, color=FORBIDDEN, lw=1.3, zorder=2.5)
     for track, trail in zip(scene.tracks, relief.trails, strict=True):
         name = literal(track.label)
         ax.plot(*trail.places.T, color=track.colour, lw=1.4, zorder=3, label=name, gid="entry")
@@ -61,7 +62,7 @@ def _draw(relief: Relief, ax: Any) -> None:
     ax.locator_params(axis="x", nbins=5)
     ax.locator_params(axis="y", nbins=5)
     ax.view_init(elev=ELEVATION, azim=relief.azimuth())
-    label(ax, scene.title, *scene.names)
+    label(ax, scene.title(), *scene.names)
 
 
 def _draw_ground(ax: Any, nodes: Matrix, colours: Matrix) -> None:
@@ -71,3 +72,5 @@ def _draw_ground(ax: Any, nodes: Matrix, colours: Matrix) -> None:
         faces = colours[:-1, :-1][whole]
         ground = Poly3DCollection(corners[whole], facecolors=faces, edgecolors=faces, lw=0.3)
         ax.add_collection3d(ground)
+        mesh = [*nodes[::_MESH], *nodes.swapaxes(0, 1)[::_MESH]]
+        ax.add_collection3d(Line3DCollection(mesh, colors=LINES, lw=0.3, alpha=0.5, zorder=2))

@@ -25,7 +25,7 @@ COLOURS = {
 }
 SPARE = ("#999933", "#44AA99", "#661100", "#6699CC", "#888888")
 ON_REGIONS = ("#000000", "#332288", "#882255", "#117733", "#661100", "#004488")  # dark, to be seen
-REGIONS = ("#77AADD", "#EE8866", "#44BB99", "#EEDD88", "#FFAABB", "#99DDFF", "#BBCC33", "#AAAA00")
+REGIONS = ("#77AADD", "#EE8866", "#44BB99", "#EEDD88", "#FFAABB", "#99DDFF", "#BBCC33", "#BB99DD")
 GROUND = ("#A9A293", "#DDD8CC", "#FBFAF7")  # from low to high: quiet, so that paths stand out
 FORBIDDEN, ARROWS = "#8E2F3C", "#44586B"
 FORBIDDEN_OPACITY, REGION_OPACITY = 0.25, 0.75
@@ -34,7 +34,7 @@ LINES, HATCH, INK, BLANK = "#857F72", "#C9C5BC", "#222222", "#FFFFFF"
 
 def rgb(*colours: str) -> Matrix:
     """A row of red, green and blue, from 0 to 1, for each colour."""
-    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255
+    return np.array([[level / 255 for level in bytes.fromhex(colour[1:])] for colour in colours])
 
 
 def ground_colours(shades: Matrix) -> Matrix:

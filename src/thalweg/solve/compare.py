@@ -34,8 +34,8 @@ class Race(Displayed, Mapping[str, Result]):
     def ranking(self) -> dict[str, int | None]:
         """Each method's rank, the best first. Equal runs share one; a divergence has None.
 
-        Runs that converged come first, by the lowest minimum and then the fewest steps. The others
-        follow by their final value.
+        The lowest final value comes first. At one minimum, or at equally low ones, the run that
+        converged in the fewest steps does.
         """
         return dict(self._ranking.ranks)
 

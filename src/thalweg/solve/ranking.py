@@ -25,45 +25,42 @@ class Ranking:
         self._maximize = any(r.task and r.task.maximize for r in results.values())
         self._sign = -1.0 if self._maximize else 1.0
         self._levels = self._level_of_each_success()
-        keys = {name: self._key(name) for name, r in results.items() if not is_astray(r)}
+        keys = {name: self._key(name) for name, r in results.items() if _is_ranked(r)}
         self.ranks: dict[str, int | None] = {
             name: 1 + sum(other < keys[name] for other in keys.values())
             for name in sorted(keys, key=keys.__getitem__)
         }
         self.ranks |= {name: None for name in results if name not in keys}
         first = [name for name, rank in self.ranks.items() if rank == 1]
-        self.winners = [name for name in first if _can_win(results[name])]
+        self.winners = [name for name in first if self._levels or _can_win(results[name])]
 
     def summary(self) -> str:
         """Who won, and why."""
-        goal, lowest, lower = self._words()
+        goal, lowest = self._words()
         if not self.winners:
             return f"No method wins: none reached a {goal}."
         best, alone = self._results[self.winners[0]], len(self.winners) == 1
-        who = f"{checks.listing(self.winners)} {'wins' if alone else 'tie'}"
+        names, they = checks.listing(self.winners), "it" if alone else "they"
+        who = f"{names} wins" if alone else f"{names} tie"
         value, steps = figure(best.fun, DIGITS), f"{best.nit:,} step{'s' * (best.nit != 1)}"
         if not best.success:
             what = f"the {lowest} {'feasible ' * bool(len(best.multipliers))}value"
-            return f"{who} with {what}, {value} after {steps}, but no method converged."
+            but = f"{they} did not converge" if self._levels else "no method converged"
+            return f"{who} with {what}, {value} after {steps}, though {but}."
         which = f"the {lowest} {goal} found" if any(self._levels.values()) else f"a {goal}"
-        if list(self._levels.values()).count(0) > len(self.winners):
-            steps = f"the fewest steps, {best.nit:,}"
-        sentence = f"{who}: {'it' if alone else 'they'} reached {which}, f = {value}, in {steps}."
-        beyond = [
-            name
-            for name, r in self._results.items()
-            if not (r.success or is_astray(r) or r.violation > FEASIBLE)
-            and self._sign * (best.fun - r.fun) > self._slack(best, r)
-        ]
-        return sentence + f" {checks.listing(beyond)} got {lower} without converging." * any(beyond)
+        followed = list(self._levels.values()).count(0) > len(self.winners)
+        reached = f"{'was' if alone else 'were'} first to reach" if followed else "reached"
+        return f"{who}: {they} {reached} {which}, f = {value}, in {steps}."
 
     def rule(self) -> str:
-        goal, lowest, _ = self._words()
+        goal, lowest = self._words()
         unmet = any(r.violation > FEASIBLE for r in self._results.values())
-        return (
-            f"Ranking: first the runs that converged, by the {lowest} {goal} and then the fewest"
-            f" steps; then the others, by {'violation and ' * unmet}final value."
-        ) + " A run that diverged or ran away has no rank." * (None in self.ranks.values())
+        sentences = [
+            f"Ranked by the {lowest} final value; at an equally good {goal}, by the fewest steps.",
+            *["Runs that break a constraint come last, by their violation."] * unmet,
+            *["A run that diverged or ran away has no rank."] * (None in self.ranks.values()),
+        ]
+        return " ".join(sentences)
 
     def meanings(self) -> list[str]:
         """What each status says of the runs that have it."""
@@ -78,34 +75,41 @@ class Ranking:
             for (status, meaning), names in groups.items()
         ]
 
-    def _words(self) -> tuple[str, str, str]:
-        return ("maximum", "highest", "higher") if self._maximize else ("minimum", "lowest", "lower")
+    def _words(self) -> tuple[str, str]:
+        return ("maximum", "highest") if self._maximize else ("minimum", "lowest")
 
     def _key(self, name: str) -> tuple[float, ...]:
+        """A run that did not converge follows every one that did, unless it is clearly better."""
         result = self._results[name]
         if result.success:
-            return 0, self._levels[name], result.nit
+            return FEASIBLE, self._levels[name], 0, result.nit
+        unbeaten = [
+            level
+            for other, level in self._levels.items()
+            if not self._beats(result, self._results[other])
+        ]
         value = self._sign * float(figure(result.fun, DIGITS))
-        return 1, max(result.violation, FEASIBLE), value, result.nit
+        return max(result.violation, FEASIBLE), max(unbeaten, default=-1) + 0.5, value, result.nit
 
     def _level_of_each_success(self) -> dict[str, int]:
-        """0 for the runs that reached the best minimum, or one as good, 1 for the next, and so on."""
+        """0 for runs that reached the best minimum or one as good, 1 for the next, and so on."""
         ends = [(name, r) for name, r in self._results.items() if r.success]
         ends.sort(key=lambda end: self._sign * end[1].fun)
         levels = {name: 0 for name, _ in ends[:1]}
         for (before, a), (name, b) in itertools.pairwise(ends):
-            levels[name] = levels[before] + bool(abs(b.fun - a.fun) > self._slack(b, a))
+            levels[name] = levels[before] + self._beats(a, b)
         return levels
 
-    def _slack(self, success: Result, other: Result) -> float:
-        """By how much another run may be better, and yet have found no better minimum."""
-        apart = np.abs(success.flat - other.flat)
+    def _beats(self, rival: Result, success: Result) -> bool:
+        """Whether a run has found better ground than the minimum at which another converged."""
+        apart = np.abs(success.flat - rival.flat)
         if (apart <= _SAME_PLACE * np.minimum(_journey(success), 1 + np.abs(success.flat))).all():
-            return np.inf
+            return False
         size = abs(success.fun)
         fall = size if success.values is None else abs(success.values[0] - success.fun)
-        unfinished = self._gtol * float(np.linalg.norm(apart))  # the most, in a convex basin
-        return float(unfinished + 10.0**-DIGITS * min(size, fall) + _ROUNDING * fall)
+        unfinished = self._gtol * np.linalg.norm(apart)  # the most, in a convex basin
+        slack = unfinished + 10.0**-DIGITS * min(size, fall) + _ROUNDING * fall + 8 * success.noise
+        return bool(self._sign * (success.fun - rival.fun) > slack)
 
 
 def is_astray(result: Result) -> bool:
@@ -113,10 +117,14 @@ def is_astray(result: Result) -> bool:
     return result.status in (Status.DIVERGED, Status.UNBOUNDED)
 
 
+def _is_ranked(result: Result) -> bool:
+    return not is_astray(result) and result.ending is not Ending.ENDLESS
+
+
 def _can_win(result: Result) -> bool:
-    """It has reached a minimum, or may be on its way to one."""
-    under_way = result.status is Status.MAXITER and result.ending is not Ending.ENDLESS
-    return result.success or (under_way and result.nit > 0 and result.violation <= FEASIBLE)
+    """Whether a run that did not converge may at least be near a minimum, or on its way to one."""
+    hopeful = result.status in (Status.MAXITER, Status.STALLED)
+    return hopeful and result.nit > 0 and result.violation <= FEASIBLE
 
 
 def _journey(result: Result) -> float:

@@ -65,7 +65,8 @@ def up_to(walls: Matrix, window: Matrix, reach: float) -> Matrix:
 def bulk(points: Matrix) -> Matrix:
     """Two corners: of all the points if they are evenly spread, and else of all but their tails."""
     least, low, high, most = np.quantile(points, [0, 0.25, 0.75, 1], axis=0)
-    return np.clip([low - 0.6 * (high - low), high + 0.6 * (high - low)], least, most)
+    beyond = 0.6 * (high - low)  # half would just reach the ends of an even spread
+    return np.array([np.maximum(low - beyond, least), np.minimum(high + beyond, most)])
 
 
 def read_window(window: Mapping[Any, Any], position: Callable[[Any], int]) -> dict[int, Vector]:

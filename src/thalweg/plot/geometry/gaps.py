@@ -29,17 +29,9 @@ class Gaps:
 def gaps(
     tracks: Sequence[Track], sign: float, best: float | None = None, constrained: bool = False
 ) -> Gaps:
-    """`best` is a value known to be reachable. A run with no bottom does not set the scale."""
+    """`best` is a value known to be reachable. A run that went astray does not set the scale."""
     if best is None and not any(track.status is Status.CONVERGED for track in tracks):
-        early = np.concatenate([t.values[: max(20, len(t.values) // 20)] for t in tracks])
-        start = tracks[0].values[0]
-        fall = float(np.median(np.abs(early - tracks[0].values[0]))) or 1.0
-        if any((sign * (start - t.values)).max() > 100 * fall for t in tracks):  # no bottom
-            limits = sorted([start + sign * fall, start - 10 * sign * fall])
-            parts = [np.clip(t.values, start - 1e3 * fall, start + 1e3 * fall) for t in tracks]
-            return Gaps(
-                [(s := _extremes(p), p[s]) for p in parts], (limits[0], limits[1]), "f", False
-            )
+        return _values(tracks, sign)
     sound = [track for track in tracks if not track.astray]
     lows = [(sign * t.values).min() for t in sound] or [
         (sign * t.values[:20]).min() for t in tracks
@@ -60,6 +52,22 @@ def gaps(
     low = min(min(gap.min() for _, gap in curves), top / 10)
     reference = figure(sign * bottom * (abs(bottom) > 1e-14 * first), 6)
     return Gaps(curves, (low / 2, 2 * max(top, first)), f"{words}, where f* = {reference}")
+
+
+def _values(tracks: Sequence[Track], sign: float) -> Gaps:
+    """f itself, where no minimum is known: against its own end, a run would seem to plunge."""
+    start, least = tracks[0].values[0], min(track.values.min() for track in tracks)
+    early = np.concatenate([t.values[: max(20, len(t.values) // 20)] for t in tracks])
+    typical = float(np.median(np.abs(early - start))) or 1.0
+    fall = max((sign * (start - t.values)).max() for t in tracks) or typical
+    fall = 10 * typical if fall > 100 * typical else fall  # with no bottom, show the beginning
+    far = 1e3 * (fall + abs(start))
+    parts = [np.clip(track.values, start - far, start + far) for track in tracks]
+    curves = [(steps := _extremes(part), part[steps]) for part in parts]
+    if sign > 0 and 0 < least < start / 100:
+        return Gaps(curves, (least / 2, 2 * start), "f")
+    low, high = sorted([start + 0.1 * sign * fall, start - 1.05 * sign * fall])
+    return Gaps(curves, (low, high), "f", logarithmic=False)
 
 
 def gaps_in(scene: Scene) -> Gaps:

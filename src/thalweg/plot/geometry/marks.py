@@ -44,9 +44,9 @@ def marks(scene: Scene, minima: list[Minimum] | None = None) -> list[Mark]:
     best = [m.x for m in found if abs(m.fun - found[0].fun) <= slack]
     others = [m.x for m in found[len(best) :]]
     goal, lowest = ("maximum", "highest") if scene.task.maximize else ("minimum", "lowest")
-    searched = scene.search.starts if scene.search and len(scene.search) <= _MOST_STARTS else []
+    searched: Any = scene.search.starts if scene.search else []
     kinds: list[tuple[str, Symbol, Any]] = [
-        ("starts tried", Symbol.DOT, searched),
+        ("starts tried", Symbol.DOT, searched if len(searched) <= _MOST_STARTS else []),
         ("start", Symbol.SQUARE, np.unique([track.points[0] for track in scene.tracks], axis=0)),
         (f"local {goal}", Symbol.DIAMOND, others),
         (f"{lowest} {goal} found" if others else goal, Symbol.STAR, best),
@@ -81,7 +81,9 @@ class Arrows:
     @classmethod
     def of(cls, scene: Scene, *, downhill: bool = False) -> "Arrows":
         line = scene.plane.is_line
-        centres = np.meshgrid(*[c[1::2] for c in scene.plane.grid(scene.window, 41 if line else 33)])
+        centres = np.meshgrid(
+            *[c[1::2] for c in scene.plane.grid(scene.window, 41 if line else 33)]
+        )
         heights, *slopes = scene.plane.sample(centres, slopes=True)
         places = np.column_stack([np.ravel(c) for c in [*centres, heights][:2]])
         # An arrow crosses the contours at right angles on the page, whatever the axes' units.
@@ -93,5 +95,6 @@ class Arrows:
         if not len(sizes := steepness[drawn]):
             return cls(name, places[drawn], vectors[drawn])
         growth = np.log1p(sizes / np.median(sizes))
-        lengths = (0.35 + 0.65 * growth / growth.max()) * (-1 if downhill else 1)
+        lengths = 0.35 + 0.65 * np.minimum(growth / np.quantile(growth, 0.97), 1)  # poles aside
+        lengths *= -1 if downhill else 1
         return cls(name, places[drawn], vectors[drawn] * (lengths / sizes)[:, None])

@@ -26,7 +26,7 @@ class Contours:
 
     def __init__(self, values: Matrix, limits: Matrix) -> None:
         sheet = np.array([values, values]) if values.ndim == 1 else values
-        x, y = (np.linspace(*ends, n) for ends, n in zip(limits, sheet.shape[::-1], strict=True))
+        x, y = map(np.linspace, limits[:, 0], limits[:, 1], sheet.shape[::-1])
         self._found: Any = contour_generator(x, y, np.ma.masked_invalid(sheet.astype(float)))
 
     def lines(self, level: float) -> list[Matrix]:
@@ -54,15 +54,14 @@ def outside(plane: Plane, heights: Matrix, limits: Matrix) -> Region | None:
     allowed = plane.within_bounds(np.meshgrid(*grid))
     causes = ["domain"] * (unknown & allowed).any().item() + ["bounds"] * (not allowed.all())
     found = Contours(unknown, limits)
-    rings, edges = (
-        [_onto_edge(plane, grid, line) for line in lines]
-        for lines in (found.rings(0.5), found.lines(0.5))
-    )
-    return Region(f"outside the {' or '.join(causes)}", rings, edges)
+    lines = [*(rings := found.rings(0.5)), *found.lines(0.5)]
+    ends = np.cumsum([len(line) for line in lines])
+    lines = np.split(_onto_edge(plane, grid, np.vstack(lines)), ends[:-1])
+    return Region(f"outside the {' or '.join(causes)}", lines[: len(rings)], lines[len(rings) :])
 
 
 def _onto_edge(plane: Plane, grid: list[Vector], line: Matrix) -> Matrix:
-    """Move each corner from halfway between two nodes of the grid to where the values end."""
+    """Move each corner from halfway between two nodes to the last place with a value."""
     origin, cell = np.array([[axis[0], axis[1] - axis[0]] for axis in grid]).T
     index = np.round(2 * (line[:, : len(grid)] - origin) / cell) / 2
     a, b = (
@@ -73,4 +72,4 @@ def _onto_edge(plane: Plane, grid: list[Vector], line: Matrix) -> Matrix:
     for _ in range(_BISECTIONS):
         as_a = (np.isfinite(plane.sample((middle := (a + b) / 2).T)[0]) == known)[:, None]
         a, b = np.where(as_a, middle, a), np.where(as_a, b, middle)
-    return np.column_stack([(a + b) / 2, line[:, len(grid) :]])
+    return np.column_stack([np.where(known[:, None], a, b), line[:, len(grid) :]])

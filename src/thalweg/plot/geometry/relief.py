@@ -11,6 +11,7 @@ from thalweg.plot import style
 from thalweg.plot.geometry import framing, shading
 from thalweg.plot.geometry.basins import Basins
 from thalweg.plot.geometry.marks import Mark, Symbol, marks
+from thalweg.plot.geometry.plane import neighbours
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.geometry.trails import Trail
 
@@ -40,19 +41,27 @@ class Relief:
     @functools.cached_property
     def marks(self) -> list[Mark]:
         flat = [mark for mark in marks(self.scene) if mark.symbol is not Symbol.DOT]
-        return [dataclasses.replace(mark, places=self.lifted(mark.places)) for mark in flat]
+        return [dataclasses.replace(mark, places=self._lifted(mark.places)) for mark in flat]
+
+    def edges(self) -> list[Matrix]:
+        """The boundaries of the constraints."""
+        region = self.scene.infeasible
+        return [self._lifted(edge) for edge in region.edges] if region else []
 
     def mesh(self) -> tuple[Matrix, Matrix]:
         """Rows of nodes, each with x, y and a height, and their colours."""
-        nodes = np.dstack([*np.meshgrid(*self.scene.grid), self.heights])
-        return coarse(nodes), coarse(self._colours())
+        nodes = coarse(np.dstack([*np.meshgrid(*self.scene.grid), self.heights]))
+        colours = coarse(self._colours())
+        if (outside := self.scene.outside) and outside.edges:
+            self._stretch_to(np.vstack(outside.edges), nodes, colours)
+        return nodes, colours
 
     def ticks(self) -> tuple[list[float], list[str]]:
         shades, words = shading.ticks(self.scene.shading, self.scene.sign)
         return self._upright(np.array(shades)).tolist(), words
 
     def _colours(self) -> Matrix:
-        """Red, green and blue at each node: the ground as the contours colour it, in a side light."""
+        """At each node: the ground as the contours colour it, lit from the side."""
         scene, size = self.scene, len(self.heights)
         colours = style.ground_colours(np.nan_to_num(scene.shades))
         if self.basins:
@@ -65,7 +74,20 @@ class Relief:
         lit = np.maximum(normals @ _LIGHT / np.linalg.norm(normals, axis=-1), 0)
         return np.asarray(colours * (0.7 + 0.3 * lit[..., None]))
 
-    def lifted(self, places: Matrix) -> Matrix:
+    def _stretch_to(self, edge: Matrix, nodes: Matrix, colours: Matrix) -> None:
+        """Move the first nodes beyond the domain onto its edge, or the rim would be a staircase."""
+        scene, known = self.scene, np.isfinite(coarse(self.scene.heights))
+        beyond = ~known & (neighbours(known.astype(float)) == 1).any(axis=0)
+        edge = edge[:: 1 + len(edge) // _MOST_PIECES]
+        across, up = framing.shares(edge, scene.window).T
+        wanted = framing.shares(nodes[beyond][:, :2], scene.window)
+        places = edge[[np.argmin((across - x) ** 2 + (up - y) ** 2) for x, y in wanted]]
+        shades = np.clip(scene.shading(scene.sign * scene.plane.sample(places.T)[0]), 0, 1)
+        nodes[beyond] = np.column_stack([places, self._upright(shades)])
+        for channel in np.moveaxis(colours, -1, 0):
+            channel[beyond] = np.fmax.reduce(neighbours(np.where(known, channel, np.nan)))[beyond]
+
+    def _lifted(self, places: Matrix) -> Matrix:
         """With the surface's height as a third column. NaN outside the window."""
         points = np.column_stack([places, self._at(framing.shares(places, self.scene.window))])
         return np.where(framing.is_inside(places, self.scene.window)[:, None], points, np.nan)
@@ -79,11 +101,12 @@ class Relief:
             np.interp(np.arange(knots[-1] + 1), knots, column)
             for column in (trail.steps, *trail.places.T)
         )
-        return Trail(steps, self.lifted(np.column_stack([x, y])))
+        return Trail(steps, self._lifted(np.column_stack([x, y])))
 
     def azimuth(self) -> int:
         """The side from which the surface hides least of the paths and the marks."""
-        points = np.vstack([np.empty((0, 3)), *(s.places for s in [*self.trails, *self.marks])])
+        shown: list[Trail | Mark] = [*self.trails, *self.marks]
+        points = np.vstack([np.empty((0, 3)), *(each.places for each in shown)])
         points = points[np.isfinite(points).all(axis=1)]
         # One for each cell, or the many last steps of a run would outvote its whole way there.
         places = np.unique(framing.shares(points[:, :2], self.scene.window).round(2), axis=0)

@@ -17,6 +17,7 @@ from thalweg.plot.geometry.trails import Trail
 from thalweg.solve.compare import Race
 from thalweg.solve.methods import Limits
 from thalweg.solve.multistart import scatter, solve_all
+from thalweg.solve.ranking import is_astray
 from thalweg.solve.result import Result
 from thalweg.solve.runs import Minimum, Runs
 from thalweg.status import Status
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from thalweg.plot.geometry.feasible import Feasible
 
 _MOST_FRAMED = 30  # minima
-_CLOSE_UP = 3  # paths that the window dwarfs by more than this get a second picture
 
 
 class Scene:
@@ -58,16 +58,15 @@ class Scene:
         self.plane = Plane(self.task, self._best_point(), self.axes)
         self.names = [shortened(self.task.start.layout.name(j), 30) for j in self.axes]
 
-    @property
-    def title(self) -> str:
+    def title(self, longest: int = 64) -> str:
         formula, anchor, held = self.task.objective.formula, self.plane.anchor, self.plane.held
         short = formula and formula.with_gradient.point.size < 2000
-        lines = [shortened(str(formula), 64)] if short else []
+        lines = [shortened(str(formula), longest)] if short else []
         if held:
             rounded = np.where(np.abs(anchor) < 1e-7 * np.ptp(self.window), 0, anchor)
             where = point_text(rounded[held], lambda j: self.task.start.layout.name(held[j]), 4)
             through = "the best point, " * (self.at is None)
-            lines.append(shortened(f"slice through {through}{where}", 72))
+            lines.append(shortened(f"slice through {through}{where}", longest + 8))
         return "\n".join(lines)
 
     def best_value(self) -> float | None:
@@ -80,23 +79,25 @@ class Scene:
         """As given, or else wide enough for the neighbouring wells, and up to the domain's edge."""
         if len(self._ranges) == len(self.axes):
             return np.array([self._ranges[j] for j in self.axes])
-        window = self._frame(survey.neighbouring(self.plane, self._surveyed, self.focus))
-        region = framing.enlarged(self.focus, survey.WIDEST)
-        walls = survey.domain_walls(self.plane, region, None if self.task.objective.formula else 41)
-        window = framing.up_to(walls, window, np.inf if np.isfinite(walls).all() else 0.5)
-        return np.array([self._ranges.get(j, own) for j, own in zip(self.axes, window, strict=True)])
+        window = survey.up_to_domain(self.plane, self._frame(self._surveyed[1]), self.focus)
+        return np.array(
+            [self._ranges.get(j, own) for j, own in zip(self.axes, window, strict=True)]
+        )
 
     @functools.cached_property
     def focus(self) -> Matrix:
         """The window of the paths alone, with their start and the minima that they reached."""
         return self._frame(np.empty((0, len(self.axes))))
 
-    def close_up(self) -> "Scene | None":
-        """The scene of the paths alone, if the landscape leaves them small."""
-        ratio = (framing.spans(self.window) / framing.spans(self.focus)).min()
-        if self._ranges or not self.tracks or ratio < _CLOSE_UP:
+    def close_up(self, dwarfed: float = 3) -> "Scene | None":
+        """The scene of the paths alone, if the landscape is so many times as wide as they are."""
+        if self._ranges or not self.tracks:
             return None
-        return Scene(self.results, window=self.focus, variables=self.axes)
+        if (framing.spans(self.window) < dwarfed * framing.spans(self.focus)).any():
+            return None
+        close = Scene(self.results, window=self.focus, variables=self.axes)
+        close.known_minima = self.known_minima  # so that a local minimum is still marked as one
+        return close
 
     @functools.cached_property
     def grid(self) -> list[Vector]:
@@ -108,7 +109,8 @@ class Scene:
 
     @functools.cached_property
     def shading(self) -> Shading:
-        return shading(self.sign * self.heights)
+        start = max((self.sign * track.values[0] for track in self.tracks), default=np.inf)
+        return shading(self.sign * self.heights, start)
 
     @functools.cached_property
     def shades(self) -> Matrix:
@@ -160,7 +162,7 @@ class Scene:
 
     @functools.cached_property
     def infeasible(self) -> regions.Region | None:
-        return self.feasible and self.feasible.region(self.limits)
+        return self.feasible.region(self.limits) if self.feasible else None
 
     @functools.cached_property
     def outside(self) -> regions.Region | None:
@@ -172,16 +174,14 @@ class Scene:
         if self.search or not survey.has_wells(self.plane):
             return self.minima
         most = 150 if self.task.objective.formula else 25
-        around = [] if len(self._ranges) == len(self.axes) else self._surveyed
+        around = [] if len(self._ranges) == len(self.axes) else self._surveyed[0]
         return [*self.minima, *around, *survey.wells(self.plane, self.grid, self.heights, most)]
 
     @functools.cached_property
-    def _surveyed(self) -> list[Minimum]:
-        if not (self.tracks and survey.has_wells(self.plane)) or self.search:
-            return []
-        region = framing.enlarged(self.focus, survey.WIDEST)
-        grid = self.plane.grid(region, None if self.task.objective.formula else 61)
-        return survey.wells(self.plane, grid, self.plane.heights(grid), 24)
+    def _surveyed(self) -> tuple[list[Minimum], Matrix]:
+        if self.tracks and not self.search and survey.has_wells(self.plane):
+            return survey.wells_around(self.plane, self.focus)
+        return [], np.empty((0, len(self.axes)))
 
     def _frame(self, wells: Matrix) -> Matrix:
         starts, minima = [track.points[0] for track in self.tracks], self.minima[:_MOST_FRAMED]
@@ -206,17 +206,15 @@ class Scene:
         if not self.results and task.objective.formula:
             starts = scatter(task, 40, keep_start=self.at is not None)
             return solve_all(task, starts, "auto", Limits(None, 300)).minima
-        ends = [
-            (self._polished(r.flat) if r.ending is Ending.GTOL_MET else [])
-            or [Minimum(r.flat, r.fun, 1)]
-            for r in self.results.values()
-            if r.success
-        ]
-        found = [end for (end,) in ends] or self._polished(task.start.x)
-        return sorted(found, key=lambda minimum: self.sign * minimum.fun)
+        found = []
+        for result in self.results.values():
+            settled = result.success and result.ending is not Ending.GTOL_MET
+            ahead = [] if settled or is_astray(result) else self._polished(result.flat)
+            found += ahead or [Minimum(result.flat, result.fun, 1)] * result.success
+        return sorted(found or self._polished(task.start.x), key=lambda m: self.sign * m.fun)
 
     def _polished(self, x: Vector) -> list[Minimum]:
-        return survey.minimum_below(self.task, x) if self.task.objective.formula else []
+        return survey.minimum_below(self.task, x) if survey.descends_cheaply(self.task) else []
 
     def _best_point(self) -> Vector:
         if self.at is not None:

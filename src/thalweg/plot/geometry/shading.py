@@ -8,6 +8,7 @@ from thalweg.display import figure
 from thalweg.native.structs import Matrix, Vector
 
 LEVELS = np.linspace(0, 1, 17)  # of shade: where the contours are
+_CLIFF = 1e4  # times the height of the start
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,11 @@ class Shading:
         return float(np.arcsinh((self.high - self.low) / self.knee))
 
 
-def shading(heights: Matrix) -> Shading:
-    """The scale on which the middle height gets a middle shade. Poles are cut off."""
+def shading(heights: Matrix, start: float) -> Shading:
+    """The scale on which the middle height gets a middle shade. Poles are cut off.
+
+    So is a cliff that towers over the height at which the runs `start`.
+    """
     known = heights[np.isfinite(heights)]
     if not known.size:
         return Shading(0.0, 1.0, 1.0)
@@ -40,6 +44,8 @@ def shading(heights: Matrix) -> Shading:
     pit = low - least > 3 * (middle - low) and low - least > high - low
     low = quarter if pit and quarter - low > 3 * (high - quarter) else low if pit else least
     high = most if most - high < high - low else high
+    if low < start:
+        high = min(high, low + _CLIFF * (max(start, middle) - low))
     if not high - low > 1e-14 * abs(low):
         low, high = (
             (least, most)

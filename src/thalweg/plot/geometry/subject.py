@@ -69,7 +69,9 @@ def _position(task: Task, variable: Any) -> int:
     layout = task.start.layout
     if isinstance(variable, int):
         if not 0 <= variable < layout.size:
-            raise InputError(f"a variable's position is from 0 to {layout.size - 1}, not {variable}")
+            raise InputError(
+                f"a variable's position is from 0 to {layout.size - 1}, not {variable}"
+            )
         return variable
     if formula := task.objective.formula:
         return formula.position(variable)

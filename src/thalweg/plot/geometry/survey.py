@@ -15,9 +15,10 @@ from thalweg.solve.runs import Minimum
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 
-WIDEST = 16  # times the paths' own window: in a wider one they would be a dot
+_WIDE, _WIDEST = 16, 1000  # times the paths' own window: how far a survey looks
 _RING = 1.8  # times the nearest well's distance: a lattice's diagonal, but not its second row
 _DEEPEST = 3.2  # the same, for the deepest well
+_OWN, _FARTHEST = 0.003, 0.4  # of a survey's region: the distances of a neighbouring well
 _MOST_VARIABLES = 20  # beyond these a descent is too dear to make one for each pit
 _STEPS = Limits(None, 1000)
 
@@ -37,11 +38,17 @@ def minimum_below(task: Task, x: Vector, *, isolated: bool = False) -> list[Mini
     return [Minimum(run.here.x.copy(), -run.here.f if task.maximize else run.here.f, 1)] * found
 
 
-def has_wells(plane: Plane) -> bool:
-    """Whether a grid's pits lead to minima cheaply. Under constraints the minima lie elsewhere."""
-    task = plane.task
+def descends_cheaply(task: Task) -> bool:
+    """Whether a picture may add descents of its own to the runs that it was given."""
     exact = task.objective.derivatives is not Derivatives.DIFFERENCES
-    return exact and not task.constraints and len(plane.anchor) <= _MOST_VARIABLES
+    small = len(task.start.x) <= _MOST_VARIABLES
+    return bool(task.objective.formula) or (exact and small and not task.constraints)
+
+
+def has_wells(plane: Plane) -> bool:
+    """Whether a grid's pits lead to minima. Under constraints the minima lie elsewhere."""
+    few = len(plane.anchor) <= _MOST_VARIABLES
+    return few and descends_cheaply(plane.task) and not plane.task.constraints
 
 
 def wells(plane: Plane, grid: list[Vector], heights: Matrix, most: int) -> list[Minimum]:
@@ -62,26 +69,50 @@ def wells(plane: Plane, grid: list[Vector], heights: Matrix, most: int) -> list[
     ]
 
 
-def neighbouring(plane: Plane, found: list[Minimum], window: Matrix) -> Matrix:
-    """The places of the wells that belong in a picture of the anchor's: the ring next to it, and
-    the deepest if that is not much farther.
+def wells_around(plane: Plane, focus: Matrix) -> tuple[list[Minimum], Matrix]:
+    """The wells around the paths' window, and the places of those that belong in their picture.
+
+    A start close to its minimum makes that window tiny, so the second look is at the scale of x.
     """
+    size = max(np.abs(plane.anchor[plane.axes]).max(), 1)
+    farther = min(4 * size / framing.spans(focus)[-1], _WIDEST)
+    for factor in (_WIDE, *[farther] * int(farther > _WIDE)):
+        region = framing.enlarged(focus, factor)
+        grid = plane.grid(region, None if plane.task.objective.formula else 61)
+        found = wells(plane, grid, plane.heights(grid), 24)
+        if len(places := _neighbouring(plane, found, region)) > 1:
+            break
+    return found, places
+
+
+def _neighbouring(plane: Plane, found: list[Minimum], region: Matrix) -> Matrix:
+    """The anchor's well, the ring next to it, and the deepest if that is not much farther."""
     sign = -1 if plane.task.maximize else 1
     found = sorted(found, key=lambda well: sign * well.fun)
     places = np.reshape([well.x[plane.axes] for well in found], (-1, len(plane.axes)))
-    units = framing.spans(window) / [framing.ASPECT, 1][-len(window) :]
+    units = framing.spans(region) / [framing.ASPECT, 1][-len(region) :]
     distances = np.linalg.norm((places - plane.anchor[plane.axes]) / units, axis=1)
-    nearest = distances.min(where=distances > 0.05, initial=np.inf)
+    nearest = distances.min(where=distances > _OWN, initial=np.inf)
     reach = np.where(np.arange(len(found)) == 0, _DEEPEST, _RING) * nearest
-    return np.asarray(places[distances <= np.minimum(reach, WIDEST / 3)])
+    return np.asarray(places[distances <= np.minimum(reach, _FARTHEST)])
 
 
-def domain_walls(plane: Plane, region: Matrix, count: int | None) -> Matrix:
+def up_to_domain(plane: Plane, window: Matrix, focus: Matrix) -> Matrix:
+    """The window, with the whole of a bounded domain or a nearby edge, and little beyond."""
+    walls = _walls(plane, framing.enlarged(focus, _WIDE))
+    if np.isinf(walls).all():
+        return window
+    window = framing.up_to(walls, window, np.inf if np.isfinite(walls).all() else 0.5)
+    return framing.up_to(_walls(plane, framing.enlarged(window, 1.2)), window, 0)  # more exactly
+
+
+def _walls(plane: Plane, region: Matrix) -> Matrix:
     """A box about the part of a region where f has values. Where that goes on, a side is infinite.
 
     The grid closes in on the box twice, since the domain may be a speck in the region.
     """
     walls = np.tile([-np.inf, np.inf], (len(region), 1))
+    count = None if plane.task.objective.formula else 41
     for _ in range(3):
         lines = zip(plane.grid(region, count), plane.anchor[plane.axes], region, strict=True)
         grid = [np.union1d(axis, np.clip(anchor, *ends)) for axis, anchor, ends in lines]
@@ -95,4 +126,6 @@ def domain_walls(plane: Plane, region: Matrix, count: int | None) -> Matrix:
         # With room to spare, as a coarse grid misses the tips of a domain's corners.
         closer = framing.enlarged(framing.up_to(walls, region, 0), 2)
         region = np.clip(closer, region[:, :1], region[:, 1:])
+    if box := plane.task.start.box:  # a variable that its bounds fix keeps the room around it
+        walls[(box[0] == box[1])[plane.axes]] = -np.inf, np.inf
     return walls

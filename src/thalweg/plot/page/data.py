@@ -3,6 +3,7 @@
 Places are shares of their picture, from 0 to 1 along each axis, and what is unknown is null.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ def _contours(scene: Scene, basins: Basins | None, found: list[Mark]) -> Json:
         "closeUp": close and _places(close.limits.T, limits, _PATH),
         "arrows": {
             "name": arrows.name,
+            "shown": not (scene.tracks or basins),
             "colour": style.ARROWS,
             "places": _places(arrows.places, limits),
             "vectors": _listed((ARROW * arrows.vectors).round(_PATH)),
@@ -119,20 +121,16 @@ def _bar(scene: Scene) -> Json:
 def _surface(relief: Relief) -> Json:
     scene = relief.scene
     box, (nodes, colours) = np.vstack([scene.window, [0, 1]]), relief.mesh()
-    regions = (scene.infeasible, style.FORBIDDEN), (scene.outside, style.INK)
+    edges = [_places(edge, box) for edge in relief.edges()]
     return {
         "axes": [_axis(*pair) for pair in zip(scene.names, scene.window, strict=True)],
         "size": [scene.aspect, 1, HEIGHT],
         "view": {"azimuth": relief.azimuth(), "elevation": ELEVATION},
         "ticks": list(zip(*relief.ticks(), strict=True)),
-        "heights": _listed(nodes[..., 2].round(_OUTLINE)),
+        "nodes": [_places(row, box) for row in nodes],
         "colours": [_hex(row) for row in colours],
         "values": _values(coarse(scene.heights)),
-        "layers": [
-            {"lines": [_places(relief.lifted(edge), box) for edge in region.edges], **_edge(colour)}
-            for region, colour in regions
-            if region
-        ],
+        "layers": [{"lines": edges, **_edge(style.FORBIDDEN)}],
         "marks": [_mark(mark, box) for mark in relief.marks],
         "trails": [_trail(*pair, box) for pair in zip(scene.tracks, relief.trails, strict=True)],
     }
@@ -198,8 +196,7 @@ def _translucent(colour: str, opacity: float) -> str:
 
 def _places(places: Matrix, limits: Matrix, decimals: int = _OUTLINE) -> list[Any]:
     shares = np.clip(framing.shares(places, limits), -1e6, 1e6).round(decimals)
-    known = np.isfinite(shares).all(axis=1)
-    return [place if ok else None for place, ok in zip(shares.tolist(), known, strict=True)]
+    return [None if math.isnan(sum(place)) else place for place in shares.tolist()]
 
 
 def _values(values: Matrix) -> Any:

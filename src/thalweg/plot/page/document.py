@@ -16,7 +16,11 @@ from thalweg.plot.files import checked
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.page.data import page_data
 
-_SCRIPTS = ("drawing", "gestures", "trail", "picture", "chart", "surface", "legend", "player", "main")
+_SCRIPTS = (  # each may use those before it
+    *("drawing", "gestures", "trail", "picture"),
+    *("chart", "contours", "convergence", "surface"),
+    *("legend", "player", "main"),
+)
 
 
 def report(
@@ -39,12 +43,12 @@ def write_page(scene: Scene, file: Path) -> Path:
     headline, sheet = _result(scene)
     data = json.dumps(page_data(scene), allow_nan=False, separators=(",", ":"))
     parts = {
-        "title": html.escape(scene.title or "Descent").replace("\n", " — "),
+        "title": html.escape(scene.title(longest=200) or "Descent").replace("\n", " — "),
         "headline": html.escape(headline),
         "table": sheet.html() if sheet else "",
         "data": data.replace("<", "\\u003c"),
         "style": _resource("page.css"),
-        "script": "\n".join(_resource(f"{name}.js") for name in _SCRIPTS),
+        "script": "\n".join(_resource(f"scripts/{name}.js") for name in _SCRIPTS),
     }
     page = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _resource("page.html"))
     with replacing(file) as stream:

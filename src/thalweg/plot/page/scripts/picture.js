@@ -26,13 +26,21 @@ class Picture {
   start() {
     listen(this);
     this.draw();
-    const resized = () => this.width !== this.box.clientWidth || this.height !== this.box.clientHeight;
+    const resized = () =>
+      this.width !== this.box.clientWidth || this.height !== this.box.clientHeight;
     new ResizeObserver(() => resized() && this.draw()).observe(this.box);
   }
 
   addButton(text, name, action) {
-    const attributes = { type: "button", title: name, "aria-label": `${name} (${this.element.id})` };
-    add(this.element.querySelector("figcaption"), "button", attributes, text).addEventListener("click", action);
+    const attributes = {
+      type: "button",
+      title: name,
+      "aria-label": `${name} (${this.element.id})`,
+    };
+    add(this.element.querySelector("figcaption"), "button", attributes, text).addEventListener(
+      "click",
+      action,
+    );
   }
 
   // However many gestures come in a frame, they cost one drawing.
@@ -61,7 +69,9 @@ class Picture {
     const { pen } = this;
     const path = new Path2D();
     for (const line of lines) {
-      line.forEach((place, i) => place && path[line[i - 1] ? "lineTo" : "moveTo"](...this.project(place)));
+      line.forEach(
+        (place, i) => place && path[line[i - 1] ? "lineTo" : "moveTo"](...this.project(place)),
+      );
     }
     for (const paint of [fill, hatch && this.hatching(hatch)].filter(Boolean)) {
       pen.fillStyle = paint;
@@ -83,12 +93,21 @@ class Picture {
     const group = symbol === "dot" ? this.labels : this.marks; // dots go under the paths
     for (const point of places.filter(Boolean).map((place) => this.project(place))) {
       if (!this.contains(point)) continue;
-      add(group, "path", { class: `mark ${symbol}`, "data-name": name, d: symbolPath(symbol, point, this.em) });
+      add(group, "path", {
+        class: `mark ${symbol}`,
+        "data-name": name,
+        d: symbolPath(symbol, point, this.em),
+      });
     }
   }
 
   label(text, [x, y], anchor = "middle", attributes = {}) {
-    return add(this.labels, "text", { x, y, dy: "0.35em", "text-anchor": anchor, ...attributes }, text);
+    return add(
+      this.labels,
+      "text",
+      { x, y, dy: "0.35em", "text-anchor": anchor, ...attributes },
+      text,
+    );
   }
 
   show(step) {
@@ -115,7 +134,10 @@ class Picture {
     const [x, y] = at;
     const left = x < this.width / 2 ? x + this.em : x - this.em - this.tooltip.offsetWidth;
     const top = y - this.em - this.tooltip.offsetHeight;
-    Object.assign(this.tooltip.style, { left: `${Math.max(left, 0)}px`, top: `${Math.max(top, 0)}px` });
+    Object.assign(this.tooltip.style, {
+      left: `${Math.max(left, 0)}px`,
+      top: `${Math.max(top, 0)}px`,
+    });
   }
 
   nearestSpot(at) {
@@ -131,14 +153,21 @@ class Picture {
       return found;
     };
     const reach = REACH * this.em;
-    return nearest(marks, reach / 2) ?? nearest(this.trails.flatMap((trail) => trail.spots()), reach);
+    return (
+      nearest(marks, reach / 2) ??
+      nearest(
+        this.trails.flatMap((trail) => trail.spots()),
+        reach,
+      )
+    );
   }
 
   // A place's variables, in words. The values of f, and steps, are told apart from these.
   coordinates(place) {
     const variables = this.data.axes.slice(0, this.variables);
-    const told = variables.map(({ name, range: [low, high] }, k) =>
-      `${name} = ${rounded(between(low, high, place[k]), (high - low) * 1e-4)}`,
+    const told = variables.map(
+      ({ name, range: [low, high] }, k) =>
+        `${name} = ${rounded(between(low, high, place[k]), (high - low) * 1e-4)}`,
     );
     return told.join(", ");
   }
@@ -146,6 +175,8 @@ class Picture {
   // Ring the place that is pointed at, here or in another picture.
   showProbe(place) {
     const point = place && this.project(place);
-    set(this.probe, { d: point && this.contains(point) ? symbolPath("circle", point, 1.3 * this.em) : "" });
+    set(this.probe, {
+      d: point && this.contains(point) ? symbolPath("circle", point, 1.3 * this.em) : "",
+    });
   }
 }

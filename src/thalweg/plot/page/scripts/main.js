@@ -21,7 +21,9 @@ for (const map of maps) map.onPoint = (place) => maps.forEach((each) => each.sho
 
 if (convergence) {
   const controls = { button: element("play"), slider: element("slider"), output: element("step") };
-  const player = new Player(controls, data.moments, (step) => pictures.forEach((picture) => picture.show(step)));
+  const player = new Player(controls, data.moments, (step) =>
+    pictures.forEach((picture) => picture.show(step)),
+  );
   convergence.onSeek = (step) => player.seek(step);
   convergence.onPoint = (place) => convergence.showProbe(place);
 } else {

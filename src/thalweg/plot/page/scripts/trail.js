@@ -13,7 +13,14 @@ class Trail {
 
   layOut(picture) {
     this.points = this.places.map((place) => place && picture.project(place));
-    this.commands = commands(this.points);
+    // Most of a run's steps move it by less than a pixel, and would only slow the drawing.
+    let drawn = null;
+    this.commands = commands(this.points).map((command, i) => {
+      const point = this.points[i];
+      if (point && drawn && distance(point, drawn) < 1) return "";
+      drawn = point;
+      return command;
+    });
     const isStep = (i) => this.run.dotted && this.values[i] !== null;
     this.dotCommands = this.points.map((p, i) => (p && isStep(i) ? `M${pixels(p)}h0` : ""));
     set(this.group, { "clip-path": picture.clip });
@@ -28,7 +35,9 @@ class Trail {
     const now = from && to ? from.map((c, k) => between(c, to[k], share)) : from;
     const symbol = this.run.astray && last === steps.length - 1 ? "cross" : "circle";
     this.passed = last + 1;
-    set(this.line, { d: this.commands.slice(0, last + 1).join("") + (now ? `L${pixels(now)}` : "") });
+    set(this.line, {
+      d: this.commands.slice(0, last + 1).join("") + (now ? `L${pixels(now)}` : ""),
+    });
     set(this.dots, { d: this.dotCommands.slice(0, last + 1).join("") });
     set(this.head, { d: now && picture.contains(now) ? symbolPath(symbol, now, picture.em) : "" });
   }

@@ -8,12 +8,21 @@ function swatch(parent, symbol, colour) {
     patch: { d: "M-7 -7H7V7H-7z", fill: colour, stroke: "#888" },
     hatch: { d: "M-7 -7H7V7H-7zM-7 0L0 -7M-7 7L7 -7M0 7L7 0", fill: "none", stroke: "#888" },
   };
-  add(svg, "path", shapes[symbol] ?? { class: `mark ${symbol}`, d: symbolPath(symbol, [0, 0], 11) });
+  add(
+    svg,
+    "path",
+    shapes[symbol] ?? { class: `mark ${symbol}`, d: symbolPath(symbol, [0, 0], 11) },
+  );
   parent.prepend(svg);
 }
 
 function addSwitch(legend, name, symbol, colour, isOn, onChange) {
-  const button = add(add(legend, "li"), "button", { type: "button", "aria-pressed": isOn, title: "Show or hide" }, name);
+  const button = add(
+    add(legend, "li"),
+    "button",
+    { type: "button", "aria-pressed": isOn, title: "Show or hide" },
+    name,
+  );
   swatch(button, symbol, colour);
   button.addEventListener("click", () => {
     set(button, { "aria-pressed": (isOn = !isOn) });
@@ -56,5 +65,6 @@ function fillLegend(legend, { runs, keys }, contours) {
     contours.showsArrows = isOn;
     contours.draw();
   });
-  for (const key of keys) swatch(add(legend, "li", { class: "key" }, key.name), key.symbol, key.colour);
+  for (const key of keys)
+    swatch(add(legend, "li", { class: "key" }, key.name), key.symbol, key.colour);
 }

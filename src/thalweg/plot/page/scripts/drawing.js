@@ -20,7 +20,8 @@ function add(parent, tag, attributes = {}, text = "") {
 const pixels = ([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`;
 
 // SVG's command for each point of a line. A null breaks the line.
-const commands = (points) => points.map((p, i) => (p ? (points[i - 1] ? "L" : "M") + pixels(p) : ""));
+const commands = (points) =>
+  points.map((p, i) => (p ? (points[i - 1] ? "L" : "M") + pixels(p) : ""));
 
 // Each symbol's corners: how many, the radii that they take in turn, and the first one's angle.
 const SYMBOLS = {
@@ -46,7 +47,9 @@ function symbolPath(symbol, [x, y], size) {
 function figure(value, digits = 6) {
   const short = Number(value.toPrecision(clamp(digits, 1, 17)));
   const size = Math.abs(short);
-  return size && (size < 1e-4 || size >= 10 ** Math.max(digits, 6)) ? short.toExponential() : String(short);
+  return size && (size < 1e-4 || size >= 10 ** Math.max(digits, 6))
+    ? short.toExponential()
+    : String(short);
 }
 
 // A coordinate, rounded to the decimal place of `resolution`.
@@ -59,9 +62,15 @@ function rounded(value, resolution) {
 function multiples(low, high, count, finest = 0) {
   const rough = (high - low) / count;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = Math.max(finest, power * [1, 2, 5, 10].find((factor) => factor * power >= 0.8 * rough));
+  const step = Math.max(
+    finest,
+    power * [1, 2, 5, 10].find((factor) => factor * power >= 0.8 * rough),
+  );
   const first = Math.ceil(low / step);
-  const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
+  const values = Array.from(
+    { length: Math.floor(high / step) - first + 1 },
+    (_, i) => (first + i) * step,
+  );
   return values.map((value) => [value, rounded(value, step)]);
 }
 
@@ -69,7 +78,8 @@ function multiples(low, high, count, finest = 0) {
 const TICKS = {
   linear: multiples,
   count: (low, high, count) => multiples(low, high, count, 1),
-  log: (low, high, count) => multiples(low, high, count, 1).map(([power]) => [power, figure(10 ** power, 3)]),
+  log: (low, high, count) =>
+    multiples(low, high, count, 1).map(([power]) => [power, figure(10 ** power, 3)]),
   longCount: (low, high, count) =>
     TICKS.log(low, high, count).map(([power, label]) => [Math.log10(1 + 10 ** power), label]),
 };

@@ -30,10 +30,14 @@ function listenToPointers(picture) {
   const held = new Map(); // where each pointer that is down was last
   let travelled = 0;
   const on = (type, handle) =>
-    box.addEventListener(type, (event) => {
-      const { left, top } = box.getBoundingClientRect();
-      handle(event, [event.clientX - left, event.clientY - top]);
-    }, { passive: false });
+    box.addEventListener(
+      type,
+      (event) => {
+        const { left, top } = box.getBoundingClientRect();
+        handle(event, [event.clientX - left, event.clientY - top]);
+      },
+      { passive: false },
+    );
 
   on("pointerdown", (event, at) => {
     if (event.button) return;
@@ -50,7 +54,10 @@ function listenToPointers(picture) {
     if (other) picture.zoom(distance(at, other) / distance(before, other) || 1, other);
     else picture.move([at[0] - before[0], at[1] - before[1]]);
   });
-  on("pointerup", (event, at) => held.delete(event.pointerId) && travelled < TAP && picture.tap(at));
+  on(
+    "pointerup",
+    (event, at) => held.delete(event.pointerId) && travelled < TAP && picture.tap(at),
+  );
   on("pointercancel", (event) => held.delete(event.pointerId));
   on("pointerleave", (event) => event.pointerType === "touch" || picture.point(null));
   on("dblclick", () => picture.reset());
