@@ -242,6 +242,24 @@ def test_constraints_and_the_domain_are_drawn(visit):
     assert page.locator("#surface canvas").count() == 1
 
 
+def test_the_close_up_changes_both_pictures(visit):
+    rastrigin = "20 + x^2 + y^2 - 10cos(2pi*x) - 10cos(2pi*y)"
+    race = tw.compare(rastrigin, [4, 4], [tw.GD(lr=0.001)])
+    page = visit(race, (390, 844))
+
+    def wells():
+        return [page.locator(f"#{name} .diamond").count() for name in ("contours", "surface")]
+
+    page.click("#close-up")
+    assert wells() == [1, 1]
+    page.fill("#slider", "1")
+    head = read(page, centres(page, "#contours .head"))[0]
+    assert head == pytest.approx(race["gd"].path[1], abs=1e-4)
+    page.click("#close-up")
+    assert wells() == [9, 9]
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_one_variable_has_a_curve_and_no_surface(visit):
     page = visit(tw.compare("x^4 - 3x^2 + x", [2], [tw.GD(lr=0.01)]))
     assert page.locator("#surface").count() == 0

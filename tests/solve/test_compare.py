@@ -116,7 +116,7 @@ def test_breaking_a_constraint_is_no_way_to_win():
 def test_equal_runs_tie():
     race = tw.compare("x^2", [1], {"a": tw.GD(lr=0.3), "b": tw.GD(lr=0.3), "c": tw.GD(lr=0.1)})
     assert (race.winner, race.ranking) == (None, {"a": 1, "b": 1, "c": 3})
-    assert race.summary.startswith("a, b tie")
+    assert race.summary.startswith("a and b tie")
     assert pickle.loads(pickle.dumps(race)).summary == race.summary
 
 

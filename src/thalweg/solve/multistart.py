@@ -24,6 +24,7 @@ from thalweg.solve.runs import Runs, collect
 MAX_NUMBERS = 200_000_000  # starts times variables
 _TRIAL_STARTS = 5
 _CANDIDATES = 20_000  # numbers, in each search for a point of the domain
+_ONE_BY_ONE = 200  # points: so few are not worth compiling a program for arrays
 _SCALES = (1, 0.1, 10, 0.01, 100, 1e-3, 1e3, 1e-6, 1e6)
 _SHRINKINGS = 60  # each leaves 1/e of the way, on average
 
@@ -134,7 +135,9 @@ def _into_domain(task: Task, points: Matrix, seed: int) -> Matrix:
         return points
 
     def is_inside(rows: Matrix) -> NDArray[np.bool_]:
-        return np.asarray(np.isfinite(formula(*rows.T)))
+        if len(rows) > _ONE_BY_ONE:
+            return np.asarray(np.isfinite(formula(*rows.T)))
+        return np.isfinite([formula.with_gradient(row)[0] for row in rows.tolist()])
 
     if not len(rows := np.flatnonzero(~is_inside(points))):
         return points

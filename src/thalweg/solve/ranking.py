@@ -40,8 +40,9 @@ class Ranking:
         if not self.winners:
             return f"No method wins: none reached a {goal}."
         best, alone = self._results[self.winners[0]], len(self.winners) == 1
-        names, they = checks.listing(self.winners), "it" if alone else "they"
-        who = f"{names} wins" if alone else f"{names} tie"
+        *others, last = self.winners
+        they = "it" if alone else "they"
+        who = f"{last} wins" if alone else f"{', '.join(others)} and {last} tie"
         value, steps = figure(best.fun, DIGITS), f"{best.nit:,} step{'s' * (best.nit != 1)}"
         if not best.success:
             what = f"the {lowest} {'feasible ' * bool(len(best.multipliers))}value"

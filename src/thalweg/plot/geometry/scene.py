@@ -91,7 +91,7 @@ class Scene:
 
     def close_up(self, dwarfed: float = 3) -> "Scene | None":
         """The scene of the paths alone, if the landscape is so many times as wide as they are."""
-        if self._ranges or not self.tracks:
+        if self._ranges or self.search or not self.tracks:
             return None
         if (framing.spans(self.window) < dwarfed * framing.spans(self.focus)).any():
             return None

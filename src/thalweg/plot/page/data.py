@@ -28,7 +28,7 @@ _DIGITS = 7  # of a value
 
 
 def page_data(scene: Scene) -> Json:
-    basins, found = Basins.searched(scene), marks(scene)
+    basins = Basins.searched(scene)
     last = max((len(track.points) - 1 for track in scene.tracks), default=0)
     ranked = list(scene.race.ranking) if scene.race else []
     return {
@@ -43,14 +43,19 @@ def page_data(scene: Scene) -> Json:
             for track in scene.tracks
         ],
         "moments": np.unique(spaced_steps(last, _MOMENTS)).tolist(),
-        "keys": _keys(scene, basins, found),
-        "contours": _contours(scene, basins, found),
-        "surface": None if scene.plane.is_line else _surface(Relief(scene, basins)),
+        "keys": _keys(scene, basins),
+        **_maps(scene, basins),
+        "closeUp": _maps(close, None) if (close := scene.close_up()) else None,
         "convergence": _convergence(scene) if scene.tracks else None,
     }
 
 
-def _keys(scene: Scene, basins: Basins | None, found: list[Mark]) -> list[Json]:
+def _maps(scene: Scene, basins: Basins | None) -> Json:
+    surface = None if scene.plane.is_line else _surface(Relief(scene, basins))
+    return {"contours": _contours(scene, basins), "surface": surface}
+
+
+def _keys(scene: Scene, basins: Basins | None) -> list[Json]:
     """The legend's entries, but for the runs."""
     keys = [(words, "patch", colour) for words, colour in basins.keys] if basins else []
     if region := scene.infeasible:
@@ -59,22 +64,21 @@ def _keys(scene: Scene, basins: Basins | None, found: list[Mark]) -> list[Json]:
         keys += [(region.name, "patch", tint)] * bool(region.rings)
     if scene.outside:
         keys.append((scene.outside.name, "hatch", style.HATCH))
-    keys += [(mark.name, mark.symbol, style.INK) for mark in found]
+    keys += [(mark.name, mark.symbol, style.INK) for mark in marks(scene)]
     return [{"name": name, "symbol": symbol, "colour": colour} for name, symbol, colour in keys]
 
 
-def _contours(scene: Scene, basins: Basins | None, found: list[Mark]) -> Json:
+def _contours(scene: Scene, basins: Basins | None) -> Json:
     limits, line = scene.limits, scene.plane.is_line
-    arrows, close = Arrows.of(scene), scene.close_up()
+    arrows = Arrows.of(scene)
     return {
         "axes": [_axis(*pair) for pair in zip([*scene.names, "f"], limits, strict=False)],
         "aspect": scene.aspect,
         "layers": _layers(scene, basins),
         "bar": None if line or basins else _bar(scene),
         "values": _values(scene.heights[None] if line else coarse(scene.heights)),
-        "marks": [_mark(mark, limits) for mark in found],
+        "marks": [_mark(mark, limits) for mark in marks(scene)],
         "trails": [_trail(track, scene.trail(track), limits) for track in scene.tracks],
-        "closeUp": close and _places(close.limits.T, limits, _PATH),
         "arrows": {
             "name": arrows.name,
             "shown": not (scene.tracks or basins),

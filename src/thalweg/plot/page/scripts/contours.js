@@ -4,16 +4,6 @@ class Contours extends Chart {
   showsArrows = this.data.arrows.shown;
   variables = this.data.values.length > 1 ? 2 : 1;
 
-  start() {
-    super.start();
-    if (!this.data.closeUp) return;
-    const [low, high] = this.data.closeUp;
-    const centre = low.map((c, k) => between(c, high[k], 0.5));
-    this.addButton("Close-up", "Zoom to the paths", () =>
-      this.look(centre, Math.max(high[0] - low[0], high[1] - low[1])),
-    );
-  }
-
   // Where the first run ends.
   interest() {
     return this.trails.find(({ run }) => !run.astray)?.places.at(-1) ?? this.view.centre;

@@ -19,6 +19,16 @@ pictures.forEach((picture) => picture.start());
 const maps = [contours, surface].filter(Boolean);
 for (const map of maps) map.onPoint = (place) => maps.forEach((each) => each.showProbe(place));
 
+if (data.closeUp) {
+  const button = element("close-up");
+  button.hidden = false;
+  button.addEventListener("click", () => {
+    const isClose = button.ariaPressed !== "true";
+    button.ariaPressed = isClose;
+    for (const map of maps) map.load((isClose ? data.closeUp : data)[map.element.id]);
+  });
+}
+
 if (convergence) {
   const controls = { button: element("play"), slider: element("slider"), output: element("step") };
   const player = new Player(controls, data.moments, (step) =>

@@ -31,6 +31,14 @@ class Picture {
     new ResizeObserver(() => resized() && this.draw()).observe(this.box);
   }
 
+  // The same runs in another window.
+  load(data) {
+    Object.assign(this.data, data);
+    this.trails.forEach((trail, i) => Object.assign(trail, data.trails[i]));
+    this.reset();
+    this.draw();
+  }
+
   addButton(text, name, action) {
     const attributes = {
       type: "button",
