@@ -97,6 +97,18 @@ def test_every_way_in_gains():
     )
 
 
+@pytest.mark.parametrize("method", ["auto", "adam"])
+def test_many_starts_end_where_each_would_alone(method):
+    def wells(x):
+        return np.sum((x**2 - 1) ** 2 + x / 4) + np.mean(np.cos(x[0] * DATA)) / 9
+
+    starts = np.random.default_rng(0).uniform(-2, 2, (60, 2))
+    method = tw.Adam(lr=0.01) if method == "adam" else method
+    runs = tw.multistart(wells, starts, method)
+    assert len(runs.minima) == 4
+    np.testing.assert_allclose(runs.x, [tw.minimize(wells, x, method).x for x in starts], atol=1e-9)
+
+
 def test_branches_are_followed_as_they_change():
     def huber(p):
         return sum(r * r / 2 if abs(r) < 1 else abs(r) - 0.5 for r in DATA[:30] - p[0])

@@ -1,5 +1,6 @@
 """Every operation on random shapes, against PyTorch and against the function's own values."""
 
+import functools
 import math
 import os
 import zlib
@@ -17,6 +18,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 import thalweg as tw
+from thalweg.tracing import fusing
+from thalweg.tracing.recording import record
 
 SEEDS = range(int(os.environ.get("THALWEG_SEEDS", 4)))
 
@@ -278,6 +281,61 @@ def test_blocks_and_threads(size):
         random,
         second=False,
     )
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "integers", "transposed"])
+@pytest.mark.parametrize(("rows", "columns"), [(67, 3), (1001, 19), (70_002, 5)])
+def test_a_tall_matrix_times_a_vector(layout, rows, columns):
+    random = rng_for(layout, rows)
+    data = random.normal(size=(rows, 2 * columns))[:, ::2]
+    data = {"C": data.copy(), "F": np.asfortranarray(data), "integers": data.astype(int)}.get(
+        layout, data
+    )
+
+    def function(m, x, data):
+        z = x[1 : 1 + columns] @ data.T if layout == "transposed" else data @ x[1 : 1 + columns]
+        return m.tanh(z * x[0]) + m.flip(data @ m.sin(x[::2][:columns]), (0,)) * z.mean()
+
+    assert_like_torch(
+        lambda x: function(np, x, data),
+        lambda x: function(torch, x, torch.tensor(data * 1.0)),
+        random.normal(size=2 * columns),
+        random,
+        second=rows < 2000,
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_machine_code_gives_the_interpreter_s_very_bits(seed):
+    random = rng_for(seed)
+    size = random.choice([101, 777, 9001])
+    data, groups = random.normal(size=(size, 3)), random.integers(50, size=size)
+    steps = [
+        lambda a, x: np.tanh(a * x[0]) + x[groups],
+        lambda a, x: np.where(a > 0, np.sqrt(a), np.expm1(a)),
+        lambda a, x: a / np.sqrt(np.mean(a**2)),
+        lambda a, x: logsumexp(a[:, None] * data + x[:3], axis=1),
+        lambda a, x: np.append(np.diff(a), x[4]) * a,
+        lambda a, x: np.maximum(a, data @ x[5:8]),
+        lambda a, x: np.bincount(groups, a, 50)[groups] / size + np.abs(a) ** 1.5,
+    ]
+    chosen = list(random.choice(steps, 4))
+
+    def function(x):
+        return np.sum(
+            np.cos(functools.reduce(lambda a, step: step(a, x), chosen, data[:, 0] * x[9]))
+        )
+
+    x, (first, second) = random.normal(size=50), np.empty((2, 50))
+    fusing._code_of.cache_clear()
+    program = record(function, lambda f, x: f(x), x).program
+    value = program.evaluate(x + 0.1, first)
+    assert not program.machine.fused.any()
+    program.count(10**9)
+    assert program.machine.fused.any()
+    for _ in range(2):  # the second finds whatever the first has failed to clear
+        assert program.evaluate(x + 0.1, second) == value == pytest.approx(function(x + 0.1))
+        np.testing.assert_array_equal(first, second)
 
 
 def test_ties_share_the_slope():

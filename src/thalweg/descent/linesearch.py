@@ -12,11 +12,11 @@ from thalweg.problem.points import (
     Point,
     Problem,
     blocked,
+    blurred_rise,
     by_differences,
     differentiate,
     evaluate_along,
     ran_away,
-    rise,
     tangents,
     uncertainty,
     value_along,
@@ -44,6 +44,7 @@ class Line:
     trial: Point
     steep: float = 0.0
     overshot: float = 0.0
+    blur: float = 0.0  # changes of value that may be rounding, though more than is usual
     rise: float = 0.0  # of the point found
     kinked: bool = False  # it failed at once against a rising slope, which `trial` is on
 
@@ -115,7 +116,8 @@ def _try(problem: Problem, line: Line, here: Point, t: float) -> tuple[float, fl
         return height, math.nan
     if not differentiate(problem, line.trial):
         return math.nan, math.nan
-    return rise(problem, here, line.trial), slope_along(problem, line.trial, line.way)
+    rise = blurred_rise(problem, here, line.trial, line.blur)
+    return rise, slope_along(problem, line.trial, line.way)
 
 
 @vectorised

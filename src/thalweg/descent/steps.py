@@ -20,13 +20,14 @@ from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
 from thalweg.native.vectors import add, assign, dot, in_units, scatter, subtract
 from thalweg.problem.hessian import Hessian, evaluate_hessian, factorise, invert, newton_step
-from thalweg.problem.points import Point, Problem, blocked, copy, is_held, span
+from thalweg.problem.points import Point, Problem, blocked, copy, is_held, span, uncertainty
 
 _IDLE_STEPS = 300
 _LONGEST = 30.0  # times any step so far: on level ground, rounding alone can aim a step anywhere
 # Steps that gain less than this share of the whole fall are the approach to wherever they end. The
 # second is for many variables, whose descent is slow and goes on longer.
 _LATE, _LATER = 1e-8, 1e-12
+_CANCELLED = 1e3  # times f's usual rounding, where it is a difference of larger terms
 _QUADRATIC = 1e-6  # of the whole fall: by then the descent is a Krylov method on one Hessian
 
 
@@ -81,6 +82,7 @@ def step(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> S
     line = descent.line
     if here.norm == 0 or descent.idle >= _IDLE_STEPS:
         return Search.FAILED
+    line.blur = min(_CANCELLED * uncertainty(problem, here.f), _LATER * descent.fall)
     outcome = _newton(problem, descent, hessian, here) if descent.exact_hessian else Search.FAILED
     if outcome == Search.FAILED:
         descent.exact_hessian = False

@@ -75,6 +75,9 @@ class Program:
             )
         return self._address
 
+    def optimised(self) -> Address:
+        return self.ready(_WORTH_OPTIMISING)
+
     def _at_once(self) -> Address:
         """Code that is slower, and sooner had."""
         raise NotImplementedError

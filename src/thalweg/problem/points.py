@@ -235,8 +235,13 @@ def rise(problem: Problem, a: Point, b: Point) -> float:
 
     Slopes that are differences know no more than the values do.
     """
+    return blurred_rise(problem, a, b, 0.0)
+
+
+@compiled
+def blurred_rise(problem: Problem, a: Point, b: Point, blur: float) -> float:
     difference = b.f - a.f
-    if abs(difference) > uncertainty(problem, a.f) or by_differences(problem):
+    if abs(difference) > max(uncertainty(problem, a.f), blur) or by_differences(problem):
         return difference
     first, last = tangents(a, b)
     return (first + last) / 2 if math.isfinite(first + last) else difference

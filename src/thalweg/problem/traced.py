@@ -16,6 +16,7 @@ R = TypeVar("R")
 
 CALLS_TO_TRACE = 10  # a budget no larger than this is not spent on a trace
 _MOST_KEPT = 4  # traces of different branches
+_FEWEST_EVALUATIONS = 15  # that a solve can be expected to take
 _COSTLY = 1_000_000
 _SAME = 1e-12
 
@@ -51,6 +52,23 @@ class TracedObjective(Objective):
         program = self._recordings[0].program if self._recordings else None
         return program if program and program.is_whole else None
 
+    def needs_no_python(self) -> bool:
+        """Whether that program holds at every point, so that the function is never asked."""
+        program = self.whole_program()
+        return bool(program) and not (len(program.machine.guards) or program.machine.may_raise)
+
+    def twin(self, x: Vector) -> "TracedObjective":
+        """With a trace of its own, for another thread."""
+        (other := TracedObjective(self.function))._record(x)
+        if not other.needs_no_python():
+            raise Untraceable("it takes another course at each call")
+        return other
+
+    def count(self, evaluations: int) -> None:
+        """Those that compiled code has made of that program."""
+        for recording in self._recordings[:1]:
+            recording.program.count(evaluations)
+
     def _record(self, x: Vector) -> Any:
         from thalweg.tracing.recording import record
 
@@ -72,6 +90,7 @@ class TracedObjective(Objective):
         from thalweg.tracing.recording import check_nearby
 
         (recording := self._record(start.x)).check(value)
+        recording.program.count(_FEWEST_EVALUATIONS)
         if math.isfinite(value) and not np.isfinite(recording.gradient).all():
             raise Untraceable("its exact slope is not finite at the start")
         if recording.doubtful:

@@ -1,6 +1,7 @@
 """Shares many starts among threads."""
 
 import contextlib
+import dataclasses
 import queue
 
 import numpy as np
@@ -10,6 +11,7 @@ from thalweg.native.structs import NOWHERE, Matrix, addresses_of, aligned
 from thalweg.native.threads import spread, thread_count
 from thalweg.problem.evaluator import UNLIMITED
 from thalweg.problem.task import Task
+from thalweg.problem.traced import TracedObjective
 from thalweg.solve.conclusion import answer
 from thalweg.solve.driver import drive
 from thalweg.solve.lanes import Batch, Ends, run_batch
@@ -39,7 +41,11 @@ def run_starts(task: Task, method: Method, limits: Limits, starts: Matrix) -> En
         nfev=nfev,
     )
     unlimited = limits.maxfev is None and limits.maxtime is None  # threads keep no budget
-    (_in_threads if task.objective.program and unlimited else _in_turn)(task, method, limits, ends)
+    objective = task.objective
+    whole = objective.program or (
+        isinstance(objective, TracedObjective) and objective.needs_no_python()
+    )
+    (_in_threads if whole and unlimited else _in_turn)(task, method, limits, ends)
     return ends
 
 
@@ -58,6 +64,7 @@ def _in_turn(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
 def _in_threads(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
     count, rule = len(ends.starts), method.rule
     side_by_side = rule is not None and rule.norm_limits() is None and count >= _FEWEST_LANES
+    side_by_side &= task.objective.formula is not None
     width = max(_FEWEST_LANES, min(_LANE_NUMBERS // ends.starts.shape[1], count) // 16 * 16)
     job = width * _JOB_BLOCKS if side_by_side else max(1, min(count // 16, 256))
     schedule = None
@@ -80,7 +87,9 @@ def _in_threads(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
 
     firsts = range(0, count, job)
     with contextlib.ExitStack() as stack:
-        for _ in range(min(thread_count(), len(firsts))):
+        for thread in range(min(thread_count(), len(firsts))):
+            if thread and isinstance(task.objective, TracedObjective):
+                task = dataclasses.replace(task, objective=task.objective.twin(task.start.x))
             runner = stack.enter_context(Runner(task, method, limits))
             batch = _batch(runner, ends, width if side_by_side else 0)
             runner.run, runner.on_poll = batch.run, poll

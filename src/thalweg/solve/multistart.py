@@ -46,8 +46,9 @@ def multistart(
 ) -> Runs:
     """Minimise from every row of `starts`, or from that many points drawn inside `bounds`.
 
-    A formula's starts run in threads, and under a rule also in SIMD lanes. One seed gives one
-    result on any number of threads. The other arguments are those of `minimize`.
+    The starts of a formula or of a traced function run in threads, and under a rule a formula's
+    also in SIMD lanes. One seed gives one result on any number of threads. The other arguments
+    are those of `minimize`.
 
     >>> runs = multistart("(x^2 - 1)^2 + x/4", 100, bounds={"x": (-2, 2)})
     >>> [round(float(minimum.x[0]), 2) for minimum in runs.minima]

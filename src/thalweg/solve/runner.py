@@ -63,6 +63,7 @@ class Runner:
             problem.next_poll = min(first, problem.most_calls)
             self._offer_fused_loop(0)
         self._counts_calls = program is not None or isinstance(task.objective, TracedObjective)
+        self._offer_trace()
 
     def __enter__(self) -> Self:
         return self
@@ -163,8 +164,8 @@ class Runner:
     def _offer_trace(self) -> None:
         """A callback may change the function's data, so with one, each point comes to Python."""
         objective, problem = self.task.objective, self.run.problem
-        if isinstance(objective, TracedObjective) and not self.on_step:
-            if (program := objective.whole_program()) is None:
+        if isinstance(objective, TracedObjective):
+            if self.on_step or (program := objective.whole_program()) is None:
                 problem.trace = NOWHERE
             elif program.machine is not (problem.trace and problem.trace.owner):
                 problem.interpreter, problem.trace = program.addresses()
@@ -193,6 +194,8 @@ class Runner:
         if program:
             problem.function = program.ready(done)
             self._offer_fused_loop(done)
+        elif problem.trace and isinstance(traced := self.task.objective, TracedObjective):
+            traced.count(done)
         self._polled = time.perf_counter(), problem.nfev
         return done
 

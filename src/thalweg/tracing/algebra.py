@@ -9,9 +9,10 @@ import numpy as np
 
 from thalweg.tracing.reductions import scattered
 from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import apply, call, operand, plain, trace_of, varies
+from thalweg.tracing.values import apply, call, operand, plain, times_vector, trace_of, varies
 
 _WORTH_BLAS = 1_500  # multiplications
+_TALL, _FEWEST_ROWS = 16, 32  # rows for each column, so that each thread can have sums of its own
 
 
 def _t(a: Any) -> Any:
@@ -62,6 +63,16 @@ _PRODUCT = Rule(
 _SPARSE = Rule(lambda a, b: a @ b, [None, lambda s, _, a, b: matmul(a.T, s)], _by_entries)  # type: ignore[list-item]
 
 
+def _in_a_loop(matrix: Any, vector: Any) -> Any:
+    """A tall constant matrix times a vector, as a regression has it; or None."""
+    if not (np.ndim(matrix) == 2 and np.ndim(vector) == 1 and varies(vector)) or varies(matrix):
+        return None
+    tall = len(matrix) >= max(_TALL * matrix.shape[1], _FEWEST_ROWS) and matrix.shape[1] > 1
+    if not tall or vector.trace.most_unrolled:
+        return None
+    return times_vector(matrix.value.copy() if trace_of([matrix]) else np.asarray(matrix), vector)
+
+
 def matmul(a: Any, b: Any) -> Any:
     if hasattr(a, "tocsr"):
         return call(_SPARSE, a, b)
@@ -73,10 +84,12 @@ def matmul(a: Any, b: Any) -> Any:
         raise ValueError(f"matmul: the shapes {left} and {right} do not fit")
     if len(left) == len(right) == 1:
         return np.sum(a * b)
+    if (fused := _in_a_loop(a, b) if len(right) == 1 else _in_a_loop(b.T, a)) is not None:
+        return fused
     rows, columns = a[None] if len(left) == 1 else a, b[:, None] if len(right) == 1 else b
     large = _multiplications(rows, columns) > _WORTH_BLAS
-    product = call(_PRODUCT, rows, columns) if large else _by_sums(rows, columns)
-    return product[..., 0] if len(right) == 1 else product[..., 0, :] if len(left) == 1 else product
+    whole = call(_PRODUCT, rows, columns) if large else _by_sums(rows, columns)
+    return whole[..., 0] if len(right) == 1 else whole[..., 0, :] if len(left) == 1 else whole
 
 
 def _dot(a: Any, b: Any) -> Any:

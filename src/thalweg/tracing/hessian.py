@@ -10,7 +10,7 @@ from thalweg.tracing.elementwise import replayed
 from thalweg.tracing.program import Program
 from thalweg.tracing.recording import variables
 from thalweg.tracing.reductions import scattered
-from thalweg.tracing.trace import LOAD, SUM, Call, Loop, Trace, View
+from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 from thalweg.tracing.values import apply, call, constant, parts, varies
 
 _NAMES = list(CODES)
@@ -60,7 +60,9 @@ class _Replay:
         rows: list[Any] = []
         for code, a, b, access in loop.steps:
             at = access and access.offsets(loop.size)
-            if code == LOAD:
+            if code == LOAD and access.matrix is not None:
+                rows.append(access.matrix @ self.values[_vector_of(access)])
+            elif code == LOAD:
                 rows.append(
                     self.values[access.origin + at]
                     if access.data is None
@@ -79,7 +81,9 @@ class _Replay:
         seeds: list[Any] = [np.zeros(loop.size)] * len(rows)
         for k, (code, a, b, access) in reversed(list(enumerate(loop.steps))):
             slots = access and access.origin + access.offsets(loop.size)
-            if code == LOAD and access.data is None:
+            if code == LOAD and access.matrix is not None:
+                self.add(_vector_of(access), seeds[k] @ access.matrix)
+            elif code == LOAD and access.data is None:
                 self.add(slots, seeds[k])
             elif code == SUM:
                 seeds[a] = seeds[a] + self.adjoints[slots]
@@ -100,6 +104,10 @@ def _shares(code: int, args: list[Any], seed: Any) -> list[Any]:
         apply("chain", seed, replayed(s, given)) if varies(a) else 0.0
         for s, a in zip(slopes, args, strict=False)
     ]
+
+
+def _vector_of(access: Access) -> Any:
+    return access.origin + np.arange(access.matrix.shape[1])
 
 
 def _slots_of(view: View) -> Any:

@@ -2,32 +2,38 @@
 
 A loop takes a block of elements through all its steps while they are in the cache. Going backward
 it computes the block again, so only what leaves a loop is ever held whole. Each adjoint is set to
-zero as it is used, ready for the next run.
+zero as it is used, ready for the next run. A loop that has earned machine code runs that instead.
 """
 
 import math
 from enum import IntEnum
 
-import numpy as np
-
 from thalweg.graph.interpreter import PADDING
-from thalweg.native.kernels import Halt, Kernel, compiled, vectorised
-from thalweg.native.primitives import call, peek, vector_at
+from thalweg.native.kernels import Halt, Kernel, compiled
+from thalweg.native.primitives import address_in, call, vector_at
 from thalweg.native.structs import Address, Integers, IntegerTable, Matrix, Vector, struct
 from thalweg.native.vectors import add, assign, fill
+from thalweg.tracing.places import ADJOINTS, EXTENT, ORIGIN, VALUES, move, target
 from thalweg.tracing.trace import LOAD, SUM
 
 BLOCK, SLABS = 256, 16
-_SHORT = 16  # elements: too few for SIMD lanes
 
 CODE, A, B, PLACE, ACTIVE = range(5)  # a step; PLACE is its row of `places`, or −1
 # A part: steps of a loop, or operations on numbers if its size is 0. A last loop is EAGER if the
 # adjoints of its sums are constants, and then goes both ways at once.
 FIRST, STOP, SIZE, EAGER = range(4)
-# A place: the addresses of its values and adjoints, how many there are, and where it begins among
-# them; then an `Access`; and the address of each slab's own sums, if threads would collide.
-VALUES, ADJOINTS, EXTENT, ORIGIN, INDEX, MIDDLE, INNER, STRIDES = range(8)
-OWN = STRIDES + 3
+# A port of a loop's machine code: its place, which of that place's addresses, and its `Mode`.
+WHERE, FIELD, MODE = range(3)
+# That code for one way: its address, its first port, its first output and its last port's next.
+PROGRAM, INPUTS, OUTPUTS, END = range(4)
+
+
+class Mode(IntEnum):
+    DIRECT = 0  # the elements are in order, and are used where they lie
+    CLEARED = 1  # and are then set to zero
+    SHARED = 2  # one number
+    SEED = 3  # one of the machine's `seeds`
+    ROW = 4  # they pass through a register
 
 
 class Way(IntEnum):
@@ -49,6 +55,12 @@ class Machine:
     seeds: Vector  # for each step that is a sum of an eager loop
     places: IntegerTable
     registers: Matrix  # for each slab, the values and then the adjoints of a loop's steps
+    fused: (
+        IntegerTable  # two rows for each part, forward and backward; zero while it is interpreted
+    )
+    ports: IntegerTable
+    pointers: IntegerTable  # a row for each slab
+    work: Matrix  # and its workspace
     guards: Integers
     expected: Vector
     out: Vector  # the value, and then the gradient
@@ -61,70 +73,6 @@ class Machine:
     parity: int = 0  # of the slabs to run
 
 
-@vectorised
-def _move(place: Integers, at: int, start: int, row: Vector, reads: bool) -> None:
-    """Read a range of a place's elements into a row, or add the row to them."""
-    data, count, done = vector_at(at, place[EXTENT]), len(row), 0
-    if place[INDEX]:
-        for i in range(count):
-            where = np.uint64(place[ORIGIN] + peek(place[INDEX] + 8 * (start + i)))
-            if reads:
-                row[i] = data[where]
-            else:
-                data[where] += row[i]
-        return
-    inner, middle, step = place[INNER], place[MIDDLE], place[STRIDES + 2]
-    k, line = start % inner, start // inner
-    j, base = line % middle, place[ORIGIN] + line // middle * place[STRIDES]
-    if inner < _SHORT and j + (k + count - 1) // inner < middle:  # go down the columns instead
-        for i in range(min(inner, count)):
-            first = base + (j + (k + i) // inner) * place[STRIDES + 1] + (k + i) % inner * step
-            _strided(data, first, place[STRIDES + 1], row[i:], inner, reads)
-        return
-    while done < count:
-        length, first = min(inner - k, count - done), base + j * place[STRIDES + 1] + k * step
-        if length < _SHORT or not 0 <= step <= 1:
-            _strided(data, first, step, row[done : done + length], 1, reads)
-        else:
-            _run_of(data[first:], row[done : done + length], step, reads)
-        done, k, j = done + length, 0, j + 1
-        if j == middle:
-            j, base = 0, base + place[STRIDES]
-
-
-@vectorised
-def _strided(data: Vector, first: int, step: int, row: Vector, apart: int, reads: bool) -> None:
-    count, total = (len(row) + apart - 1) // apart, 0.0
-    for i in range(count if reads else 0):
-        row[np.uint64(i * apart)] = data[np.uint64(first + i * step)]
-    for i in range(count if step and not reads else 0):
-        data[np.uint64(first + i * step)] += row[np.uint64(i * apart)]
-    if not (step or reads):
-        for i in range(count):
-            total += row[np.uint64(i * apart)]
-        data[first] += total
-
-
-@vectorised
-def _run_of(data: Vector, row: Vector, step: int, reads: bool) -> None:
-    if step and reads:
-        assign(row, 1.0, data)
-    elif step:
-        add(data[: len(row)], 1.0, row)
-    elif reads:
-        fill(row, data[0])
-    else:
-        total = 0.0
-        for i in range(len(row)):
-            total += row[i]
-        data[0] += total
-
-
-@compiled
-def _target(place: Integers, field: int, slab: int) -> int:
-    return int(place[OWN] + 8 * (place[EXTENT] + 8) * slab if place[OWN] else place[field])
-
-
 @compiled
 def _forward(
     m: Machine, steps: IntegerTable, rows: Matrix, start: int, count: int, slab: int, way: Way
@@ -134,14 +82,14 @@ def _forward(
         step, row = steps[k], rows[k]
         place = m.places[max(step[PLACE], 0)]
         if step[CODE] == LOAD:
-            _move(place, place[VALUES], start, row[:count], True)
+            move(place, place[VALUES], start, row[:count], True)
             fill(row[count:padded], row[0])  # so that idle lanes are no slower than the others
         elif step[CODE] != SUM:
             call(m.on_rows, 3 * step[CODE], padded, rows[step[A]], rows[step[B]], row, row, row)
             if step[PLACE] >= 0 and way != Way.BACKWARD:
                 assign(vector_at(place[VALUES] + 8 * start, count), 1.0, row)
         elif way != Way.BACKWARD:
-            _move(place, _target(place, VALUES, slab), start, rows[step[A]][:count], False)
+            move(place, target(place, VALUES, slab), start, rows[step[A]][:count], False)
 
 
 @compiled
@@ -157,12 +105,12 @@ def _backward(m: Machine, part: Integers, rows: Matrix, start: int, count: int, 
         if not step[ACTIVE]:
             continue
         if step[CODE] == LOAD:
-            _move(place, _target(place, ADJOINTS, slab), start, seed[:count], False)
+            move(place, target(place, ADJOINTS, slab), start, seed[:count], False)
         elif step[CODE] == SUM:
             if part[EAGER]:
                 fill(seed[:count], m.seeds[part[FIRST] + k])
             else:
-                _move(place, place[ADJOINTS], start, seed[:count], True)
+                move(place, place[ADJOINTS], start, seed[:count], True)
             add(seeds[a][:count], 1.0, seed)
         else:
             if step[PLACE] >= 0:
@@ -176,9 +124,39 @@ def _backward(m: Machine, part: Integers, rows: Matrix, start: int, count: int, 
 
 
 @compiled
-def _blocks(m: Machine, part: Integers, start: int, stop: int, slab: int, way: Way) -> None:
+def _in_machine_code(
+    m: Machine, code: Integers, rows: Matrix, start: int, count: int, slab: int
+) -> None:
+    ports, pointers = m.ports[code[INPUTS] : code[END]], m.pointers[slab]
+    inputs = code[OUTPUTS] - code[INPUTS]
+    for k in range(len(ports)):
+        where, field, mode = ports[k, WHERE], ports[k, FIELD], ports[k, MODE]
+        if mode == Mode.SEED:
+            pointers[k] = address_in(m.seeds) + 8 * where
+        elif mode != Mode.ROW:
+            offset = m.places[where, ORIGIN] + (0 if mode == Mode.SHARED else start)
+            pointers[k] = m.places[where, field] + 8 * offset
+        else:
+            pointers[k] = address_in(rows[k])
+            if k < inputs:
+                move(m.places[where], m.places[where, field], start, rows[k][:count], True)
+    call(code[PROGRAM], 0, count, pointers, pointers[inputs:], m.work[slab])
+    for k in range(len(ports)):
+        if ports[k, MODE] == Mode.CLEARED:
+            fill(vector_at(pointers[k], count), 0.0)
+        elif ports[k, MODE] == Mode.ROW and k >= inputs:
+            place = m.places[ports[k, WHERE]]
+            move(place, target(place, ports[k, FIELD], slab), start, rows[k][:count], False)
+
+
+@compiled
+def _blocks(m: Machine, index: int, start: int, stop: int, slab: int, way: Way) -> None:
+    part, code = m.parts[index], m.fused[2 * index + (way == Way.BACKWARD)]
     steps, rows = m.steps[part[FIRST] : part[STOP]], m.registers[slab * m.height :]
     for at in range(start, stop, BLOCK):
+        if code[PROGRAM]:
+            _in_machine_code(m, code, rows, at, min(BLOCK, stop - at), slab)
+            continue
         _forward(m, steps, rows, at, min(BLOCK, stop - at), slab, way)
         if way != Way.FORWARD:
             _backward(m, part, rows, at, min(BLOCK, stop - at), slab)
@@ -208,14 +186,15 @@ def _numbers(m: Machine, first: int, stop: int, way: Way) -> None:
 @compiled
 def _parts(m: Machine, first: int, stop: int, way: Way) -> None:
     for k in range(first, stop):
-        part = m.parts[k if way == Way.FORWARD else first + stop - 1 - k]
+        index = k if way == Way.FORWARD else first + stop - 1 - k
+        part = m.parts[index]
         if not part[SIZE]:
             _numbers(m, part[FIRST], part[STOP], way)
             continue
         if way == Way.FORWARD:
             _clear_sums(m, part, VALUES)
         if way == Way.FORWARD or not part[EAGER]:
-            _blocks(m, part, 0, part[SIZE], 0, Way.BOTH if part[EAGER] else way)
+            _blocks(m, index, 0, part[SIZE], 0, Way.BOTH if part[EAGER] else way)
         if way == Way.BACKWARD:
             _clear_sums(m, part, ADJOINTS)
 
@@ -248,7 +227,7 @@ def run(m: Machine, task: int) -> None:
     elif task < SLABS:
         part, slab = m.parts[m.first], 2 * task + m.parity
         start, stop = slab_start(part[SIZE], slab), slab_start(part[SIZE], slab + 1)
-        _blocks(m, part, start, stop, slab, m.way)
+        _blocks(m, m.first, start, stop, slab, m.way)
     else:
         _evaluate(m, vector_at(task, len(m.out) - 1))
 

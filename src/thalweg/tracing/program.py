@@ -12,12 +12,14 @@ import numpy as np
 from thalweg.graph.interpreter import CODES, PADDING, on_numbers, on_rows, with_slopes
 from thalweg.native.pool import run_together
 from thalweg.native.structs import NOWHERE, Address, Vector, address_of, aligned, data_of
-from thalweg.tracing import machine
+from thalweg.tracing import machine, places
+from thalweg.tracing.fusing import Fuser
 from thalweg.tracing.machine import BLOCK, RANGE, SLABS, Machine, Way, run, slab_start
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 
 _WORTH_THREADS = 200_000  # elements times steps
 _MAPPED = 1 << 16  # slots, beyond which only those that are used take memory
+_NO_PORTS, _NO_WORK = np.empty((0, 3), np.int64), np.empty((0, 0))
 _NAMES = list(CODES)
 _MOST_FOLLOWED = 100  # operations on numbers, from the last sums to the result
 
@@ -48,6 +50,7 @@ class Program:
         self._height = self._width = self._slabs = 1
         self._seeds, self.out = array("d"), np.empty(count + 1)
         self.work = len(trace.constants)  # about the operations of one evaluation
+        self._fuser = Fuser()
         self._lay_out(trace, result)
         numbers = _table(self._numbers, 4)
         self.machine = Machine(
@@ -59,8 +62,12 @@ class Program:
             slopes=np.empty((len(numbers), 2)),
             parts=_table(self._parts, 4),
             steps=_table(self._steps, 5),
-            places=_table(self._places, machine.OWN + 1),
+            places=_table(self._places, places.OWN + 1),
             registers=aligned((self._slabs * self._height, self._width)),
+            fused=np.zeros((len(self._parts) // 2, 4), np.int64),
+            ports=_NO_PORTS,
+            pointers=_NO_PORTS,
+            work=_NO_WORK,
             guards=np.array(list(trace.guards), np.int64),
             expected=np.array(list(trace.guards.values()), np.float64),
             seeds=np.frombuffer(self._seeds),
@@ -74,6 +81,10 @@ class Program:
     def is_whole(self) -> bool:
         """Whether it runs without Python."""
         return not self._stops
+
+    def count(self, evaluations: int) -> None:
+        """Towards machine code for its loops. None of them may be running."""
+        self._fuser.count(evaluations, self.machine, self._slabs)
 
     def addresses(self) -> tuple[Address, Address]:
         """Of the interpreter and of its struct."""
@@ -126,6 +137,7 @@ class Program:
         part, eager = len(self._parts) // 4, bool(known) and not math.isnan(sum(sums))
         self._parts.extend((first, first + len(loop.steps), size, eager))
         self.work += size * len(loop.steps)
+        self._fuser.add(part, loop, self._steps[5 * first :], first, eager)
         self._height = max(self._height, 2 * len(loop.steps))
         self._width = max(self._width, min(size + -size % PADDING, BLOCK))
         if size * len(loop.steps) >= _WORTH_THREADS and size >= SLABS * BLOCK:
@@ -139,9 +151,11 @@ class Program:
             0 if access.index is None else data_of(access.index),
         )
         self._held.append(access)
+        self.work += 0 if access.matrix is None else access.matrix.size
         self._places.extend((values + start, adjoints + start, high - low + 1, -low, index))
+        self._places.append(0 if access.matrix is None else data_of(access.matrix))
         self._places.extend((access.middle, access.inner, *access.strides, 0))
-        return len(self._places) // (machine.OWN + 1) - 1
+        return len(self._places) // (places.OWN + 1) - 1
 
     def _share(self, part: int, size: int, written: list[tuple[int, Access, bool]]) -> None:
         """Give a loop to threads, if each place is small enough to copy, or slabs keep apart in it.
@@ -151,8 +165,8 @@ class Program:
         own, spans, sums = [], [], []
         edges = np.array([slab_start(size, slab) for slab in range(SLABS + 1)])
         for place, access, is_sum in written:
-            row = self._places[place * (machine.OWN + 1) :][: machine.OWN + 1]
-            first, extent = (row[machine.VALUES] - self._addresses[0]) // 8, row[machine.EXTENT]
+            row = self._places[place * (places.OWN + 1) :][: places.OWN + 1]
+            first, extent = (row[places.VALUES] - self._addresses[0]) // 8, row[places.EXTENT]
             sums += [slice(first, first + extent)] * is_sum
             if extent * SLABS <= size:
                 own.append(
@@ -167,7 +181,7 @@ class Program:
         if np.triu(meet, 2).any():
             return
         for place, _, _, copies in own:
-            self._places[place * (machine.OWN + 1) + machine.OWN] = data_of(copies)
+            self._places[place * (places.OWN + 1) + places.OWN] = data_of(copies)
         self._slabs = SLABS
         self._stops.append((part, part + 1, partial(self._in_threads, part, own, sums)))
 
@@ -222,6 +236,7 @@ class Program:
     def evaluate(self, x: Vector, g: Vector) -> float | None:
         """The value and the gradient, or None if the function would take another course at x."""
         self.x[:], m = x, self.machine
+        self.count(1)
         if not self._stops:
             holds, g[:] = run(m, data_of(self.x)), self.out[1:]
             return self.out.item(0) if holds else None

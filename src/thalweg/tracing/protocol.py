@@ -178,7 +178,7 @@ def __setitem__(self: Array, key: Any, given: Any) -> None:
     else:
         (value, slots, stage), key = parts(given), _index(key)
         self.value[key], self.slots()[key] = value, slots
-    storage.first, storage.loop, storage.stage = 0, None, max(storage.stage, stage)
+    storage.first, storage.loop, storage.ready = 0, None, max(storage.stage, stage)
 
 
 def _in_place(name: str) -> Callable[[Array, Any], Array]:
@@ -188,7 +188,7 @@ def _in_place(name: str) -> Callable[[Array, Any], Array]:
             self[...] = result
         else:  # all of it is replaced, so it can stay in its loop
             self.value[...] = result.value
-            for field in ("first", "loop", "slots", "stage", "step"):
+            for field in ("first", "loop", "slots", "ready", "step"):
                 setattr(storage, field, getattr(result.storage, field))
         return self
 

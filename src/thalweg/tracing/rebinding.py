@@ -44,6 +44,11 @@ def _package(name: Any) -> str:
     return (name or "").partition(".")[0]
 
 
+def _is_table_of_functions(things: Any) -> bool:
+    """Any other container may be data or a history, and must stay the user's own."""
+    return bool(things) and all(map(callable, things.values() if type(things) is dict else things))
+
+
 class _Proxy:
     """One of the user's modules or objects, whose attributes are rebound as they are read."""
 
@@ -103,6 +108,10 @@ class Rebinder:
             )
         if isinstance(thing, types.MethodType):
             return self._method(thing.__func__, thing.__self__)
+        if type(thing) in (list, tuple, dict) and _is_table_of_functions(thing):
+            if type(thing) is dict:
+                return {key: self.rebound(item) for key, item in thing.items()}
+            return type(thing)(map(self.rebound, thing))
         if _package(type(thing).__module__) in _LEFT_ALONE:
             return shims.shim(thing)
         methods = (getattr(type(thing), name, None) for name in names)

@@ -28,7 +28,10 @@ class Untraceable(InputError):
 
 
 class Access(NamedTuple):
-    """Where each element of a loop lies: at `origin` plus `index`, or plus three nested strides."""
+    """Where each element of a loop lies: at `origin` plus `index`, or plus three nested strides.
+
+    With a `matrix`, each is instead a row of that times the slots from `origin` on.
+    """
 
     data: Any  # a constant array; or None, for slots
     origin: int
@@ -36,9 +39,12 @@ class Access(NamedTuple):
     middle: int = 1  # the lengths of the two inner axes
     inner: int = 1 << 62
     strides: tuple[int, int, int] = (0, 0, 1)
+    matrix: Any = None
 
     def reach(self, size: int) -> tuple[int, int]:
         """The least and the greatest offset from the origin."""
+        if self.matrix is not None:
+            return 0, self.matrix.shape[1] - 1
         if self.index is not None:
             return int(self.index.min()), int(self.index.max())
         lengths = -(-size // (self.middle * self.inner)), self.middle, min(self.inner, size)
@@ -64,6 +70,8 @@ class Access(NamedTuple):
 
     def spans(self, edges: Any) -> Any:
         """Bounds on the offsets of each range of elements: a row below, and a row above."""
+        if self.matrix is not None:
+            return np.repeat(np.reshape(self.reach(0), (2, 1)), len(edges) - 1, axis=1)
         if self.index is not None:
             return np.array(
                 [ends.reduceat(self.index, edges[:-1]) for ends in (np.minimum, np.maximum)]
@@ -84,6 +92,7 @@ class Loop:
     def __init__(self, stage: int, size: int) -> None:
         self.stage, self.size = stage, size
         self.steps: list[list[Any]] = []
+        self.needed = False  # by anything outside it, so that it cannot be put off
         self._loaded: dict[Any, int] = {}
 
     def add(self, code: int, a: int, b: int, access: Access | None = None) -> int:
@@ -91,7 +100,7 @@ class Loop:
         return len(self.steps) - 1
 
     def load(self, access: Access) -> int:
-        key = id(access.data), access.origin, id(access.index), *access[3:]
+        key = id(access.data), access.origin, id(access.index), *access[3:6], id(access.matrix)
         if key not in self._loaded:
             self._loaded[key] = self.add(LOAD, 0, 0, access)
         return self._loaded[key]
@@ -162,6 +171,14 @@ class Trace:
         if (loop := self.loops.get((stage, size))) is None:
             loop = self.loops[stage, size] = Loop(stage, size)
         return loop
+
+    def put_off(self, loop: Loop, stage: int) -> None:
+        """Move a loop to a later stage if it can be, so that more of its size's work joins it."""
+        if loop.stage < stage and not (loop.needed or (stage, loop.size) in self.loops):
+            self.loops[stage, loop.size], loop.stage = (
+                self.loops.pop((loop.stage, loop.size)),
+                stage,
+            )
 
     def note_size(self, value: float) -> None:
         self.largest = abs(value) if self.largest < abs(value) < math.inf else self.largest

@@ -17,6 +17,7 @@ from thalweg.tracing.trace import CURRENT, SUM, Access, Call, Loop, Rule, Trace,
 
 NUMBERS = (float, int, np.float64, bool, np.int64, np.bool_, np.float32, np.int32)
 _MOST_COPIED = 10_000  # numbers in a constant; larger ones are read where they lie
+_WIDE, _MOST_TRANSPOSED = 16, 1 << 18  # a matrix's columns, and its numbers
 _FLOAT = np.dtype(np.float64)
 
 UFUNCS = {  # NumPy's and SciPy's names for the table's operations
@@ -66,16 +67,20 @@ class Scalar(StandIn):
 class Storage:
     """Slots run on from `first`, until an assignment mixes in others. Without either, all are 0."""
 
-    __slots__ = ("first", "loop", "root", "slots", "stage", "step")
+    __slots__ = ("first", "loop", "ready", "root", "slots", "step")
 
     def __init__(self, root: Any, first: int = 0, stage: int = 0, slots: Any = None) -> None:
-        self.root, self.first, self.stage, self.slots = root, first, stage, slots
+        self.root, self.first, self.ready, self.slots = root, first, stage, slots
         self.loop: Loop | None = None  # that made it, and holds it in a step unless it is `kept`
         self.step = 0
 
+    @property
+    def stage(self) -> int:
+        return self.loop.stage + 1 if self.loop else self.ready
+
     def keep(self) -> None:
         if self.loop:
-            self.loop.steps[self.step][3] = Access(None, self.first)
+            self.loop.steps[self.step][3], self.loop.needed = Access(None, self.first), True
 
     def mix(self) -> Any:
         if self.slots is None:
@@ -229,9 +234,36 @@ def _on_arrays(op: str, args: list[Any]) -> Any:
         return Array(trace, value, Storage(value), op in _TRUTHS)
     trace.note_size(value.item(value.size // 2))
     loop, steps = _load(trace, args, value.shape)
-    storage = Storage(value, trace.reserve(value.size), loop.stage + 1)
-    storage.loop, storage.step = loop, loop.add(CODES[op], steps[0], steps[-1])
-    return Array(trace, value, storage, op in _TRUTHS)
+    return _made_by(trace, loop, loop.add(CODES[op], steps[0], steps[-1]), value, op in _TRUTHS)
+
+
+def _made_by(trace: Trace, loop: Loop, step: int, value: Any, boolean: bool = False) -> Array:
+    storage = Storage(value, trace.reserve(value.size))
+    storage.loop, storage.step = loop, step
+    return Array(trace, value, storage, boolean)
+
+
+def times_vector(matrix: Any, vector: Array) -> Array:
+    """A constant matrix times a vector, inside a loop, which then reads the matrix only once."""
+    trace, value = vector.trace, matrix @ vector.value
+    if not (vector.storage.first and vector.value.flags.c_contiguous):
+        vector = apply("mul", vector, 1.0)
+    vector.storage.keep()
+    matrix = np.asarray(matrix, _FLOAT)
+    small = matrix.size <= _MOST_TRANSPOSED and matrix.shape[1] < _WIDE
+    if small or not matrix.flags.forc or _is_copied(trace, matrix):
+        matrix = matrix.copy("F" if matrix.shape[1] < _WIDE else "C")  # lanes need a long axis
+    strides = matrix.strides[0] // 8, matrix.strides[1] // 8, 0
+    loop = trace.loop(vector.storage.stage, len(value))
+    origin = vector.storage.first + vector.offset
+    step = loop.load(Access(None, origin, strides=strides, matrix=matrix))
+    trace.note_size(value.item(len(value) // 2))
+    one = loop.load(_access(trace, 1.0, value.shape))  # since only an operation's step can be kept
+    return _made_by(trace, loop, loop.add(CODES["mul"], step, one), value)
+
+
+def _is_copied(trace: Trace, data: Any) -> bool:
+    return bool(data.size <= _MOST_COPIED or trace.copies or not data.flags.aligned)
 
 
 def _load(trace: Trace, args: list[Any], shape: tuple[int, ...]) -> tuple[Loop, list[int]]:
@@ -242,6 +274,9 @@ def _load(trace: Trace, args: list[Any], shape: tuple[int, ...]) -> tuple[Loop, 
             stage = max(stage, arg.storage.stage - _is_in_step(arg, size))
         elif type(arg) is Scalar:
             stage = max(stage, arg.stage)
+    for arg in args:
+        if type(arg) is Array and _is_in_step(arg, size):
+            trace.put_off(arg.storage.loop, stage)  # type: ignore[arg-type]
     loop = trace.loop(stage, size)
     return loop, [
         arg.storage.step
@@ -265,12 +300,7 @@ def _access(trace: Trace, arg: Any, shape: tuple[int, ...]) -> Access:
         data = np.asarray(arg.value if type(arg) is Array else arg, _FLOAT)
         if data.size == 1:
             return Access(np.array([data.item()]), 0, strides=(0, 0, 0))
-        if (
-            data.size <= _MOST_COPIED
-            or trace.copies
-            or type(arg) is Array
-            or not data.flags.aligned
-        ):
+        if type(arg) is Array or _is_copied(trace, data):
             data = data.copy()
         return strided(data, 0, data, shape)
     storage = arg.storage
@@ -293,6 +323,7 @@ def summed(array: Array, value: Any, places: Any = None) -> Any:
     first = trace.reserve(value.size)
     target = strided(None, first, value, shape) if places is None else Access(None, first, places)
     loop.add(SUM, step, value.size, target)
+    loop.needed = True
     trace.note_size(value.item(0))
     return Array(trace, value, Storage(value, first, loop.stage + 1))
 
