@@ -127,3 +127,51 @@ def test_ctrl_c_exits_with_130(where):
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=20)[1]
     assert process.returncode == 130
+
+
+@pytest.mark.parametrize("start", ["-1,2", "(-1, 2)", "-log(2, 2),2"])
+def test_a_start_in_the_variables_order(thalweg_command, start):
+    text = "f(y, x) = (y^2 - 1)^2 + (x^2 - 4)^2"
+    out = thalweg_command("minimize", text, "--start", start, "--json")[1]
+    assert strict(out)["x"] == {"y": -1, "x": 2}
+    assert thalweg_command("compare", text, "--start", start, "--methods", "gd:0.01")[0] == 0
+    assert thalweg_command("minimize", "x^2", "--start", start)[0] == 2
+
+
+def test_the_hessian_in_text_and_in_latex(thalweg_command):
+    command = "gradient", "x^3*y", "--hessian", "--at", "2,5"
+    assert "d^2/dx dy = 3*x**2\n" in thalweg_command(*command)[1]
+    assert (
+        r"\frac{\partial^{2} f}{\partial x^{2}} = 6 x y" in thalweg_command(*command, "--latex")[1]
+    )
+    found = strict(thalweg_command(*command, "--latex", "--json")[1])
+    assert found["hessian"] == {"x": {"x": 60, "y": 12}, "y": {"x": 12, "y": 0}}
+    assert found["second_derivatives"]["y"] == {"x": "3*x**2", "y": "0"}
+    assert found["latex"]["derivatives"] == {"x": "3 x^{2} y", "y": "x^{3}"}
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "kind"),
+    [
+        (ROSENBROCK, "1,1", "minimum"),
+        ("1e12x^2 + 1e-12y^2", "0,0", "minimum"),
+        ("x*log(x)", "0.36787944", "minimum"),
+        ("sin(x) + cos(y)", "pi/2,0", "maximum"),
+        ("x*y", "0,0", "saddle"),
+        ("x^2 - y^2 + z^4", "0,0,0", "saddle"),
+        ("x^2 + y^4", "0,0", "inconclusive"),
+        ("(0.1x - 0.3y)^2", "3,1", "inconclusive"),
+        ("sin(x)^3", "pi", "inconclusive"),
+        ("sin(x)^3", "3.14159265", "inconclusive"),
+        ("x^3 - 0.3x^2 + 0.03x", "0.1", "inconclusive"),
+        ("x^2 - |x|", "0", "not smooth"),
+        ("x^2 + floor(x)", "0", "not smooth"),
+        ("x^2 + y^2 - sqrt(x^2 + y^2)", "0,0", "not smooth"),
+        ("x^2 + |x - 4|", "0.5", "minimum"),
+        ("1e10(x - y)^2 + x", "1,1", "not stationary"),
+        ("1e-20x", "1", "not stationary"),
+        ("(x - 1e6)^2", "1000000.5", "not stationary"),
+    ],
+)
+def test_the_kind_of_a_point(thalweg_command, text, at, kind):
+    assert strict(thalweg_command("gradient", text, "--at", at, "--json")[1])["kind"] == kind

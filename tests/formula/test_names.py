@@ -147,15 +147,14 @@ def test_a_printed_derivative_reads_back(name):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        *[(text, "function") for text in ("Γ(x)", "Γ(x+1)", "Γ²(x)", "ζ(s)", "Φ(x/2)", "Β(a, b)")],
+        *[(text, "function") for text in ("Γ²(x)", "ζ(s)", "Φ(x/2)", "Β(a, b)")],
         *[(text, "function") for text in ("f(x) + 1", "θ(x)", "sgn x", "x mod y", "sum x_i^2")],
         *[(text, "a sum") for text in ("Σ x_i^2", "Σx_i^2", "Σ(x-1)", "Σ_i^n x_i", "∑ x", "Σ|x|")],
         *[(text, "a product") for text in ("Π x_i", "Πx_i", "∏(1-x)")],
-        ("Σ_{i=1}^n x_i", "a sum"),
+        ("Σ_{i=1} x_i", "a sum"),
         ("∫ x dx", "integral"),
         ("∂f/∂x", "derivative"),
-        ("log_2 x", "base"),
-        ("Log_2 x", "base"),
+        ("log_ab x", "base"),
         ("x MOD y", "function"),
         ("2ˣ", "superscript"),
         ("xⁿ", "superscript"),

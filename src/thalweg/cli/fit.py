@@ -54,9 +54,9 @@ def fit(
     result = curves.fit(
         model,
         file,
-        start=options.point("--start", start),
+        start=options.by_name("--start", start),
         bounds=options.limits(bounds),
-        fixed=options.point("--fixed", fixed),
+        fixed=options.by_name("--fixed", fixed),
         sigma=sigma,
         absolute_sigma=absolute_sigma,
         method=options.method(method, lr),

@@ -1,5 +1,6 @@
 """Options that several commands share, and how their text is read."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from thalweg import checks
 from thalweg.errors import InputError
+from thalweg.formula.tokens import outside_brackets
 
 if TYPE_CHECKING:
     from thalweg.formula.formula import Formula
@@ -15,7 +17,10 @@ if TYPE_CHECKING:
 FormulaText = Annotated[
     str, Argument(metavar="FORMULA", help='Such as "(1 - x)^2 + 100(y - x^2)^2".')
 ]
-Start = Annotated[list[str] | None, Option(metavar="x=-1.2,y=1", help="Where to start.")]
+Start = Annotated[
+    list[str] | None,
+    Option(metavar="x=-1.2,y=1", help="Where to start, by name or in the variables' order."),
+]
 Bounds = Annotated[
     list[str] | None,
     Option(metavar="x=0:1", help="Limits of variables; leave a side empty for none."),
@@ -43,10 +48,17 @@ Plot = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
+def _items(given: list[str] | None) -> list[str]:
+    """What stands between commas, but for those in brackets, as in `A[1, 2]=log(8, 2)`."""
+    text = ",".join(given or ())
+    cuts = [-1, *(comma.start() for comma in outside_brackets(re.compile(","), text)), len(text)]
+    return [text[start + 1 : stop] for start, stop in itertools.pairwise(cuts)] if given else []
+
+
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     """The `name=text` items of an option that may be repeated, or hold several between commas."""
     found: dict[str, str] = {}
-    for item in ",".join(given).split(",") if given else ():
+    for item in _items(given):
         name, sign, text = (part.strip() for part in item.rpartition("="))
         if not (name and sign):
             raise InputError(
@@ -65,13 +77,21 @@ def number(option: str, text: str) -> float:
     except ValueError:
         from thalweg.formula.parser import parse
 
-        value = parse(text)[0].value if text else None
+        value = parse(text)[0].value if text.strip() else None
     if value is None:
         raise InputError(f"{option} needs a number, not {text!r}")
     return value
 
 
-def point(option: str, given: list[str] | None) -> dict[str, float]:
+def point(option: str, given: list[str] | None) -> dict[str, float] | list[float]:
+    """Values by name, as in `x=1,y=2`, or in the variables' order, as in `1,2` or `(1, 2)`."""
+    if given and "=" not in "".join(given):
+        whole = re.fullmatch(r"\s*[(\[]([^()]*)[)\]]\s*", ",".join(given))
+        return [number(option, text) for text in _items([whole[1]] if whole else given)]
+    return by_name(option, given)
+
+
+def by_name(option: str, given: list[str] | None) -> dict[str, float]:
     return {name: number(option, text) for name, text in pairs(option, given).items()}
 
 
@@ -91,7 +111,8 @@ def formula(text: str, *named: Any) -> "Formula":
 
     if re.fullmatch(r"--[a-z][-\w]+(=.*)?", text):
         raise InputError(f"there is no option {text}; see --help")
-    return Formula.knowing(text, [name for names in named for name in names or ()])
+    known = [name for names in named if isinstance(names, dict) for name in names]
+    return Formula.knowing(text, known)
 
 
 def constrained(text: str, subject_to: list[str] | None, x0: Any, box: Any) -> "Formula":

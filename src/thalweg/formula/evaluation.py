@@ -59,3 +59,10 @@ class Evaluator:
             starts = range(0, rows, step)
             spread(lambda at: program(at, min(at + step, rows), inputs, outputs), starts)
         return results[0], results[1:]
+
+    def where_defined(self, values: Sequence[Any]) -> NDArray[np.float64]:
+        """The others. Slopes such as log's 1/x exist outside the domain, but mean nothing there."""
+        value, slopes = self(values)
+        if value != value if type(value) is float else np.isnan(value).any():
+            np.copyto(slopes, np.nan, where=np.isnan(value))
+        return slopes

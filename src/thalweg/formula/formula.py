@@ -1,23 +1,27 @@
 """The public face of a formula."""
 
+from __future__ import annotations
+
 import functools
 import sys
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Self
 
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula import names
-from thalweg.formula.evaluation import Evaluator
 from thalweg.formula.parser import parse
 from thalweg.formula.tokens import plain
 from thalweg.graph.collector import in_bulk
 from thalweg.graph.derivatives import gradient, hessian_product
 from thalweg.graph.nodes import Node
 from thalweg.graph.stability import stabilised
+
+if TYPE_CHECKING:  # reading and printing a formula need neither NumPy nor LLVM
+    from numpy import float64
+    from numpy.typing import NDArray
+
+    from thalweg.formula.evaluation import Evaluator
 
 _WHOLE_HESSIAN = 12  # variables; with more, the code for one column is run for each
 
@@ -58,17 +62,18 @@ class Formula:
         formula._read(expression, None, known)
         return formula
 
-    def including(self, others: Collection[str], *, last: bool) -> "Formula":
+    def including(self, others: Collection[str], *, last: bool) -> Formula:
         """The same function, of these variables as well."""
         if not (new := set(others) - self._positions.keys()):
             return self
         together = [*self.variables, *names.natural_order(new)]
-        return Formula(self, together if last else names.natural_order(together))
+        return Formula(self, together if last or self._in_order else names.natural_order(together))
 
     @in_bulk()
     def _read(self, given: Any, declared: tuple[str, ...] | None, known: Collection[str]) -> None:
         self._symbols: dict[str, Any] = {}
         self._derived_by: tuple[str, ...] = ()
+        self._in_order = False  # that its text gave
         self._source = given
         if isinstance(given, Formula):
             self._written, self.root, self._symbols = given._written, given.root, given._symbols
@@ -76,7 +81,7 @@ class Formula:
             used: Collection[str] = given.variables
         else:
             if isinstance(given, str):
-                self._written, used = parse(given, frozenset(map(plain, known)))
+                self._written, used, self._in_order = parse(given, frozenset(map(plain, known)))
             elif is_sympy(given):
                 from thalweg.formula.symbolic import from_sympy
 
@@ -86,7 +91,7 @@ class Formula:
                 kind = type(given).__name__
                 raise InputError(f"a formula must be text or a SymPy expression, not {kind}")
             (self.root,) = stabilised(self._written)
-            used = names.natural_order(used) if declared is None else used
+            used = names.natural_order(used) if declared is None and not self._in_order else used
         self.variables = tuple(used) if declared is None else _as_declared(used, declared)
         names.check_count(len(self.variables))
         self.inputs = [self.root.graph.input(name) for name in self.variables]
@@ -95,23 +100,25 @@ class Formula:
         """The value: a float, or an array if any variable is one. NaN outside the domain."""
         return self._value(self._values(point, named))[0]
 
-    def gradient(self, /, *point: Any, **named: Any) -> NDArray[np.float64]:
+    def gradient(self, /, *point: Any, **named: Any) -> NDArray[float64]:
         """The first derivatives, in the order of `variables` along the first axis."""
-        return _where_defined(*self.with_gradient(self._values(point, named)))
+        return self.with_gradient.where_defined(self._values(point, named))
 
-    def hessian(self, /, *point: Any, **named: Any) -> NDArray[np.float64]:
+    def hessian(self, /, *point: Any, **named: Any) -> NDArray[float64]:
         """The second derivatives, in the order of `variables` along the first two axes."""
         values = self._values(point, named)
         count = len(values)
         if count <= _WHOLE_HESSIAN:
-            entries = _where_defined(*self._with_hessian(values))
+            entries = self._with_hessian.where_defined(values)
             return entries.reshape(count, count, *entries.shape[1:])
-        rows = (self._with_product([*values, *_unit(j, count)]) for j in range(count))
-        matrix = np.array([_where_defined(*row) for row in rows])
-        symmetric: NDArray[np.float64] = matrix / 2 + matrix.swapaxes(0, 1) / 2
+        import numpy as np
+
+        product = self._with_product.where_defined
+        matrix = np.array([product([*values, *_unit(j, count)]) for j in range(count)])
+        symmetric: NDArray[float64] = matrix / 2 + matrix.swapaxes(0, 1) / 2
         return symmetric
 
-    def diff(self, *variables: Any) -> "Formula":
+    def diff(self, *variables: Any) -> Formula:
         """The derivative by each of `variables` in turn. It has this formula's domain."""
         if not variables and len(self.variables) != 1:
             raise InputError(
@@ -163,24 +170,24 @@ class Formula:
 
     @functools.cached_property
     def with_gradient(self) -> Evaluator:
-        return Evaluator(self.inputs, [self.root, *self.slopes])
+        return _evaluator(self.inputs, [self.root, *self.slopes])
 
     @functools.cached_property
     def _value(self) -> Evaluator:
-        return Evaluator(self.inputs, [self.root])
+        return _evaluator(self.inputs, [self.root])
 
     @functools.cached_property
     def _with_hessian(self) -> Evaluator:
         rows = [gradient(slope, self.inputs) for slope in self.slopes]
         places = range(len(rows))
         entries = [rows[min(i, j)][max(i, j)] for i in places for j in places]
-        return Evaluator(self.inputs, [self.root, *entries])
+        return _evaluator(self.inputs, [self.root, *entries])
 
     @functools.cached_property
     def _with_product(self) -> Evaluator:
         v = [self.root.graph.input(f"`{name}") for name in self.variables]  # no name has a backtick
         product = hessian_product(self.slopes, self.inputs, v)
-        return Evaluator([*self.inputs, *v], [self.root, *product])
+        return _evaluator([*self.inputs, *v], [self.root, *product])
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
@@ -207,17 +214,25 @@ class Formula:
     def __str__(self) -> str:
         if isinstance(self._source, str) and not self._derived_by:
             return self._source
-        from thalweg.formula.symbolic import readable
+        from thalweg.formula.printing import readable
 
         return readable(self.to_sympy())
 
     def __repr__(self) -> str:
         return f"Formula({str(self)!r})"
 
-    def _repr_latex_(self) -> str:
-        import sympy
+    def latex(self) -> str:
+        r"""The formula in LaTeX, which is also how a notebook shows it.
 
-        return f"${sympy.latex(self.to_sympy())}$"
+        >>> print(Formula("sqrt(x)/2").latex())
+        \frac{\sqrt{x}}{2}
+        """
+        from thalweg.formula.printing import latex
+
+        return latex(self.to_sympy())
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self.latex()}$"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._source, self.variables, self._derived_by)
@@ -257,12 +272,11 @@ def _real(name: str, value: Any) -> Any:
     return array if array.ndim else float(array)
 
 
+def _evaluator(inputs: list[Node], outputs: list[Node]) -> Evaluator:
+    from thalweg.formula.evaluation import Evaluator
+
+    return Evaluator(inputs, outputs)
+
+
 def _unit(axis: int, count: int) -> list[float]:
     return [0.0] * axis + [1.0] + [0.0] * (count - axis - 1)
-
-
-def _where_defined(value: Any, slopes: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Slopes such as log's 1/x exist outside the domain, but mean nothing there."""
-    if value != value if type(value) is float else np.isnan(value).any():
-        np.copyto(slopes, np.nan, where=np.isnan(value))
-    return slopes

@@ -19,9 +19,17 @@ FUNCTIONS |= {f"arc{name}": f"a{name}" for name in _OWN if f"a{name}" in _OWN}
 # These are functions only before a bracket. Anywhere else they are ordinary names.
 SOFT = {name: name for name in ("gamma", "lgamma", "digamma", "polygamma", "erfcx", "sinc")}
 SOFT |= {"loggamma": "lgamma", "gammaln": "lgamma", "voigt": "voigt", "voigt_profile": "voigt"}
-SOFT |= {"voigt_dispersion": "dispersion"}
+SOFT |= {"voigt_dispersion": "dispersion", "ceiling": "ceil", "sgn": "sign"}
+SOFT |= {name: name for name in ("floor", "ceil", "factorial", "cbrt", "where", "piecewise")}
 ARGUMENTS = {"atan2": 2, "power": 2, "logaddexp": 2, "polygamma": 2, "voigt": 3, "dispersion": 3}
+ARGUMENTS |= {"root": 2}
 ANY_ARGUMENTS = ("min", "max")
+PI = ("pi", "Pi", "PI")
+
+
+def function(word: str) -> str | None:
+    """The operation that a word stands for before a bracket."""
+    return "gamma" if word == "Γ" else FUNCTIONS.get(word.lower()) or SOFT.get(word.lower())
 
 
 def split_by_case(word: str) -> str | None:

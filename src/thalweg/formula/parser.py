@@ -2,51 +2,66 @@
 
 sum      = product (("+" | "-") product)*
 product  = factor (("*" | "/" | nothing) factor)*
-factor   = ("+" | "-" | "√") factor | operand raised* ("^" factor)?
-operand  = number | name | function "(" sum ("," sum)* ")" | "(" sum ")" | "|" sum "|"
+factor   = ("+" | "-" | "√") factor | operand (raised | "!")* ("^" factor)?
+operand  = number | name | function "(" sum ("," sum)* ")" | opening sum closing
+
+`calls` has the other ways to apply a function, and `notation` first rewrites what is rarer.
 """
 
-import bisect
-import functools
 import math
-import operator
 import re
+from typing import NamedTuple
 
-from thalweg import checks
 from thalweg.errors import InputError
-from thalweg.formula import joined, names, numerals, unsupported
-from thalweg.formula.places import Place
-from thalweg.formula.tokens import Token, refuse, tokenize
+from thalweg.formula import calls, names
+from thalweg.formula.slips import joined, numerals, unsupported
+from thalweg.formula.slips.places import Place
+from thalweg.formula.tokens import CLOSERS, RELATIONS, Token, Tokens, refuse, tokenize
 from thalweg.graph.nodes import Graph, Node
-from thalweg.graph.special import MOST_ORDER
 
 MAX_DEPTH = 200
 
-_IN_PRODUCT = frozenset(("*", "/", "name", "quoted", "number", "(", "√", "|"))
-_START = operator.attrgetter("start")
+_IN_PRODUCT = frozenset((*"*/√", *CLOSERS, "name", "quoted", "number", "function", "index", "e"))
+_AFTER_OPERAND = frozenset(("raised", "!", "^"))
+_AROUND = {"|": "abs", "⌊": "floor", "⌈": "ceil"}
 _NUMBER_ALONE = re.compile(r"\([\s0-9,]+\)")  # a quick test for a bracket that may be an index
-_PI = ("pi", "Pi", "PI")
-_RESERVED = {*names.FUNCTIONS, *_PI, "e"}
+_RESERVED = {*names.FUNCTIONS, *names.SOFT, *names.PI, "e"}
+_OUT_OF_PLACE = {
+    **dict.fromkeys(RELATIONS, "a comparison goes in where(condition, a, b)"),
+    **dict.fromkeys(("&", "and", "or"), "it joins comparisons, in where(condition, a, b)"),
+    "=": "only a name such as f(x, y) may come before it, and an equation is a constraint",
+    ",": "decimals take a point",
+    "..": "write a sum over a range as sum(x_i^2, i=1..5)",
+}
 
 
-def parse(
-    text: str, declared: frozenset[str] = frozenset(), graph: Graph | None = None
-) -> tuple[Node, list[str]]:
-    """The formula's root and its variables. `declared` names are `plain`, and always variables."""
-    parser = _Parser(text, declared, graph or Graph())
-    if parser.next.kind == "end":
-        raise InputError("the formula is empty; type one such as 'x^2 + 2y^2'")
-    root = parser.sum()
-    if parser.next.kind != "end":
-        hint = "it has no '(' to close" if parser.next.kind == ")" else "decimals take a point"
-        raise parser.error(parser.next, f"unexpected {parser.next.text!r}; {hint}")
-    return root, parser.variables()
+class Parsed(NamedTuple):
+    root: Node
+    variables: list[str]
+    in_order: bool = False  # as the text itself lists them
 
 
-class _Parser:
-    def __init__(self, text: str, declared: frozenset[str], graph: Graph) -> None:
-        self.text, self.declared, self.graph = text, declared, graph
-        self.all_tokens = tokens = tokenize(text)
+def parse(text: str, declared: frozenset[str] = frozenset(), graph: Graph | None = None) -> Parsed:
+    """`declared` names are `plain`, and always variables."""
+    try:
+        latex = "\\" in text or "$" in text
+        tokens = None if latex else tokenize(text)
+        if tokens and not (tokens.rare or _may_have_indices(text)):
+            return Parser(text, tokens, declared, graph or Graph()).whole()
+        from thalweg.formula.notation.reading import parse_rare
+
+        return parse_rare(text, declared, graph or Graph())
+    except RecursionError:
+        raise InputError(f"the formula nests too deeply; the limit is {MAX_DEPTH} levels") from None
+
+
+def _may_have_indices(text: str) -> bool:
+    return "_(" in text or "um(" in text or "prod(" in text or "roduct(" in text
+
+
+class Parser:
+    def __init__(self, text: str, tokens: Tokens, declared: frozenset[str], graph: Graph) -> None:
+        self.text, self.all_tokens, self.declared, self.graph = text, tokens, declared, graph
         if len(tokens) > names.MAX_VARIABLES:
             words = {token.text for token in tokens if token.kind in ("name", "quoted")}
             names.check_count(len(words - _RESERVED))
@@ -58,8 +73,17 @@ class _Parser:
         self.exponents: dict[str, str] = {}
         self.called: dict[str, Token] = {}  # the functions that could also be variables
         self.euler: Token | None = None
+        self.indices = 0  # how many have been read
         self.depth = -1
         self.in_bars = False
+
+    def whole(self) -> Parsed:
+        if self.next.kind == "end":
+            raise InputError("the formula is empty; type one such as 'x^2 + 2y^2'")
+        root = self.sum()
+        if self.next.kind != "end":
+            raise self.unexpected(self.next)
+        return Parsed(root, self.variables())
 
     def take(self) -> Token:
         self.last, self.next = self.next, next(self.tokens, self.next)
@@ -67,6 +91,16 @@ class _Parser:
 
     def error(self, token: Token, reason: str) -> InputError:
         return refuse(self.text, token.start, reason)
+
+    def unexpected(self, token: Token) -> InputError:
+        hint = _OUT_OF_PLACE.get(token.kind, "it has no bracket to close")
+        return self.error(token, f"unexpected {token.text!r}; {hint}")
+
+    def close(self, opening: Token) -> None:
+        if self.take().kind in _OUT_OF_PLACE:
+            raise self.unexpected(self.last)
+        if self.last.kind != CLOSERS[opening.kind]:
+            raise self.error(opening, f"this {opening.text!r} is never closed")
 
     def place(self, token: Token) -> Place:
         return Place(self.all_tokens, token)
@@ -86,19 +120,20 @@ class _Parser:
             first = self.next
             product, divisor = self.factor(), None
             while (kind := self.next.kind) in _IN_PRODUCT and not (kind == "|" and self.in_bars):
-                if kind in ("*", "/"):
-                    sign = self.take()
-                    divisor = sign if sign.kind == "/" else None
+                if kind == "*":
+                    sign, op, divisor = self.take(), "mul", None
+                elif kind == "/":
+                    sign = divisor = self.take()
+                    op = "div"
                 else:
-                    sign = self.next
+                    sign, op = self.next, "mul"
                     self.check_unsigned_product(first, divisor)
-                op = "div" if sign.kind == "/" else "mul"
                 product = self.apply(sign, op, product, self.factor())
-            op = "add" if joiner.kind == "+" else "sub"
-            total = product if total is None else self.apply(joiner, op, total, product)
-            if self.next.kind not in ("+", "-"):
-                return total
-            joiner = self.take()
+            if total is not None:
+                product = self.apply(joiner, "add" if joiner.kind == "+" else "sub", total, product)
+            if kind != "+" and kind != "-":
+                return product
+            total, joiner = product, self.take()
 
     def check_unsigned_product(self, first: Token, divisor: Token | None) -> None:
         if self.next.kind == "number":
@@ -130,28 +165,32 @@ class _Parser:
                 self.next, f"the formula nests deeper than the limit of {MAX_DEPTH} levels"
             )
         first = self.next
-        if first.kind in ("+", "-"):
+        if (kind := first.kind) == "-" or kind == "+":
             self.take()
-            node = self.factor() if first.kind == "+" else -self.factor()
-        elif first.kind == "√":
+            node = self.factor() if kind == "+" else -self.factor()
+        elif kind == "√":
             self.take()
             node = self.apply(first, "sqrt", self.factor())
             if self.touches_name():
                 raise self.two_readings(first, "√({left}*{right}) or √({left})*{right}")
         else:
             node = self.operand()
-            while self.next.kind == "raised":
-                node = self.apply(self.next, "power", node, self.number(self.take()))
-            if self.next.kind == "^":
-                sign = self.take()
-                node = self.power(first, node, sign, self.factor())
+            while self.next.kind in _AFTER_OPERAND:
+                if (sign := self.take()).kind == "^":
+                    node = self.power(first, node, sign)
+                elif sign.kind == "raised":
+                    node = self.apply(sign, "power", node, self.number(sign))
+                elif self.next.kind == "!":
+                    raise self.error(sign, "formulas have no double factorial; write out its terms")
+                else:
+                    node = self.apply(sign, "factorial", node)
         self.depth -= 1
         return node
 
     def touches_name(self) -> bool:
         """Whether a name follows with no space or bracket to show where the last operand ends."""
-        unbracketed = self.last.kind not in (")", "|")
-        return self.next.kind == "name" and self.next.start == self.last.stop and unbracketed
+        touches = self.next.kind in ("name", "index") and self.next.start == self.last.stop
+        return touches and self.last.kind not in CLOSERS.values() and self.next.text[0] != "_"
 
     def two_readings(self, sign: Token, readings: str, first: Token | None = None) -> InputError:
         """`sign` may or may not reach over the next factor: show both ways to say it."""
@@ -164,17 +203,22 @@ class _Parser:
         shown = readings.format(head=head, left=left, right=right)
         return self.error(at, f"this is ambiguous: write {shown}")
 
-    def power(self, first: Token, base: Node, sign: Token, exponent: Node) -> Node:
+    def power(self, first: Token, base: Node, sign: Token) -> Node:
+        uses = self.uses[base.name] if base.name.endswith("e") else ()
+        count, indices = len(uses), self.indices
+        exponent = self.factor()
         if self.touches_name():
             raise self.two_readings(sign, "{head}^({left}*{right}) or {head}^{left}*{right}", first)
-        if base.name.endswith("e") and exponent.value is None:
-            uses = self.uses[base.name]
-            index = bisect.bisect_left(uses, first.start, key=_START)
-            if base.name == "e" and uses[index].kind == "name":
-                self.euler = uses.pop(index)
-                return self.graph.apply("exp", exponent)
-            if first is uses[index] and self.exponents.get(base.name) != "":
+        if self.last.kind == "!":
+            raise self.error(self.last, "this is ambiguous: write a^(n!) or (a^n)!")
+        if uses and (exponent.value is None or self.indices > indices):
+            if base.name == "e" and uses[count - 1].kind == "name":
+                self.euler = self.uses["e"].pop(count - 1)
+                return self.apply(sign, "exp", exponent)
+            if first is uses[count - 1] and self.exponents.get(base.name) != "":
                 self.exponents[base.name] = exponent.name
+        if first.kind == "e" and base is self.graph.apply("exp", 1):
+            return self.apply(sign, "exp", exponent)
         return self.apply(sign, "power", base, exponent)
 
     def number(self, token: Token) -> Node:
@@ -184,83 +228,45 @@ class _Parser:
 
     def operand(self) -> Node:
         token = self.take()
-        if token.kind == "number":
+        if (kind := token.kind) == "number":
             return self.number(token)
         function = None
-        if token.kind == "name" and (token.text not in self.declared or self.next.kind == "("):
-            function = names.FUNCTIONS.get(token.text.lower())
-        if function and (self.next.kind != "(" or token.text not in names.FUNCTIONS):
-            self.check_function(token)
-        if token.kind == "name" and self.next.kind == "(" and not function:
-            function = self.soft_function(token)
-        if token.kind in ("name", "quoted") and not function:
-            return self.name(token)
+        if kind == "name":
+            if token.text in self.declared and self.next.kind != "(":
+                return self.name(token)
+            function = names.FUNCTIONS.get(token.text)
+            if not function and not (function := calls.function_of(self, token)):
+                return self.name(token)
+        elif kind == "function":
+            function = names.function(token.text) or token.text
+        elif kind not in CLOSERS:
+            return self.rarer_operand(token)
+        if function and (self.next.kind != "(" or function in calls.UNUSUAL):
+            return calls.unusual(self, token, function)
         opening = self.take() if function else token
-        if opening.kind not in ("(", "|"):
-            found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
-            raise self.error(token, f"expected a number, a name or '(', but {found}")
-        outer, self.in_bars = self.in_bars, opening.kind == "|"
+        outer, self.in_bars = self.in_bars, kind == "|"
         args = [self.sum()]
         while function and self.next.kind == ",":
             self.take()
             args.append(self.sum())
-        if self.take().kind != ("|" if self.in_bars else ")"):
-            if self.last.kind == ",":
-                raise self.error(self.last, "unexpected ','; decimals take a point")
-            raise self.error(opening, f"this {opening.text!r} is never closed")
+        self.close(opening)
         self.in_bars = outer
         if function:
-            return self.call(token, function, args)
-        return abs(args[0]) if opening.kind == "|" else args[0]
+            return calls.applied(self, token, function, args)
+        return self.apply(token, _AROUND[kind], *args) if kind in _AROUND else args[0]
 
-    def soft_function(self, token: Token) -> str | None:
-        """`gamma(x)`; but a declared `gamma` multiplies a bracket that a product would need."""
-        function = names.SOFT.get((word := token.text).lower())
-        if function and word in self.declared:
-            inside = self.place(token).in_bracket
-            if "," in inside:
-                return function
-            if inside.isdisjoint("+-"):
-                raise self.variable_or_function(token)
-            return None
-        if function:
-            self.called.setdefault(word, token)
-        return function
-
-    def variable_or_function(self, token: Token) -> InputError:
-        word = token.text
-        other = word.title() if word.islower() else word.lower()
-        mend = f"write {word}*(...) for a product, or {other}(...) for the function"
-        return self.error(token, f"{word} is a variable here, so this is ambiguous: {mend}")
-
-    def check_function(self, token: Token) -> None:
-        """Refuses a function without its bracket, and capitals that suggest another reading."""
-        word, lower = token.text, token.text.lower()
-        product = f"{word}*(...)" if word in self.declared else names.split_by_case(word)
-        if self.next.kind != "(":
-            place = self.place(token)
-            mend = unsupported.call(lower, place)
-            if product and lower[1:] in names.FUNCTIONS:
-                mend = f"{word[0]}*{unsupported.call(lower[1:], place)}, or {mend}"
-            elif product:
-                mend = f"{product.removesuffix('*(...)')}, or {mend}"
-            variable = f"`{word}` in backticks for a variable"
-            raise self.error(token, f"{word} is a function: write {mend}, or {variable}")
-        if product:
-            mend = f"write {product}, or {lower}(...) for the function of that name"
-            raise self.error(token, f"{word} is ambiguous: {mend}")
-
-    def call(self, token: Token, op: str, args: list[Node]) -> Node:
-        if op in names.ANY_ARGUMENTS and len(args) > 1:
-            return functools.reduce(lambda a, b: self.apply(token, op, a, b), args)
-        wanted = 2 if op in names.ANY_ARGUMENTS else names.ARGUMENTS.get(op, 1)
-        if len(args) != wanted:
-            hint = "; for another base write log(x)/log(b)" if op == "log" else ""
-            takes = ("one argument", "two arguments", "three arguments")[wanted - 1]
-            raise self.error(token, f"{token.text} takes {takes}, not {len(args)}{hint}")
-        if op == "polygamma" and args[0].value not in range(MOST_ORDER + 1):
-            raise self.error(token, f"the order must be a whole number from 0 to {MOST_ORDER}")
-        return self.apply(token, op, *args)
+    def rarer_operand(self, token: Token) -> Node:
+        if token.kind == "quoted":
+            return self.name(token)
+        if token.kind == "e":
+            return self.graph.apply("exp", 1)
+        if token.kind == "index":
+            self.indices += 1
+            return self.number(token)
+        if token.kind in ("..", "="):
+            raise self.unexpected(token)
+        found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
+        raise self.error(token, f"expected a number, a name or '(', but {found}")
 
     def name(self, token: Token) -> Node:
         word = token.text
@@ -269,14 +275,15 @@ class _Parser:
         if token.kind == "quoted":
             self.quoted.add(word)
         elif word not in self.declared:
-            if word in _PI:
+            if word in names.PI:
                 return self.graph.pi
-            if unsupported.may_be_operator(word) and (
-                reason := unsupported.complaint(word, self.place(token))
-            ):
-                raise self.error(token, reason)
-            if self.next.kind == "(" and len(word) > 1:
-                raise self.unknown_function(token)
+            if unsupported.may_be_operator(word):
+                if word.startswith(unsupported.LOGARITHMS) and self.place(token).before_operand:
+                    return calls.logarithm(self, token)
+                if reason := unsupported.complaint(word, self.place(token)):
+                    raise self.error(token, reason)
+            if len(word) > 1 and (self.next.kind == "(" or self.text.startswith("{", token.stop)):
+                raise calls.unknown(self, token)
         if (
             self.next.kind == "("
             and _NUMBER_ALONE.match(self.text, self.next.start)
@@ -285,18 +292,6 @@ class _Parser:
             raise self.error(token, unsupported.indexing(place))
         self.uses.setdefault(word, []).append(token)
         return self.graph.input(word)
-
-    def unknown_function(self, token: Token) -> InputError:
-        word = token.text
-        uses = {**self.uses, word: [token]}
-        reading = joined.Names(self.all_tokens, uses, self.declared, {}).other_reading(word)
-        if reading and reading.endswith("(...)"):
-            return self.error(token, f"unknown function {word!r}; write {reading}")
-        hint = checks.suggestion(word, names.FUNCTIONS | names.SOFT) or "."
-        reason = f"unknown function {word[:30]!r}{hint} For a product, write '*' before '('"
-        if (place := self.place(token)).index:
-            reason += f"; for an element, write {unsupported.element(place)}"
-        return self.error(token, reason)
 
     def variables(self) -> list[str]:
         """The names used as variables, once those that are likely slips have been refused."""
@@ -307,8 +302,9 @@ class _Parser:
                 "e is a variable here, so this power is ambiguous: write exp(...) and exp(1) for"
                 " Euler's number, or `e` in backticks for the variable",
             )
-        for word in self.called.keys() & used.keys():
-            raise self.variable_or_function(self.called[word])
+        for word, token in self.called.items():
+            if word in used:
+                raise calls.variable_or_function(self, token)
         if self.declared.issuperset(used):
             return list(used)
         spelling = joined.Names(self.all_tokens, self.uses, self.declared, self.exponents)

@@ -1,4 +1,4 @@
-"""The bridge to SymPy: expressions in, expressions and readable text out. SymPy parses no text."""
+"""The bridge to SymPy: expressions in and out. SymPy parses no text."""
 
 import functools
 import math
@@ -9,18 +9,18 @@ from typing import Any
 
 import sympy
 from sympy.matrices.expressions.matexpr import MatrixElement
-from sympy.printing.str import StrPrinter
 
 from thalweg.errors import InputError
+from thalweg.formula import conditions
 from thalweg.formula import symbolic_functions as own
-from thalweg.formula.names import ARGUMENTS, FUNCTIONS, SOFT
-from thalweg.formula.parser import parse
-from thalweg.formula.tokens import plain
+from thalweg.formula.names import ARGUMENTS, function
 from thalweg.graph.nodes import Graph, Node, ordered
 from thalweg.graph.special import MOST_ORDER
 
 _MOST_BITS = 4096  # of an exact number that SymPy may be asked to form
 _OWN_MODULES = ("sympy.core.", "sympy.functions.", "sympy.codegen.", own.__name__)
+_PARTS = (sympy.Expr, sympy.logic.boolalg.Boolean)
+_LOGIC = {sympy.And: conditions.both, sympy.Or: conditions.either, sympy.Not: None}
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -32,15 +32,65 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
-def _as_written(function: Any) -> Callable[..., Any]:
+def _as_written(kind: Any) -> Callable[..., Any]:
     """Plain symbols are complex to SymPy, which would turn abs(exp(x)) into exp(re(x))."""
-    return lambda *args: function(*args, evaluate=all(arg.is_number for arg in args))
+    return lambda *args: kind(*args, evaluate=all(arg.is_number for arg in args))
+
+
+def _holds(truth: Any) -> Any:
+    """The condition that a value of 0 or 1 stands for."""
+    if not truth.is_Piecewise:
+        return sympy.true if truth else sympy.false
+    (value, condition), *others = truth.args
+    if len(others) > 1:
+        rest = _holds(sympy.Piecewise(*others, evaluate=False))
+    else:
+        rest = _holds(others[0].expr)
+    if rest is sympy.false or _holds(value) is sympy.true:
+        return condition & _holds(value) | rest
+    return condition & _holds(value) | ~condition & rest
+
+
+def _where(truth: Any, a: Any, b: Any) -> Any:
+    pieces = [(a, _holds(truth)), (b, True)][: 1 if b is sympy.nan else 2]
+    return a if a == b else sympy.Piecewise(*pieces, evaluate=False)
+
+
+def _comparison(relation: Any) -> Callable[[Any, Any], Any]:
+    def truth(a: Any, b: Any) -> Any:
+        holds = relation(a, b, evaluate=a.is_number and b.is_number)
+        holds = holds.reversed if holds.is_Relational and a.is_number else holds
+        return sympy.Piecewise((1, holds), (0, True), evaluate=not holds.is_Relational)
+
+    return truth
+
+
+def _chain(a: Any, b: Any) -> Any:
+    """A piece of 0 stays 0 where the other factor is undefined."""
+    for pieces, other in ((a, b), (b, a)):
+        if pieces.is_Piecewise:
+            scaled = [(_chain(value, other), holds) for value, holds in pieces.args]
+            return sympy.Piecewise(*scaled, evaluate=False)
+    return a * b
+
+
+def _sum(terms: list[Any]) -> Any:
+    """Terms that are piecewise on the same conditions are added piece by piece."""
+    plain = [term for term in terms if not term.is_Piecewise]
+    alike: dict[tuple[Any, ...], list[Any]] = {}
+    for term in (term for term in terms if term.is_Piecewise):
+        values, holds = zip(*term.args, strict=True)
+        alike.setdefault(holds, []).append(values)
+    for holds, rows in alike.items():
+        sums = [_sum(list(column)) for column in zip(*rows, strict=True)]
+        plain.append(sympy.Piecewise(*zip(sums, holds, strict=True), evaluate=False))
+    return sympy.Add(*plain)
 
 
 _BUILD: dict[str, Callable[..., Any]] = {
     "neg": lambda a: -a,
     "mul": lambda a, b: a * b,
-    "chain": lambda a, b: a * b,
+    "chain": _chain,
     "div": lambda a, b: a / b,
     "power": _power,
     "expm1": lambda a: sympy.exp(a) - 1,
@@ -54,6 +104,12 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "max": _as_written(sympy.Max),
     "min": _as_written(sympy.Min),
     "atan2": _as_written(sympy.atan2),
+    "where": _where,
+    "less": _comparison(sympy.Lt),
+    "less_equal": _comparison(sympy.Le),
+    "equal": _comparison(sympy.Eq),
+    "floor": _as_written(sympy.floor),
+    "ceil": _as_written(sympy.ceiling),
     "lgamma": sympy.loggamma,
     "erfcx": own.erfcx,
     "voigt": own.voigt_profile,
@@ -70,7 +126,7 @@ def to_sympy(root: Node, symbols: Mapping[str, Any]) -> Any:
 
     def whole(node: Node) -> Any:
         if node not in built:
-            built[node] = sympy.Add(*terms.pop(node))
+            built[node] = _sum(terms.pop(node))
         return built[node]
 
     for node in nodes:
@@ -100,19 +156,18 @@ def from_sympy(given: Any) -> tuple[Node, dict[str, Any]]:
     if expression.has(sympy.Derivative, sympy.Sum, sympy.Product):
         expression = expression.doit()
     symbols: dict[str, Any] = {}
-    for generator in filter(_is_variable, getattr(given, "gens", ())):
+    for generator in filter(is_variable, getattr(given, "gens", ())):
         _register(generator, symbols)
     graph = Graph()
     built: dict[Any, Node] = {}
     waiting = [expression]
     while waiting:
         part = waiting[-1]
-        if _is_variable(part):
+        if is_variable(part):
             built[waiting.pop()] = graph.input(_register(part, symbols))
             continue
-        inner = part.args if part.is_Add or part.is_Mul or part.is_Pow or part.is_Function else ()
-        inner = inner or (part.args if isinstance(part, sympy.Max | sympy.Min) else ())
-        if missing := [arg for arg in inner if isinstance(arg, sympy.Expr) and arg not in built]:
+        inner = _arguments(part)
+        if missing := [arg for arg in inner if isinstance(arg, _PARTS) and arg not in built]:
             waiting += missing
             continue
         node = built[waiting.pop()] = _node(graph, part, [built[a] for a in inner if a in built])
@@ -121,7 +176,14 @@ def from_sympy(given: Any) -> tuple[Node, dict[str, Any]]:
     return built[expression], symbols
 
 
-def _is_variable(part: Any) -> bool:
+def _arguments(part: Any) -> tuple[Any, ...]:
+    if part.is_Piecewise:
+        return tuple(half for piece in part.args for half in piece)
+    known = part.is_Add or part.is_Mul or part.is_Pow or part.is_Function or part.is_Relational
+    return part.args if known or isinstance(part, (sympy.Max, sympy.Min, *_LOGIC)) else ()
+
+
+def is_variable(part: Any) -> bool:
     if isinstance(part, MatrixElement):
         return isinstance(part.parent, sympy.MatrixSymbol)
     return isinstance(part, sympy.Symbol | sympy.Indexed)
@@ -148,6 +210,15 @@ def _is_sympys_own(kind: type) -> bool:
 
 def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
     name = type(part).__name__.lower()
+    if part is sympy.true or part is sympy.false:
+        return graph.number(bool(part))
+    if part.is_Relational:
+        return conditions.compared(part.rel_op, *args)
+    if type(part) in _LOGIC and not any(map(is_variable, part.args)):
+        join = _LOGIC[type(part)]
+        return functools.reduce(join, args) if join else conditions.negated(*args)
+    if part.is_Piecewise and not any(is_variable(piece.cond) for piece in part.args):
+        return conditions.first_that_holds(list(zip(args[::2], args[1::2], strict=True)))
     if part.is_Function and not _is_sympys_own(type(part)):
         raise InputError(
             f"{type(part).__name__} is not one of SymPy's own functions, so its meaning is unknown;"
@@ -172,48 +243,10 @@ def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
             return graph.apply("log", args[0]) / graph.apply("log", args[1])
         if name == "polygamma" and args[0].value not in range(MOST_ORDER + 1):
             raise InputError(f"the order in {part} must be a whole number from 0 to {MOST_ORDER}")
-        if (op := FUNCTIONS.get(name) or SOFT.get(name)) and len(args) == ARGUMENTS.get(op, 1):
+        op = None if part.is_Piecewise else function(name)
+        if op and len(args) == ARGUMENTS.get(op, 1):
             return graph.apply(op, *args)
     raise InputError(
         f"SymPy's {type(part).__name__} cannot be used in a formula;"
         " rewrite it with elementary functions, or pass a Python function"
     )
-
-
-@functools.lru_cache(maxsize=1024)
-def _is_ordinary(name: str) -> bool:
-    """Whether the parser reads a name as a variable without backticks."""
-    try:
-        return name.isidentifier() and parse(f"2*{name}")[1] == [plain(name)]
-    except InputError:
-        return False
-
-
-class _Printer(StrPrinter):  # type: ignore[misc]
-    """SymPy's own notation, changed only where our parser would read it differently."""
-
-    def _print_Float(self, number: Any) -> str:
-        return repr(float(number)).removesuffix(".0")
-
-    def _print_Exp1(self, _: Any) -> str:
-        return "exp(1)"
-
-    def _print_Symbol(self, symbol: Any) -> str:
-        name: str = symbol.name
-        return name if _is_ordinary(name) else f"`{name}`"
-
-    def _print(self, part: Any, **settings: Any) -> Any:
-        """Elements such as a[1] print themselves, so no method of their own would be called."""
-        if _is_variable(part) and not part.is_Symbol:
-            return f"`{part}`"
-        return super()._print(part, **settings)
-
-    def _print_Pow(self, power: Any, rational: bool = False) -> str:
-        text: str = super()._print_Pow(power, rational)
-        mistakable = getattr(power.base, "name", "") == "e" and not power.exp.is_number
-        return f"`e`{text[1:]}" if mistakable else text
-
-
-def readable(expression: Any) -> str:
-    long = expression.is_Add and len(expression.args) > 500  # sorting the terms would take minutes
-    return str(_Printer({"order": "none" if long else None}).doprint(expression))

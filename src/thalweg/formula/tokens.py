@@ -1,8 +1,12 @@
 """Cuts a formula's text into numbers, names and signs, remembering where each stood."""
 
+import bisect
+import functools
 import itertools
+import operator
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from thalweg.errors import InputError
@@ -12,43 +16,72 @@ MAX_CHARACTERS = 1_000_000
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _LOWERED = str.maketrans(_RAISED + "⁻⁺", "0123456789-+")
 _SIGNS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/"}
+_SIGNS |= dict.fromkeys("≤≦⩽", "<=") | dict.fromkeys("≥≧⩾", ">=") | {"≠": "!=", ":=": "="}
+_SIGNS |= {"...": "..", "…": "..", "&&": "&"} | {sign: sign for sign in "⌊⌋⌈⌉"}
 _PI = "πℼ𝛑𝜋𝝅𝝿𝞹"  # plain, and in the mathematical alphabets that typeset text is pasted in
-_NO_NAME = rf"\x00-/:-@\[-^`{{-\x7f\s{_RAISED}⁻⁺{_PI}√\u200b{''.join(list(_SIGNS)[1:])}"
+_NO_NAME = rf"\x00-/:-@\[-^`{{-\x7f\s{_RAISED}⁻⁺{_PI}√\u200b"
+_NO_NAME += "".join(sign for sign in _SIGNS if not sign.isascii())
 _TOKEN = re.compile(
     rf"""([\s\u200b]*+)(?:
         ([-+/^(),|]|\*(?!\*))  # a usual sign
-      | ((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)  # a number
+      | ((?:[0-9]++(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)  # a number
       | ([^{_NO_NAME}0-9][^{_NO_NAME}]*+|[{_PI}])  # a name
-      | (`[^`]+`|[⁻⁺]?[{_RAISED}]+|\*\*|.|\Z))""",
+      | (`[^`]+`|[⁻⁺]?[{_RAISED}]+|\*\*|[<>=!:]=|\.\.\.?|&&|.|\Z))""",
     re.VERBOSE,
 )
+RELATIONS = frozenset(("<", "<=", ">", ">=", "=", "==", "!="))
+CLOSERS = {"(": ")", "[": "]", "{": "}", "⌊": "⌋", "⌈": "⌉", "|": "|"}
+_USUAL = frozenset((*"+-*/^√", "quoted", "raised"))
+_RARE = frozenset((*RELATIONS, *CLOSERS, *CLOSERS.values(), *"!&.\\$", ".."))
 _MENDS = {
-    "=": "give only the expression, without 'f(x) ='",
-    "[": "use round brackets, and names like x1 in place of x[1]",
-    "{": "use round brackets",
-    "\\": "write functions plainly, like sin(x)",
     "`": "a name in backticks needs a closing one",
-    "!": "write a factorial as its value, or pass a Python function",
-    "%": "write a percentage as a fraction; for a remainder pass a Python function",
+    "%": "write 5% as 0.05, and the remainder a % b as a - b*floor(a/b)",
     "#": "leave out the comment",
-    **dict.fromkeys("<>", "for a condition use min, max or sign, or pass a Python function"),
+    "°": "angles are in radians, so write 30° as (30*pi/180)",
+    ":": "write a range as i=1..5",
 }
 _OTHER_SIGN = "the operators are + - * / ^, and a name that holds other signs goes in `backticks`"
-_MODULES = {"np", "numpy", "jnp", "jax", "math", "Math", "torch", "tf", "sp", "sympy", "scipy"}
-_DOTTED = re.compile(r"(?:\.[^\W\d]\w*)+")
+BIG_SIGNS = {"∑_": "+", "Σ_": "+", "sum_": "+", "∏_": "*", "Π_": "*", "prod_": "*"}
 _OPERATORS = {
-    "∑": "a sum over an index: write out its terms",
-    "∏": "a product over an index: write out its terms",
+    "∑": "a sum, which needs its limits: write sum(..., i=1..5)",
+    "∏": "a product, which needs its limits: write prod(..., i=1..5)",
     **dict.fromkeys("∫∬∭∮", "an integral: write its result, or pass a Python function"),
     **dict.fromkeys("∂∇", "a derivative: write its result, which Formula.diff can give"),
 }
+_START = operator.attrgetter("start")
+_QUOTED = re.compile("`[^`]*`")
+_OPENING, _CLOSING = (*"([{", "\\begin{cases}"), (*")]}", "\\end{cases}")
 
 
 class Token(NamedTuple):
-    kind: str  # number, name, quoted, raised, end, or the sign itself
+    """Its kind is number, name, quoted, raised, end, or the sign itself.
+
+    `notation` adds function and e, which no declared name hides, and index, a sum's counter.
+    """
+
+    kind: str
     text: str
     start: int
     stop: int
+
+    def as_a(self, kind: str, text: str | None = None) -> "Token":
+        """Another token, that messages will place where this one stood."""
+        return Token(kind, text or kind, self.start, self.stop)
+
+
+class Tokens(list[Token]):
+    """The last is of the kind `end`."""
+
+    rare = False  # whether `notation` has work to do, after which they may be in any order
+
+    def position(self, token: Token) -> int:
+        if self.rare:
+            return self._positions[token]
+        return bisect.bisect_left(self, token.start, key=_START)
+
+    @functools.cached_property
+    def _positions(self) -> dict[Token, int]:
+        return {token: at for at, token in enumerate(self)}
 
 
 def plain(name: str) -> str:
@@ -76,65 +109,74 @@ def refuse(text: str, at: int, reason: str) -> InputError:
     return InputError(f"{reason} (at character {at + 1})\n  {line}\n  {' ' * indent}^")
 
 
-def tokenize(text: str) -> list[Token]:
+def check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise InputError(
             f"the formula has {len(text):,} characters and the limit is {MAX_CHARACTERS:,};"
             " pass a Python function instead"
         )
+
+
+def tokenize(text: str, stop: int = 0, end: int = MAX_CHARACTERS) -> Tokens:
+    check_length(text)
     tokens: list[Token] = []
-    stop, new = 0, tuple.__new__  # Token() costs a frame
-    for space, sign, number, name, other in _TOKEN.findall(text):
+    rare, new = False, tuple.__new__  # Token() costs a frame
+    for space, sign, number, name, other in _TOKEN.findall(text, stop, end):
         word, start = sign or number or name or other, stop + len(space)
         kind, stop = sign or ("name" if name else "number"), start + len(word)
         if not word:
             break
         if other:
-            kind, word = _rarer(text, start, word, tokens)
+            kind, word = _rarer(text, start, word)
+            rare = rare or kind in _RARE
         elif not word.isascii():
             word = _unicode_name(text, start, word) if name else word.replace("−", "-")
         tokens.append(new(Token, (kind, word, start, stop)))
-    return [*tokens, Token("end", "", len(text), len(text))]
+    tokens.append(new(Token, ("end", "", len(text), len(text))))
+    (found := Tokens(tokens)).rare = rare
+    return found
 
 
-def _rarer(text: str, start: int, word: str, before: list[Token]) -> tuple[str, str]:
+def token_at(text: str, at: int) -> Token:
+    """The one that begins there, where there is no space."""
+    (token, _) = tokenize(text, at, _TOKEN.match(text, at).end())  # type: ignore[union-attr]
+    return token
+
+
+def outside_brackets(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """The matches that are in no bracket and no backticks: the `<=` of a constraint, say."""
+    if "`" in text:
+        text = _QUOTED.sub(lambda name: "`" * len(name[0]), text)
+    depth = counted = 0
+    for match in pattern.finditer(text):
+        before, counted = text[counted : match.start()], match.start()
+        depth += sum(map(before.count, _OPENING)) - sum(map(before.count, _CLOSING))
+        if depth <= 0:
+            yield match
+
+
+def _rarer(text: str, start: int, word: str) -> tuple[str, str]:
     """The kind and the text of a name in backticks, a raised number or an unusual sign."""
     if word[0] == "`" and len(word) > 1:
         return "quoted", plain(word[1:-1])
     if word[-1] in _RAISED:
         return "raised", word.translate(_LOWERED)
-    if (word := _SIGNS.get(word, word)) not in "+-*/^√":
-        mend = _dot(text, start, before) if word == "." else _MENDS.get(word, _OTHER_SIGN)
+    if (word := _SIGNS.get(word, word)) not in _USUAL and word not in _RARE:
+        mend = _MENDS.get(word, _OTHER_SIGN)
         raise refuse(text, start, f"{word!r} has no meaning in a formula; {mend}")
     return word, word
-
-
-def _dot(text: str, at: int, before: list[Token]) -> str:
-    """The mend for a dot that is no decimal point: `np.exp(x)`, `Sepal.Length` or `x.^2`."""
-    if text.startswith(("*", "/", "^"), at + 1):
-        return f"write {text[at + 1]} without the dot"
-    rest = _DOTTED.match(text, at, at + 60)
-    if not (rest and before and before[-1].kind == "name" and before[-1].stop == at):
-        return "write * for a product, and a decimal point between digits"
-    dotted = before[-1].text[-30:] + rest[0]
-    prefix, _, last = dotted.rpartition(".")
-    if before[-1].text not in _MODULES:
-        return f"write `{dotted}` in backticks for one name, * for a product, or drop '{prefix}.'"
-    if last in ("e", "E"):  # alone, it would be a variable
-        return f"write exp(1) for {dotted}"
-    return f"drop '{prefix}.' and write {last}"
 
 
 def _unicode_name(text: str, start: int, word: str) -> str:
     if word in _PI:
         return "pi"
-    if word in ("Σ_", "Π_"):  # as in Σ_{i=1}, whose brace would otherwise take the blame
-        raise refuse(
-            text, start, f"{word[0]} stands for {_OPERATORS['∑' if word == 'Σ_' else '∏']}"
-        )
+    if word in BIG_SIGNS:
+        return word
     for at, character in enumerate(word, start):
         if character in _OPERATORS:
             raise refuse(text, at, f"{character} stands for {_OPERATORS[character]}")
+        if character in _MENDS:
+            raise refuse(text, at, f"{character} has no meaning in a formula; {_MENDS[character]}")
         if _is_superscript(character):
             raise refuse(text, at, "only digits may be superscripts; write the power with ^")
     if not (name := plain(word)).isidentifier():

@@ -17,7 +17,6 @@ from thalweg.native.structs import Integers, IntegerTable, Vector, struct
 LOW, HIGH, BOTH = 1, 2, 3  # which way it helps for a value to move
 _ADD, _SUB, _NEG, _MUL, _DIV = (CODES[name] for name in ("add", "sub", "neg", "mul", "div"))
 _ABS, _MAX, _MIN, _SQRT = (CODES[name] for name in ("abs", "max", "min", "sqrt"))
-ROUGH = {"abs", "max", "min", "sign", "floor", "rint", "less", "less_equal", "equal"}
 _RISING = ("add", "max", "min", "exp", "expm1", "log", "log1p", "sqrt", "logaddexp", "sigmoid")
 
 

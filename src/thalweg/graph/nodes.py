@@ -147,6 +147,8 @@ class Graph:
         return node
 
     def _as_written(self, op: str, args: tuple[Node, ...]) -> Node:
+        if op == "where" and args[0].value is not None:
+            return args[1 if args[0].value else 2]
         constant = all(arg.value is not None for arg in args)
         value = _WRITTEN[op](*args).value if constant else None
         node = self.node_type(self, op, args)

@@ -36,6 +36,10 @@ class Operation:
     routines: tuple[str, ...] = ()  # of SciPy, that it and its derivatives call
 
 
+JUMPS = frozenset(("sign", "floor", "rint", "less", "less_equal", "equal"))
+ROUGH = JUMPS | {"abs", "max", "min"}  # without a derivative somewhere
+
+
 def _(name: str, first: Node, *rest: Node | float) -> Node:
     return first.graph.apply(name, first, *rest)
 
@@ -146,6 +150,18 @@ def _digamma(a: Node) -> Node:
     return a.graph.apply("polygamma", 0, a)
 
 
+def _root(n: Node, a: Node) -> Node:
+    """An odd root is real below 0 too."""
+    if n.value is None or n.value % 2 != 1:
+        return a ** (1 / n)
+    return _("where", _("less", a, 0), -((-a) ** (1 / n)), a ** (1 / n))
+
+
+def _where_slopes(y: Node, holds: Node, a: Node, b: Node) -> tuple[float, Node, Node]:
+    zero, one = map(y.graph.number, (0, 1))
+    return 0, _("where", holds, one, zero), _("where", holds, zero, one)
+
+
 def _written(
     spelling: Callable[..., Node], slopes: Callable[..., tuple[Node | float, ...]], *routines: str
 ) -> Operation:
@@ -244,6 +260,8 @@ OPERATIONS = {
         lambda a: _("scipy_gamma", a), lambda y, a: (y * _("digamma", a),), "gamma", "psi"
     ),
     "polygamma": _written(special.polygamma, lambda y, n, a: (0, _("polygamma", n + 1, a)), "psi"),
+    "where": _written(special.either, _where_slopes),
+    "ceil": _written(lambda a: -_("floor", -a), lambda y, a: (0,)),
     "sinc": _written(special.sinc, lambda y, a: ((_("cos", a) - y) / a,)),
     "erfcx": _written(
         special.erfcx, lambda y, a: (2 * a * y - 2 / _("sqrt", a.graph.pi),), "erfcx"
@@ -257,9 +275,14 @@ OPERATIONS = {
 }
 
 # Functions that users may call and that are spelt with the operations above.
-COMPOSITES: dict[str, Callable[[Node], Node]] = {
+COMPOSITES: dict[str, Callable[..., Node]] = {
     "softplus": lambda a: _("logaddexp", a, 0),
     "digamma": _digamma,
+    "factorial": lambda a: _("gamma", a + 1),
+    "sinc_pi": lambda a: _("sinc", a.graph.pi * a),
+    "square": lambda a: a**2,
+    "root": _root,
+    "cbrt": lambda a: _root(a.graph.number(3), a),
     "cot": lambda a: 1 / _("tan", a),
     "sec": lambda a: 1 / _("cos", a),
     "csc": lambda a: 1 / _("sin", a),

@@ -10,6 +10,7 @@ import numpy as np
 
 from thalweg.graph.interpreter import CODES, HEADER, on_numbers
 from thalweg.graph.nodes import Node
+from thalweg.graph.operations import ROUGH
 from thalweg.native.kernels import compiled, vectorised
 from thalweg.native.primitives import call
 from thalweg.native.structs import (
@@ -25,7 +26,7 @@ from thalweg.native.structs import (
 
 WIDTH = 8  # directions in one sweep
 _STEEPEST = 1e300  # stands for an infinite slope, so that zero times it is zero
-_KINKS = {CODES[name] for name in ("abs", "sign", "max", "min")}
+_KINKS = {CODES[name] for name in ROUGH}
 
 
 @struct

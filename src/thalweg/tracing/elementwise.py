@@ -187,7 +187,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "psi": _as_in_formulas("digamma"),
     "erfcx": _as_in_formulas("erfcx"),
     "voigt_profile": _as_in_formulas("voigt"),
-    "sinc": lambda a: _as_in_formulas("sinc")(math.pi * operand(a)),
+    "sinc": _as_in_formulas("sinc_pi"),
     "erfinv": _by_scipy("erfinv", lambda y, _: _ROOT_PI / 2 * np.exp(y * y)),
     "ndtri": _by_scipy("ndtri", lambda y, _: _ROOT_2 * _ROOT_PI * np.exp(y * y / 2)),
     "i0": _by_scipy("i0", lambda _, a: _special("i1")(a)),

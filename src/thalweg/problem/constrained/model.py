@@ -9,7 +9,8 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.graph.flat import joined
-from thalweg.graph.kinks import HIGH, LOW, ROUGH, epigraph, operations_in
+from thalweg.graph.kinks import HIGH, LOW, epigraph, operations_in
+from thalweg.graph.operations import ROUGH
 from thalweg.graph.sparse import SparseGraph, TooDense
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.problem.constrained.called import Curvature

@@ -9,16 +9,21 @@ from typing import NamedTuple
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.formula.parser import parse
-from thalweg.formula.tokens import MAX_CHARACTERS, plain, refuse
+from thalweg.formula.tokens import MAX_CHARACTERS, outside_brackets, plain, refuse
 from thalweg.graph.nodes import Graph, Node
 
-_RELATION = re.compile(r"[`<>=!~≤≥≦≧⩽⩾≠](?:(?<=`)[^`]*`|[<>=]*)")
+_RELATION = re.compile(
+    r"[<>=!~≤≥≦≧⩽⩾≠\\](?:(?<=\\)(?:[lg]e(?:q|qslant)?|[lg]t|neq?)(?![A-Za-z])|(?<!\\)[<>=]*)"
+)
+_SEPARATOR = re.compile(r"(?<!\\)[,;&]|\band\b")
 _NUMBER = re.compile(r"\s*[-+]?[0-9]{1,40}\.?[0-9]*(?:e[-+]?[0-9]{1,2})?\s*")
 _SENSES = {"<=": 1, ">=": -1, "==": 0, "=": 0} | dict.fromkeys("≤≦⩽", 1) | dict.fromkeys("≥≧⩾", -1)
+_SENSES |= {rf"\{s}e{q}": sense for s, sense in (("l", 1), ("g", -1)) for q in ("", "q", "qslant")}
 _STRICT = "a minimum on a strict limit is never reached; write {}=, with a margin if one is needed"
 _NO_HOLES = "descent cannot keep away from one value; solve once with <= and once with >="
 _MENDS = {"<": _STRICT.format("<"), ">": _STRICT.format(">"), "=<": "write <=", "=>": "write >="}
-_MENDS |= dict.fromkeys(("!=", "<>", "~=", "≠"), _NO_HOLES)
+_MENDS |= dict.fromkeys(("!=", "<>", "~=", "≠", r"\ne", r"\neq"), _NO_HOLES)
+_MENDS |= {r"\lt": _STRICT.format("<"), r"\gt": _STRICT.format(">")}
 
 
 class Row(NamedTuple):
@@ -51,7 +56,7 @@ class Reader:
     def _side(self, side: str, text: str) -> Node:
         if _NUMBER.fullmatch(side):
             return self.graph.number(float(side))
-        root, used = parse(side, self.declared, self.graph)
+        root, used, _ = parse(side, self.declared, self.graph)
         for name in used:
             self.users.setdefault(name, text)
         return root
@@ -61,8 +66,8 @@ def _split(text: str) -> tuple[list[str], list[str]]:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"the limit is {MAX_CHARACTERS:,} characters; pass a Python function")
     sides, signs, start = [], [], 0
-    for match in _RELATION.finditer(text):
-        if (sign := match[0])[0] != "`" and sign != "!":
+    for match in outside_brackets(_RELATION, text):
+        if (sign := match[0]) != "!":
             if sign not in _SENSES:
                 raise refuse(text, match.start(), _MENDS.get(sign, "write <=, >= or =="))
             sides.append(text[start : match.start()])
@@ -74,7 +79,7 @@ def _split(text: str) -> tuple[list[str], list[str]]:
     if not all(map(str.strip, sides)):
         raise InputError("one side of it is empty")
     for side in sides[1:-1]:
-        if re.search(r"[,;&]|\band\b", re.sub(r"\(.*\)|`.*`", "", side)):
+        if any(outside_brackets(_SEPARATOR, side)):
             raise InputError("give each constraint as a text of its own")
     return sides, signs
 

@@ -14,9 +14,9 @@ SUFFIXES = _FORTRAN | {"d", "D", "x10", "X10"}
 
 _SIGNED = re.compile(r"(?P<sign>[-+−–])(?P<digits>[0-9]+)(?![0-9.])")
 _POWER = re.compile(r"\s*(?:\^|\*\*|[⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹])")
-_WHOLE_POWER = re.compile(r"\s*(?:\^|\*\*)?\s*(?:\(([-+]?[0-9]+)\)|([-+]?[0-9]+)(?![0-9.]))")
+_WHOLE_POWER = re.compile(r"\s*(?:\^|\*\*)?\s*(?:[({]([-+]?[0-9]+)[)}]|([-+]?[0-9]+)(?![0-9.]))")
 _FLAT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻−–", "0123456789+---")
-_NEGATIVE_POWER = re.compile(r"\s*(?:(?:\^|\*\*)[\s(]*[-−–]|⁻)")
+_NEGATIVE_POWER = re.compile(r"\s*(?:(?:\^|\*\*)[\s({]*[-−–]|⁻)")
 
 
 class Numerals:

@@ -1,13 +1,10 @@
 """What stands around a name in a formula's text."""
 
-import bisect
-import operator
-from collections.abc import Sequence
+from thalweg.formula.tokens import CLOSERS, Token, Tokens
 
-from thalweg.formula.tokens import Token
-
-_START = operator.attrgetter("start")
-_OPERANDS = ("name", "quoted", "number", "(", "√")
+_OPERANDS = ("name", "quoted", "number", "function", "index", "e", "(", "{", "√")
+_DEPTH = {k: step for pair in CLOSERS.items() for k, step in zip(pair, (1, -1), strict=True)}
+_DEPTH["|"] = 0
 _AS_TYPED = {"quoted": "`{}`", "raised": "^({})"}
 _SHOWN = 30  # characters of a bracket that a message repeats
 
@@ -15,9 +12,9 @@ _SHOWN = 30  # characters of a bracket that a message repeats
 class Place:
     """One use of a name."""
 
-    def __init__(self, tokens: Sequence[Token], token: Token) -> None:
+    def __init__(self, tokens: Tokens, token: Token) -> None:
         self._tokens = tokens
-        self._index = bisect.bisect_left(tokens, token.start, key=_START)
+        self._index = tokens.position(token)
 
     def __getitem__(self, offset: int) -> Token:
         """The token so far from the name. Beyond either end it is the one of kind `end`."""
@@ -75,7 +72,7 @@ class Place:
         """The text of the token or the bracket at `offset`, and the offset after it."""
         text, depth = "", 0
         while (token := self[offset]).kind != "end":
-            depth += (token.kind == "(") - (token.kind == ")")
+            depth += _DEPTH.get(token.kind, 0)
             if len(text) <= _SHOWN:
                 text += " " * (text != "" and self[offset - 1].stop < token.start)
                 text += _AS_TYPED.get(token.kind, "{}").format(token.text)
@@ -97,16 +94,15 @@ class Place:
     def before_argument(self) -> bool:
         """As in `f(x)` or `Γ²(5)`: a product would have no need of this bracket."""
         opening, inner, closing = (self[self._after_power + k].kind for k in range(3))
-        return (opening, closing) == ("(", ")") and inner in ("name", "quoted", "number")
+        return (opening, closing) == ("(", ")") and inner in ("name", "quoted", "number", "index")
 
-    @property
-    def in_bracket(self) -> set[str]:
-        """The kinds of the tokens that follow an operand directly inside the bracket after it."""
-        kinds, depth, offset = set(), 1, 2
+    def in_bracket(self, opening: int = 1) -> set[str]:
+        """The kinds of the tokens directly inside the bracket at that offset, but for the first."""
+        kinds, depth, offset = set(), 1, opening + 1
         while depth and (kind := self[offset].kind) != "end":
-            if depth == 1 and offset > 2:
+            if depth == 1 and offset > opening + 1:
                 kinds.add(kind)
-            depth += (kind == "(") - (kind == ")")
+            depth += _DEPTH.get(kind, 0)
             offset += 1
         return kinds
 
@@ -120,7 +116,7 @@ class Place:
     def in_phase(self) -> bool:
         """Whether it opens an exponent or the argument of exp, sin, cos or tan, constants aside."""
         offset = -1
-        while self[offset].kind in ("number", "-", "(") or self[offset].text == "pi":
+        while self[offset].kind in ("number", "-", "(", "{") or self[offset].text == "pi":
             offset -= 1
         opener = self[offset]
         return opener.kind == "^" or opener.text.lower() in ("exp", "sin", "cos", "tan")

@@ -9,9 +9,10 @@ import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from thalweg.formula import names, unsupported
-from thalweg.formula.places import Place
-from thalweg.formula.tokens import Token
+from thalweg.formula import names
+from thalweg.formula.slips import unsupported
+from thalweg.formula.slips.places import Place
+from thalweg.formula.tokens import Token, Tokens
 
 _LONGEST = 64  # characters; this bounds the work for each name
 _INDEX = r"(?:_?[0-9]+|_[ijkn])"
@@ -52,7 +53,7 @@ class Names:
 
     def __init__(
         self,
-        tokens: Sequence[Token],
+        tokens: Tokens,
         uses: Mapping[str, Sequence[Token]],
         declared: Collection[str],
         exponents: Mapping[str, str],

@@ -1,0 +1,85 @@
+"""The passes in their order, and the head of a definition such as `f(x, y) = ...`."""
+
+import itertools
+import re
+from collections.abc import Container
+
+from thalweg import checks
+from thalweg.errors import InputError
+from thalweg.formula import names
+from thalweg.formula.notation import latex, modules, sums
+from thalweg.formula.parser import Parsed, Parser
+from thalweg.formula.tokens import RELATIONS, Token, Tokens, refuse, tokenize
+from thalweg.graph.nodes import Graph
+
+_NAMES = ("name", "quoted")
+_HEAD = re.compile(r"n(?:\((?:n,)*n\))?=")  # on a letter for each token
+
+
+class _Everything:
+    def __contains__(self, name: object) -> bool:
+        return not str(name).endswith("_")
+
+
+def parse_rare(text: str, declared: frozenset[str], graph: Graph) -> Parsed:
+    tokens = rewritten(text, declared)
+    shape = "".join(
+        "n" if t.kind in _NAMES else t.kind if t.kind in "(,)=" else "?" for t in tokens
+    )
+    head = tokens[: match.end()] if (match := _HEAD.match(shape)) else []
+    if head and head[0].text.lower() in names.FUNCTIONS:
+        head = []
+    del tokens[: len(head)]
+    listed = [token.text for token in head[2:-1:2]]
+    root, used, _ = Parser(text, tokens, declared.union(listed), graph).whole()
+    if head and head[0].text in used:
+        reason = f"{head[0].text} is on both sides, so this is an equation: give it as a constraint"
+        raise refuse(text, head[0].start, reason)
+    if not listed:
+        return Parsed(root, used)
+    if len(set(listed)) < len(listed):
+        raise refuse(text, head[1].start, "this lists the same variable twice")
+    variables = [name for word in listed for name in _elements(word, used, listed)]
+    others = names.natural_order(set(used).difference(variables))
+    if missing := [name for name in others if name not in declared]:
+        mend = f"list every variable after {head[0].text}, or write a number in its place"
+        raise refuse(text, head[1].start, f"the formula uses {checks.listing(missing)}; {mend}")
+    return Parsed(root, [*variables, *others], in_order=True)
+
+
+def _elements(word: str, used: list[str], listed: list[str]) -> tuple[str, ...]:
+    """The x of `f(x) = x[0] + x[1]` is a vector."""
+    element = re.compile(rf"{re.escape(word)}(?:\[.*\]|[_0-9]+)").fullmatch
+    found = () if word in used else [n for n in used if element(n) and n not in listed]
+    return names.natural_order(found) or (word,)
+
+
+def rewritten(text: str, declared: Container[str]) -> Tokens:
+    latex.check_escapes(text)
+    typeset = latex.is_latex(text)
+    tokens = modules.resolved(text, latex.tokenize(text, declared) if typeset else tokenize(text))
+    if typeset or "^{" in text:
+        tokens = latex.with_euler(text, tokens, declared)
+    if any(token.kind in RELATIONS for token in tokens):
+        tokens = [_logical(token, declared) for token in tokens]
+    (result := Tokens(sums.written_out(text, tokens, declared))).rare = True
+    return result
+
+
+def _logical(token: Token, declared: Container[str]) -> Token:
+    joins = token.kind == "name" and token.text in ("and", "or")
+    return token.as_a(token.text) if joins and token.text not in declared else token
+
+
+def words_in(text: str) -> list[str]:
+    """What may be variables in a formula, for a reader that has yet to find a table's columns."""
+    try:
+        tokens = rewritten(text, ())
+    except InputError:
+        tokens = rewritten(text, _Everything())
+    return [token.text for token, after in itertools.pairwise(tokens) if _is_word(token, after)]
+
+
+def _is_word(token: Token, after: Token) -> bool:
+    function = token.text in names.FUNCTIONS or (after.kind == "(" and names.function(token.text))
+    return token.kind == "quoted" or (token.kind == "name" and not function)

@@ -1,0 +1,1 @@
+"""Text that would parse, but not as it was meant."""
