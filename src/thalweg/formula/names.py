@@ -8,6 +8,7 @@ from thalweg.errors import InputError
 
 MAX_VARIABLES = 20_000
 
+_DIGITS = re.compile(r"([0-9]+)")
 _CIRCULAR = [name + h for h in ("", "h") for name in ("sin", "cos", "tan", "cot", "sec", "csc")]
 _OWN = ["exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max"]
 _OWN += ["atan2", "erf", "erfc", "sigmoid", "logaddexp", "softplus"]
@@ -47,7 +48,9 @@ def natural_order(names: Collection[str]) -> tuple[str, ...]:
     """Sorted with runs of digits as numbers: x2 before x10."""
 
     def key(name: str) -> tuple[list[Any], str]:
-        parts: list[Any] = re.split(r"([0-9]+)", name)
+        if name.isalpha():
+            return [name], name
+        parts: list[Any] = _DIGITS.split(name)
         parts[1::2] = [(len(digits.lstrip("0")), digits.lstrip("0")) for digits in parts[1::2]]
         return parts, name
 

@@ -8,13 +8,15 @@ operand  = number | name | function "(" sum ("," sum)* ")" | opening sum closing
 `calls` has the other ways to apply a function, and `notation` first rewrites what is rarer.
 """
 
+import functools
 import math
 import re
 from typing import NamedTuple
 
 from thalweg.errors import InputError
 from thalweg.formula import calls, names
-from thalweg.formula.slips import joined, numerals, unsupported
+from thalweg.formula.slips import joined, unsupported
+from thalweg.formula.slips.numerals import SUFFIXES, Numerals
 from thalweg.formula.slips.places import Place
 from thalweg.formula.tokens import CLOSERS, RELATIONS, Token, Tokens, refuse, tokenize
 from thalweg.graph.nodes import Graph, Node
@@ -23,6 +25,7 @@ MAX_DEPTH = 200
 
 _IN_PRODUCT = frozenset((*"*/√", *CLOSERS, "name", "quoted", "number", "function", "index", "e"))
 _AFTER_OPERAND = frozenset(("raised", "!", "^"))
+_SYMBOLS = ("name", "index")
 _AROUND = {"|": "abs", "⌊": "floor", "⌈": "ceil"}
 _NUMBER_ALONE = re.compile(r"\([\s0-9,]+\)")  # a quick test for a bracket that may be an index
 _RESERVED = {*names.FUNCTIONS, *names.SOFT, *names.PI, "e"}
@@ -65,7 +68,6 @@ class Parser:
         if len(tokens) > names.MAX_VARIABLES:
             words = {token.text for token in tokens if token.kind in ("name", "quoted")}
             names.check_count(len(words - _RESERVED))
-        self.numerals = numerals.Numerals(text, tokens, self.declared)
         self.tokens = iter(tokens)
         self.last = self.next = next(self.tokens)
         self.uses: dict[str, list[Token]] = {}
@@ -76,6 +78,10 @@ class Parser:
         self.indices = 0  # how many have been read
         self.depth = -1
         self.in_bars = False
+
+    @functools.cached_property
+    def numerals(self) -> Numerals:
+        return Numerals(self.text, self.all_tokens, self.declared)
 
     def whole(self) -> Parsed:
         if self.next.kind == "end":
@@ -140,7 +146,7 @@ class Parser:
             times = self.last.text in ("x", "X") and self.place(self.last).after_number
             hint = f"; if {self.last.text} means times, write * in its place" * times
             raise self.error(self.next, f"a sign is missing before this number{hint}")
-        if self.next.text in numerals.SUFFIXES:
+        if self.next.text in SUFFIXES:
             self.check_numeral()
         if (
             self.next.text[0] == "_"
@@ -189,12 +195,12 @@ class Parser:
 
     def touches_name(self) -> bool:
         """Whether a name follows with no space or bracket to show where the last operand ends."""
-        touches = self.next.kind in ("name", "index") and self.next.start == self.last.stop
+        touches = self.next.kind in _SYMBOLS and self.next.start == self.last.stop
         return touches and self.last.kind not in CLOSERS.values() and self.next.text[0] != "_"
 
     def two_readings(self, sign: Token, readings: str, first: Token | None = None) -> InputError:
         """`sign` may or may not reach over the next factor: show both ways to say it."""
-        if self.next.text in numerals.SUFFIXES:
+        if self.next.text in SUFFIXES:
             self.check_numeral()
         head = self.text[(first or sign).start : sign.start][-30:]
         left, at = self.text[sign.stop : self.last.stop].strip()[:30], self.next
@@ -204,10 +210,10 @@ class Parser:
         return self.error(at, f"this is ambiguous: write {shown}")
 
     def power(self, first: Token, base: Node, sign: Token) -> Node:
-        uses = self.uses[base.name] if base.name.endswith("e") else ()
+        uses = self.uses[base.name] if base.name[-1:] == "e" else ()
         count, indices = len(uses), self.indices
         exponent = self.factor()
-        if self.touches_name():
+        if self.next.kind in _SYMBOLS and self.touches_name():
             raise self.two_readings(sign, "{head}^({left}*{right}) or {head}^{left}*{right}", first)
         if self.last.kind == "!":
             raise self.error(self.last, "this is ambiguous: write a^(n!) or (a^n)!")
@@ -227,14 +233,18 @@ class Parser:
         return self.graph.number(value)
 
     def operand(self) -> Node:
-        token = self.take()
+        token = self.last = self.next  # `take`, without its frame
+        self.next = next(self.tokens, token)
         if (kind := token.kind) == "number":
             return self.number(token)
         function = None
         if kind == "name":
-            if token.text in self.declared and self.next.kind != "(":
+            word = token.text
+            if self.next.kind != "(" and (
+                word in self.declared or word.lower() not in names.FUNCTIONS
+            ):
                 return self.name(token)
-            function = names.FUNCTIONS.get(token.text)
+            function = names.FUNCTIONS.get(word)
             if not function and not (function := calls.function_of(self, token)):
                 return self.name(token)
         elif kind == "function":

@@ -50,6 +50,7 @@ _OPERATORS = {
 }
 _START = operator.attrgetter("start")
 _QUOTED = re.compile("`[^`]*`")
+_BRACKET = re.compile(r"[()\[\]{}]")
 _OPENING, _CLOSING = (*"([{", "\\begin{cases}"), (*")]}", "\\end{cases}")
 
 
@@ -133,7 +134,9 @@ def tokenize(text: str, stop: int = 0, end: int = MAX_CHARACTERS) -> Tokens:
             word = _unicode_name(text, start, word) if name else word.replace("−", "-")
         tokens.append(new(Token, (kind, word, start, stop)))
     tokens.append(new(Token, ("end", "", len(text), len(text))))
-    (found := Tokens(tokens)).rare = rare
+    found = Tokens(tokens)
+    if rare:
+        found.rare = True
     return found
 
 
@@ -150,7 +153,8 @@ def outside_brackets(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[s
     depth = counted = 0
     for match in pattern.finditer(text):
         before, counted = text[counted : match.start()], match.start()
-        depth += sum(map(before.count, _OPENING)) - sum(map(before.count, _CLOSING))
+        if _BRACKET.search(before):
+            depth += sum(map(before.count, _OPENING)) - sum(map(before.count, _CLOSING))
         if depth <= 0:
             yield match
 

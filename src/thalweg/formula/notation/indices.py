@@ -81,7 +81,9 @@ def element(
     """The name at `at` with its subscripts, if it has any to be worked out, and where they stop."""
     token, after = source.tokens[at : at + 2]
     word, touches = token.text, token.stop == after.start
-    stem_only = word.endswith("_") and word not in unsupported.LOGARITHMS and word not in declared
+    stem_only = (
+        word[1:].endswith("_") and word not in unsupported.LOGARITHMS and word not in declared
+    )
     if touches and after.kind in "{(" and stem_only:
         items = source.split(source.inside(at + 1), ",")
         subscripts = [s for item in items for s in _subscripts(source, item, counters)]
@@ -103,8 +105,6 @@ def element(
     else:
         return None
     stop = source.closing[at + 1] + 1
-    if not stem:
-        raise source.error(at, "a subscript must come directly after its name, before any power")
     if token.kind == "name":
         _check_spelling(source, at, stem, [], counters)
     kind = "quoted" if square else _kind(source, at, stem, stop)

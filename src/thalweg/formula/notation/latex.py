@@ -1,5 +1,6 @@
 r"""Reads everyday LaTeX as plain tokens: `\frac{a}{b}` becomes `{{a}/{b}}`."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Container
@@ -36,7 +37,8 @@ _LABEL = re.compile(
     rf"|\\(?:{_FONTS})\s*\{{(\w+)\}}|\\([A-Za-z]+)|([0-9]+|[^\W\d_])"
 )
 _BRACKET = re.compile(r"\s*(?:\\left\s*)?\((?P<lone>\s*\\?\w+\s*(?:\\right\s*)?\))?")
-_POWER = re.compile(r"\s*\^\s*(?:\{[^{}]*\}|\w)|")
+_GROUP = functools.reduce(lambda inner, _: rf"\{{(?:[^{{}}]|{inner})*+\}}", range(5), r"\{\}")
+_POWER = re.compile(rf"\s*\^\s*(?:{_GROUP}|\\?\w)|")
 _MIXED = re.compile(r"\s*(?:\{\s*[0-9]+\s*\}|[0-9])\s*(?:\{\s*[0-9]+\s*\}|[0-9])")
 _DERIVATIVE = re.compile(
     r"\{\s*(?:d|\\mathrm\{d\})(?:[^{}]|\{\w\})*\}\s*\{\s*(?:d|\\mathrm\{d\}) ?\w"
@@ -235,7 +237,7 @@ class _Reader:
                 self.argument()
         else:
             self.put("function", word)
-        if self.more() and self.text[self.at] == "^" and _POWER.match(self.text, self.at):
+        if self.more() and self.text[self.at] == "^":
             self.at += 1
             self.put("^")
             if self.more() and self.text[self.at] != "-":
