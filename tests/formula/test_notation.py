@@ -192,17 +192,19 @@ def test_constraints(constraint):
 
 
 STEPPED = ["floor(x)", "x + floor(x)", "ceil(x) - x/2", "floor(x)^2", "floor(x) + (x - 3.5)^2"]
+STEPPED += ["where(x < 0, x^2 - 1, x^2)", "(x - 1)^2 + floor(x)"]
 STEPPED += ["where(x > 1, x, 5 - x)", "where(x < 1, -x, -2x)", "where(x > 2, 1, x^2 - 9)"]
 
 
 @pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
 @pytest.mark.parametrize("text", STEPPED)
 @pytest.mark.parametrize("start", [0.5, 2.0, 3.7])
-def test_a_success_on_steps_is_a_local_minimum(text, start):
+@pytest.mark.parametrize("how", [{}, {"method": "adam"}, {"constraints": "x <= 50"}])
+def test_a_success_on_steps_is_a_local_minimum(text, start, how):
     f = tw.Formula(text)
-    result = tw.minimize(f, [start])
-    around = f(result.x[0] + np.linspace(-1e-4, 1e-4, 201))
-    assert not result.success or result.fun <= around.min() + 1e-9
+    result = tw.minimize(f, [start], maxiter=3000, **how)
+    around = f(np.minimum(result.x[0] + np.linspace(-1e-4, 1e-4, 201), 50))
+    assert not result.success or result.fun <= around.min() + 1e-7
 
 
 def random_expression(rng, depth):

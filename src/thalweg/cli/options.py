@@ -75,7 +75,7 @@ def number(option: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        from thalweg.formula.parser import parse
+        from thalweg.formula.text import parse
 
         value = parse(text)[0].value if text.strip() else None
     if value is None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula import names
-from thalweg.formula.parser import parse
+from thalweg.formula.text import parse
 from thalweg.formula.tokens import plain
 from thalweg.graph.collector import in_bulk
 from thalweg.graph.derivatives import gradient, hessian_product

@@ -18,7 +18,7 @@ from thalweg.formula import calls, names
 from thalweg.formula.slips import joined, unsupported
 from thalweg.formula.slips.numerals import SUFFIXES, Numerals
 from thalweg.formula.slips.places import Place
-from thalweg.formula.tokens import CLOSERS, RELATIONS, Token, Tokens, refuse, tokenize
+from thalweg.formula.tokens import CLOSERS, RELATIONS, Token, Tokens, refuse
 from thalweg.graph.nodes import Graph, Node
 
 MAX_DEPTH = 200
@@ -42,24 +42,6 @@ class Parsed(NamedTuple):
     root: Node
     variables: list[str]
     in_order: bool = False  # as the text itself lists them
-
-
-def parse(text: str, declared: frozenset[str] = frozenset(), graph: Graph | None = None) -> Parsed:
-    """`declared` names are `plain`, and always variables."""
-    try:
-        latex = "\\" in text or "$" in text
-        tokens = None if latex else tokenize(text)
-        if tokens and not (tokens.rare or _may_have_indices(text)):
-            return Parser(text, tokens, declared, graph or Graph()).whole()
-        from thalweg.formula.notation.reading import parse_rare
-
-        return parse_rare(text, declared, graph or Graph())
-    except RecursionError:
-        raise InputError(f"the formula nests too deeply; the limit is {MAX_DEPTH} levels") from None
-
-
-def _may_have_indices(text: str) -> bool:
-    return "_(" in text or "um(" in text or "prod(" in text or "roduct(" in text
 
 
 class Parser:

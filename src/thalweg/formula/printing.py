@@ -9,8 +9,8 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from thalweg.errors import InputError
-from thalweg.formula.parser import parse
 from thalweg.formula.symbolic import is_variable
+from thalweg.formula.text import parse
 from thalweg.formula.tokens import plain
 
 _SPECIAL = re.compile(r"[_%&#${}\\^~]")

@@ -162,6 +162,7 @@ def _assess(run: Run, met: bool, final: bool, last: bool) -> Ending:
                 here.f - bottom.f
                 <= 10 * uncertainty(problem, here.f) + 1e-14 * run.descent.whole_fall
             )
+        near &= not _jump_between(run)
         doubted = final and (not last or run.nit >= 10_000)
         if finding == Ending.RAN_AWAY or not (near or doubted or (met and not _is_concave(run))):
             break
@@ -187,6 +188,17 @@ def _assess(run: Run, met: bool, final: bool, last: bool) -> Ending:
     if not last:
         return Ending.LEVELS_OFF if endless else Ending.LOWER
     return Ending.ENDLESS if endless else Ending.CIRCLING if run.circling else Ending.TOO_SLOW
+
+
+@compiled
+def _jump_between(run: Run) -> bool:
+    """Whether a piecewise formula falls to `run.bottom` by far more than its slope explains."""
+    here, bottom, explained = run.here, run.bottom, uncertainty(run.problem, run.here.f)
+    if run.problem.smooth or not has_tape(run.problem):
+        return False
+    for j in range(len(here.x)):
+        explained += 10 * abs(here.g[j] * (here.x[j] - bottom.x[j]))
+    return here.f - bottom.f > explained + _ROUGH * (run.first_value - bottom.f)
 
 
 @compiled

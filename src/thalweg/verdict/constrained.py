@@ -22,6 +22,7 @@ _TWIST = 1e6  # a bound on the third derivative, once scaled
 _FAR = 1e4  # times the start
 _PROBES = (1e-2, 1e-1)  # of the variables' sizes
 _CLOSE_PROBE = 1e-7  # for slopes that may be wrong
+_JUMP = 1e3 * _CLOSE_PROBE  # a fall over that distance, once scaled, that no slope explains
 _UNSETTLED = 1e-3  # of a size: a Newton step that is still so long may be on a tail
 _AHEAD = (4.0, 30.0)  # times that step
 
@@ -51,6 +52,11 @@ def examine(model: Model, system: System) -> Finding:
     plain = Finding(Ending.MINIMUM if firm or system.factorise(-level) else Ending.VALLEY)
     if (firm and model.is_smooth) or model.is_linear:
         return plain
+    if model.jumps:
+        if not (firm or model.slopes[model.rows == 0].any()):
+            return Finding(Ending.FLAT)
+        if _steps_down(model, it.size):
+            return Finding(Ending.JUMP)
     active = (held | (it.limits[0] == it.limits[1]))[len(x) :]
     weights = model.weights * np.concatenate([[True], active])
     lower = _lower_ground(model, system, weights, level)
@@ -71,6 +77,18 @@ def _varies_elsewhere(model: Model) -> bool:
         model.move_to(inside(point, model.box, 0.0 if point is x else MARGIN))
         values.append(model.values[0])
     return any(abs(other - value) > 0 for other in values)
+
+
+def _steps_down(model: Model, size: Vector) -> bool:
+    """Whether f is far lower at a point just beside, which is no less feasible."""
+    x, here, excess = model.x.copy(), model.values.copy(), model.constraints.excess
+    way, found = _CLOSE_PROBE * size * scattered(len(x)), False
+    for signs in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+        if model.move_to(np.clip(x + way * np.resize(signs, len(x)), *model.box)):
+            feasible = (excess(model.values[1:]) <= excess(here[1:])).all()
+            found |= bool(feasible and model.weights[0] * (here[0] - model.values[0]) > _JUMP)
+    model.move_to(x)
+    return found
 
 
 def _lower_ground(

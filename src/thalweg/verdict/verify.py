@@ -70,6 +70,8 @@ def verify(
             e.regular = is_regular(problem, v, hessian)
         else:
             e.regular = is_regular_at_large(problem, v, hessian)
+        if e.regular and has_tape(problem) and not problem.smooth:
+            e.regular = not _steps_down(problem, v)
         if not (e.regular or e.lower):
             _probe(problem, v, hessian)
         elif e.regular and by_differences(problem):
@@ -137,6 +139,20 @@ def _falls_inwards(problem: Problem, v: Verifier) -> bool:
             problem, v.found
         )
     return v.evidence.lower
+
+
+@compiled
+def _steps_down(problem: Problem, v: Verifier) -> bool:
+    """Derivatives describe one piece of a formula, and a lower one may begin at the point."""
+    aim(problem, v.way, v.home, v.unit)
+    for turn in range(4):  # into each quadrant
+        for j in range(turn % 2, len(v.way), 2):
+            v.way[j] = -v.way[j]
+        drop = v.home.f - value_along(problem, v.found, v.home, 1.0, v.way)
+        if drop > 100 * uncertainty(problem, v.home.f) and evaluate(problem, v.found):
+            v.evidence.lower = True
+            return True
+    return False
 
 
 @compiled

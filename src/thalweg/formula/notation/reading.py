@@ -1,6 +1,5 @@
 """The passes in their order, and the head of a definition such as `f(x, y) = ...`."""
 
-import itertools
 import re
 from collections.abc import Container
 
@@ -71,15 +70,9 @@ def _logical(token: Token, declared: Container[str]) -> Token:
     return token.as_a(token.text) if joins and token.text not in declared else token
 
 
-def words_in(text: str) -> list[str]:
-    """What may be variables in a formula, for a reader that has yet to find a table's columns."""
+def rewritten_blind(text: str) -> Tokens:
+    """Before it is known which names are declared."""
     try:
-        tokens = rewritten(text, ())
+        return rewritten(text, ())
     except InputError:
-        tokens = rewritten(text, _Everything())
-    return [token.text for token, after in itertools.pairwise(tokens) if _is_word(token, after)]
-
-
-def _is_word(token: Token, after: Token) -> bool:
-    function = token.text in names.FUNCTIONS or (after.kind == "(" and names.function(token.text))
-    return token.kind == "quoted" or (token.kind == "name" and not function)
+        return rewritten(text, _Everything())

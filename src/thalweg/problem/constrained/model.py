@@ -10,7 +10,8 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.graph.flat import joined
 from thalweg.graph.kinks import HIGH, LOW, epigraph, operations_in
-from thalweg.graph.operations import ROUGH
+from thalweg.graph.nodes import ordered
+from thalweg.graph.operations import JUMPS, ROUGH
 from thalweg.graph.sparse import SparseGraph, TooDense
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.problem.constrained.called import Curvature
@@ -172,6 +173,13 @@ class Model:
     def is_smooth(self) -> bool:
         """As far as can be known."""
         return not (self.parts.called or self.parts.guards) and self._operations.isdisjoint(ROUGH)
+
+    @property
+    def jumps(self) -> bool:
+        """Whether the objective is a formula that may."""
+        if self._operations.isdisjoint(JUMPS) or not (formula := self.task.objective.formula):
+            return False
+        return any(node.op in JUMPS for node in ordered([formula.root]))
 
     @property
     def is_linear(self) -> bool:

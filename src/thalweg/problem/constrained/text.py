@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from thalweg.display import shortened
 from thalweg.errors import InputError
-from thalweg.formula.parser import parse
+from thalweg.formula.text import parse
 from thalweg.formula.tokens import MAX_CHARACTERS, outside_brackets, plain, refuse
 from thalweg.graph.nodes import Graph, Node
 
