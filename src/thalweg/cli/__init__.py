@@ -1,5 +1,7 @@
 """The `thalweg` command. Each command's file parses, calls and prints, and imports lazily."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -7,6 +9,8 @@ import typer
 from thalweg import __version__
 from thalweg.cli import compare, fit, gradient, minimize, regress
 from thalweg.cli.output import announce_compiling, guarded
+
+_YOUNG_OBJECTS = 500_000  # between passes of the cycle collector
 
 app = typer.Typer(
     help="Gradient-based optimisation: type a formula or bring a data file, and get the minimum.",
@@ -44,4 +48,7 @@ def _options(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    atexit.register(gc.freeze)  # or Python would search every imported module for garbage
+    if sys.argv[1:2] == ["gradient"]:  # it is little but imports, and holds no data
+        gc.set_threshold(_YOUNG_OBJECTS)
     app(prog_name="thalweg")

@@ -6,7 +6,7 @@ from collections.abc import Container
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula import names
-from thalweg.formula.notation import latex, modules, sums
+from thalweg.formula.notation import modules, pasted, sums
 from thalweg.formula.parser import Parsed, Parser
 from thalweg.formula.tokens import RELATIONS, Token, Tokens, refuse, tokenize
 from thalweg.graph.nodes import Graph
@@ -54,11 +54,11 @@ def _elements(word: str, used: list[str], listed: list[str]) -> tuple[str, ...]:
 
 
 def rewritten(text: str, declared: Container[str]) -> Tokens:
-    latex.check_escapes(text)
-    typeset = latex.is_latex(text)
-    tokens = modules.resolved(text, latex.tokenize(text, declared) if typeset else tokenize(text))
+    pasted.check_escapes(text)
+    typeset = pasted.is_latex(text)
+    tokens = modules.resolved(text, pasted.tokenize(text, declared) if typeset else tokenize(text))
     if typeset or "^{" in text:
-        tokens = latex.with_euler(text, tokens, declared)
+        tokens = pasted.with_euler(text, tokens, declared)
     if any(token.kind in RELATIONS for token in tokens):
         tokens = [_logical(token, declared) for token in tokens]
     (result := Tokens(sums.written_out(text, tokens, declared))).rare = True
