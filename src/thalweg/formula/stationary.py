@@ -18,6 +18,7 @@ _ROUNDING = 1e-14  # of a coordinate: what a few dozen operations may leave
 _TYPED = 1e-8  # of a coordinate: a point this near a stationary one is taken for it
 _SIZE_OF_ZERO = 0.1
 _DIRECTIONS = 6
+_LEAST = 1e-150  # of its row: a smaller curvature sets no unit, or the rest could overflow
 
 
 class Kind(enum.StrEnum):
@@ -29,10 +30,11 @@ class Kind(enum.StrEnum):
     NOT_STATIONARY = "not stationary"
 
 
+@np.errstate(all="ignore")
 def kind_of(formula: Formula, x: Vector) -> Kind:
     slopes, radius = formula.gradient(*x), _ROUNDING * np.where(x == 0, _SIZE_OF_ZERO, abs(x))
     near = _neighbours(x, radius)
-    if not np.isfinite(slopes).all() or _changes_piece(formula, near):
+    if not np.isfinite([x, slopes]).all() or _changes_piece(formula, near):
         return Kind.NOT_SMOOTH
     hessian = formula.hessian(*x)
     if not (abs(slopes) <= np.ptp(formula.gradient(*near), axis=-1)).all():
@@ -59,21 +61,21 @@ def _newton_step(hessian: Matrix, slopes: Vector) -> Vector:
     """Its sizes. It is infinite if the slope has a part along which nothing curves."""
     if not np.isfinite(hessian).all():
         return np.full(len(slopes), np.inf)
-    scale = _scale(abs(np.diagonal(hessian)))
+    scale = _scale(hessian, 0.0)
     step = scale * np.linalg.lstsq(hessian * np.outer(scale, scale), scale * slopes)[0]
     solved = abs(hessian @ step - slopes) <= _TYPED * (abs(hessian) @ abs(step))
     return np.where(solved, abs(step), np.inf)
 
 
-def _scale(curvatures: Vector) -> Vector:
-    """Units in which they are 1. A change of units keeps the signs of a Hessian's eigenvalues."""
-    return 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1))
+def _scale(hessian: Matrix, doubt: Vector | float) -> Vector:
+    """Units in which its diagonal is ±1. A change of units keeps the signs of its eigenvalues."""
+    curvatures, least = abs(np.diagonal(hessian)), _LEAST * abs(hessian).max(axis=0, initial=_LEAST)
+    return 1 / np.sqrt(np.where(curvatures > doubt + least, curvatures, 1))
 
 
 def _by_eigenvalues(hessian: Matrix, doubt: Matrix) -> Kind:
     """No eigenvalue moves by more than the norm of the doubt (Weyl's inequality)."""
-    curvatures = abs(np.diagonal(hessian))
-    scale = _scale(np.where(curvatures > np.diagonal(doubt), curvatures, 0))
+    scale = _scale(hessian, np.diagonal(doubt))
     units = np.outer(scale, scale)
     values = np.linalg.eigvalsh(hessian * units)
     margin = np.linalg.norm(doubt * units, 2) + _ROUNDING * abs(values).max()

@@ -17,6 +17,11 @@ class _ByErfc(sympy.Function):  # type: ignore[misc]
         (slope,) = gradient(root, [root.args[argindex - 1]])
         return to_sympy(slope, {}).xreplace(dict(zip(plain, self.args, strict=True)))
 
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        name = type(self).__name__.removesuffix("_profile").replace("_", r"\_")
+        call = rf"\operatorname{{{name}}}\left({', '.join(map(printer._print, self.args))}\right)"
+        return f"{call}^{{{exp}}}" if exp else call
+
     def _eval_evalf(self, precision: int) -> Any:
         if all(arg.is_number for arg in self.args):
             exact = [sympy.Rational(arg) if arg.is_Float else arg for arg in self.args]

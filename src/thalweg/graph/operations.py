@@ -244,7 +244,7 @@ OPERATIONS = {
         lambda a: _scipy("psi", a), lambda y, a: (special.polygamma(a.graph.number(1), a),)
     ),
     "scipy_erfcx": Operation(
-        lambda a: _scipy("erfcx", a), lambda y, a: (2 * (a * y - 1 / math.sqrt(math.pi)),)
+        lambda a: _scipy("erfcx", a), lambda y, a: (special.erfcx_slope(y, a),)
     ),
     "scipy_wofz_real": Operation(
         lambda a, b: _scipy("wofz", complex(a, b)).real,
@@ -264,7 +264,9 @@ OPERATIONS = {
     "ceil": _written(lambda a: -_("floor", -a), lambda y, a: (0,)),
     "sinc": _written(special.sinc, lambda y, a: ((_("cos", a) - y) / a,)),
     "erfcx": _written(
-        special.erfcx, lambda y, a: (2 * a * y - 2 / _("sqrt", a.graph.pi),), "erfcx"
+        lambda a: _("scipy_erfcx", a),
+        lambda y, a: (2 * a * y - 2 / _("sqrt", a.graph.pi),),
+        "erfcx",
     ),
     "voigt": _written(special.voigt, lambda y, *a: _voigt_slopes(*a, imaginary=False), "wofz"),
     "dispersion": _written(

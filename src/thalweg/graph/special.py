@@ -56,11 +56,11 @@ def sinc(x: Node) -> Node:
     return either(near, _polynomial(_SINC, small * small), x.graph.apply("sin", large) / large)
 
 
-def erfcx(x: Node) -> Node:
+def erfcx_slope(y: Node, x: Node) -> Node:
     far = x.graph.apply("seam", _FAR, x)
-    u = 1 / either(far, x, _FAR)
-    series = u / _ROOT_PI * _polynomial(_MOMENTS, u * u * -0.5)
-    return either(far, series, x.graph.apply("scipy_erfcx", either(far, 0, x)))
+    u = 1 / either(far, x, _FAR) ** 2
+    series = -u * _polynomial(_MOMENTS[1:], u * -0.5) / _ROOT_PI
+    return either(far, series, 2 * (x * y - 1 / _ROOT_PI))
 
 
 def polygamma(order: Node, x: Node) -> Node:
