@@ -35,20 +35,21 @@ def gradient(
     hessian: Annotated[bool, Option("--hessian", help="Also the second derivatives.")] = False,
     latex: Annotated[bool, Option("--latex", help="Print the derivatives in LaTeX.")] = False,
     plot: options.Plot = None,
+    window: options.Window = None,
     as_json: options.Json = False,
 ) -> None:
     """Print a formula's derivatives. --plot draws the gradient field."""
     plot = options.picture(plot, ("png", "svg", "pdf", "html"))
     given = options.point("--at", at)
     formula = options.formula(text, given)
-    point = _by_name(formula, given)
+    point, shown = _by_name(formula, given), options.window(window, plot, formula)
     numbers, evaluated = _at(formula, point, hessian=hessian) if point else ({}, [])
     fields, lines = _derivatives(formula, hessian=hessian, latex=latex)
     fields, lines = fields | numbers, lines + evaluated
     if plot:
         from thalweg.plot.files import save_field
 
-        save_field(formula, plot, point or None)
+        save_field(formula, plot, point or None, shown)
     report = "\n".join(map(printable, lines)) or "The formula has no variables."
     finish(report, lambda: fields, as_json=as_json)
 

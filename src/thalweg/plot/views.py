@@ -9,9 +9,9 @@ from thalweg import checks
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.groups import AllGroups, GroupFits
 from thalweg.fit.curves.models.model import Weighting
-from thalweg.fit.curves.predictor import Curve
+from thalweg.fit.curves.results.groups import AllGroups, GroupFits
+from thalweg.fit.curves.results.predictor import Curve
 from thalweg.fit.families import Family
 from thalweg.fit.linear.predictor import Linear
 from thalweg.fit.result import Fit
@@ -95,7 +95,9 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     if not model.rowwise:
         return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, sigma)
     grid = {model.inputs[0]: (fine := _grid(x))}
-    return View(x, observed, left, (fine, result.predict(grid)), result.interval(grid), words, sigma)
+    return View(
+        x, observed, left, (fine, result.predict(grid)), result.interval(grid), words, sigma
+    )
 
 
 def _by_deviance(left: Vector, losses: Vector, family: Family) -> tuple[Vector, str]:

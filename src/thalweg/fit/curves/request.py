@@ -11,15 +11,15 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.conclusion import result_of
 from thalweg.fit.curves.data import Wanted, read_groups, read_rows
 from thalweg.fit.curves.fitter import Setup
-from thalweg.fit.curves.groups import GroupFits
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.black_box import BlackBox
 from thalweg.fit.curves.models.model import Model
 from thalweg.fit.curves.passes import Loss
-from thalweg.fit.curves.predictor import Settings
+from thalweg.fit.curves.results.conclusion import result_of
+from thalweg.fit.curves.results.groups import GroupFits
+from thalweg.fit.curves.results.predictor import Settings
 from thalweg.fit.curves.scoring import under_family
 from thalweg.fit.curves.shared import Sharing
 from thalweg.fit.curves.solver import Found, Groups, Lone, at_kinks, by_method
@@ -83,13 +83,16 @@ class Request:
     def _setup(self, model: Model, defaults: Mapping[str, float]) -> Setup:
         names, start = model.parameters, {**defaults, **self.start, **self.fixed}
         θ = np.array(
-            [checks.number(f"the value of {n}", start[n]) if n in start else math.nan for n in names]
+            [
+                checks.number(f"the value of {n}", start[n]) if n in start else math.nan
+                for n in names
+            ]
         )
         lower, upper = model.unbounded
         if limits := self.bounds | {name: (value, value) for name, value in self.fixed.items()}:
             lower, upper = read_bounds(limits, Layout(θ.shape, tuple(names))) or model.unbounded
             θ = np.where(lower == upper, lower, θ.clip(lower, upper))
-        started = start.keys() >= {*names} or not np.isnan(θ[model.linear == 0]).any()
+        started = len(start) == len(names) or not np.isnan(θ[model.linear == 0]).any()
         return Setup(model, θ, lower, upper, self.maxiter, started)
 
     def _admit(self, model: BlackBox, setup: Setup) -> None:
@@ -104,7 +107,7 @@ class Request:
     def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Any]:
         """What the start lacks, and any scale, come from the default method."""
         method, scale = read_method(self.method, len(setup.start)), 1.0
-        if np.isnan(setup.start).any() or setup.model.family.clip:
+        if np.isnan(setup.start).any() or setup.model.family.clip or setup.model.family.kinked:
             first = _solved(dataclasses.replace(setup, maxiter=None), Lone(source)).outcomes
             start = np.where(np.isnan(setup.start), first.θ[0], setup.start)
             setup, scale = dataclasses.replace(setup, start=start), first.scale[0]
@@ -115,7 +118,7 @@ class Request:
 def _solved(setup: Setup, fits: Lone) -> Found:
     model = setup.model
     found = fits.least_squares(setup) if model.family.quadratic else under_family(setup, fits)
-    if (model.kinked or model.family.kinked) and not isinstance(fits, Sharing):
+    if model.kinked and not isinstance(fits, Sharing):
         at_kinks(setup, fits, found)
     if isinstance(model, BlackBox) and not model.roughness:
         for index in np.flatnonzero(found.outcomes.endings > Ending.FITTED)[:1]:

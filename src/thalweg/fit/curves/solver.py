@@ -1,7 +1,7 @@
 """Chooses the rows for each stage of a fit, and calls on the search where it is needed."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,7 @@ _OF_A_GROUP = 1 / 3  # of a lone fit's effort
 _STEPS_AT_A_KINK = 1_000
 _ONE_RANGE = np.empty(0, np.int64)
 _FIELDS: Sequence[str] = Outcomes.kinds  # type: ignore[attr-defined]
+_spare: dict[tuple[Model, int], Fitter] = {}  # making one takes as long as a small fit
 
 ByRow = Callable[[Model, Sequence[Vector], Any, Any], Any]  # takes columns, θ and a scale
 
@@ -95,7 +96,8 @@ class Lone:
         if not model.rowwise:
             return self.source[0]  # type: ignore[no-any-return]
         many = self.source.rows > 2 * size
-        return self.source.sample(size if many else self.source.rows).in_order()  # type: ignore[no-any-return]
+        rows: Readings = self.source.sample(size if many else self.source.rows)
+        return rows.in_order()
 
     def of(self, rows: Readings) -> "Lone":
         """The same fits, with other columns for the rows at hand."""
@@ -109,8 +111,10 @@ class Lone:
         found = Found(outcomes(1, len(setup.start)))
         if setup.started:
             self._run(setup, _SAMPLE, found, lambda job, _: from_start(job))
-        if _needs_search(setup, found.outcomes.doubtful[0]):
-            self._run(setup, _SEARCHED, found, lambda *on: _search(setup, *on, found, [0]))
+        if _needs_search(setup, found.outcomes.doubtful.item() > 0):
+            self._run(
+                setup, _SEARCHED, found, lambda job, rows: _search(setup, job, rows, found, [0])
+            )
         return found
 
     def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
@@ -123,7 +127,9 @@ class Lone:
     ) -> None:
         """Do the work with some rows at hand, and the others within reach."""
         rows, total, hook = self.at_hand(setup.model, size), self.source.rows, None
-        job = fitter(setup, rows, found.outcomes, _ONE_RANGE, total)
+        job = fitter(
+            setup, rows, found.outcomes, _ONE_RANGE, total, _spare.pop((setup.model, total), None)
+        )
         if setup.model.has_jumps:
             job.strides[:] = found.strides
         if len(rows) < total:
@@ -133,6 +139,9 @@ class Lone:
         setup.model.reraise()
         if hook:
             hook.reraise()
+        if total <= _SAMPLE and setup.model.rowwise:
+            _spare.clear()
+            _spare[setup.model, total] = job
 
 
 def _total(block: Readings, by_row: ByRow, model: Model, θ: Vector, scale: float) -> Any:
@@ -161,12 +170,14 @@ class Groups(Lone):
         return Groups(rows, self.sizes)
 
     def total(self, by_row: ByRow, model: Model, θ: Matrix, scale: Vector) -> Matrix:
-        used = np.flatnonzero(self.sizes)
+        used = np.flatnonzero(self.sizes).tolist()
         if model.rowwise:
             owners = np.repeat(np.arange(len(θ)), self.sizes)
             values = by_row(model, self.rows.columns, θ.T[:, owners], scale[owners])
         else:
-            values = np.hstack([by_row(model, self.own(i)[0].columns, θ[i], scale[i]) for i in used])
+            values = np.hstack(
+                [by_row(model, self.own(i)[0].columns, θ[i], scale[i]) for i in used]
+            )
         totals = np.zeros((len(values), len(θ)))
         totals[:, used] = np.add.reduceat(values, self.edges[used], axis=1)
         return totals
@@ -215,11 +226,12 @@ class Groups(Lone):
 
 
 def _needs_search(setup: Setup, doubtful: Any) -> Any:
+    """For one fit, or for each of an array of them."""
     model = setup.model
     wanted = doubtful | (model.has_jumps or not setup.started)
-    if not (model.rowwise and (setup.maxiter != 0 or not setup.started) and np.any(wanted)):
+    if not (model.rowwise and (setup.maxiter != 0 or not setup.started)) or wanted is False:
         return False
-    return wanted & (setup.lower < setup.upper)[model.linear == 0].any()
+    return wanted & (not setup.started or (setup.lower < setup.upper)[model.linear == 0].any())
 
 
 def _search(
@@ -236,16 +248,15 @@ def _search(
 
 def at_kinks(setup: Setup, fits: Lone, found: Found) -> None:
     """Newton's decrement says nothing there, so `minimize` and its verdict take over."""
-    endings = found.outcomes.endings
-    doubted = endings > Ending.UNDEFINED if setup.model.family.kinked else endings == Ending.STUCK
-    for index in np.flatnonzero(doubted):
+    for index in np.flatnonzero(found.outcomes.endings == Ending.STUCK).tolist():
         start, scale = found.outcomes.θ[index].copy(), found.outcomes.scale[index]
-        there, loss = dataclasses.replace(setup, start=start), Loss(fits.own(index), setup.model, scale)
+        there, loss = (
+            dataclasses.replace(setup, start=start),
+            Loss(fits.own(index), setup.model, scale),
+        )
         second, run = by_method(there, loss, Method("auto"), Limits.read(None, _STEPS_AT_A_KINK))
         if run.success:
             found.adopt(index, second, 0)
-        else:
-            endings[index] = Ending.STUCK
 
 
 def by_method(setup: Setup, loss: Loss, method: Any, limits: Any) -> tuple[Found, Any]:

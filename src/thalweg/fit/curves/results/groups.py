@@ -18,11 +18,11 @@ from thalweg import checks
 from thalweg.display import Displayed, Sheet, figure
 from thalweg.errors import InputError
 from thalweg.files import replacing, writable
-from thalweg.fit.curves.conclusion import VERDICTS, result_of
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.predictor import Curve, Settings
 from thalweg.fit.curves.residuals import PATTERN
-from thalweg.fit.curves.sandwich import robust_roots
+from thalweg.fit.curves.results.conclusion import VERDICTS, result_of
+from thalweg.fit.curves.results.predictor import Curve, Settings
+from thalweg.fit.curves.results.sandwich import robust_roots
 from thalweg.fit.curves.solver import Found, Groups
 from thalweg.fit.result import Fit, Inverse, lengths, with_error
 from thalweg.native.structs import Integers, Vector
@@ -76,15 +76,15 @@ class GroupFits(Displayed, Reported):
 
     @functools.cached_property
     def _robust_roots(self) -> Any:
-        model, used = self.settings.model, np.flatnonzero(np.isfinite(self.deviance))
+        model, used = self.settings.model, np.flatnonzero(np.isfinite(self.deviance)).tolist()
         shared, rank = np.isin(model.parameters, self.shared), self.overall.predictor.rank()
         parts = [self._curve(index).part() for index in used]
         roots = np.full((len(self), len(shared), len(shared)), np.nan)
         if self.shared and parts:
-            roots[used] = robust_roots(model, parts, shared, rank)
+            roots[used] = [found.root for found in robust_roots(model, parts, shared, rank)]
         for index, part in zip(used, () if self.shared else parts, strict=False):
             with contextlib.suppress(InputError):  # it may have one cluster alone
-                roots[index] = robust_roots(model, [part], shared, self.settings.rank)[0]
+                roots[index] = robust_roots(model, [part], shared, self.settings.rank)[0].root
         return roots
 
     @functools.cached_property
@@ -94,9 +94,14 @@ class GroupFits(Displayed, Reported):
         Its `aic`, or an F test on its `deviance` and `dof`, says whether sharing is justified.
         """
         outcomes, first = self.found.outcomes, self.nobs.argmax().item()
-        fit, used = result_of(self.settings, self.found, first, self.rows.source, self.report), self.nobs > 0
+        fit, used = (
+            result_of(self.settings, self.found, first, self.rows.source, self.report),
+            self.nobs > 0,
+        )
         sums = {"rss": outcomes.rss, "chi2": outcomes.pearson, "null": outcomes.null}
-        fields = vars(fit.predictor) | {name: float(v[used].sum()) for name, v in sums.items()}
+        fields: dict[str, Any] = vars(fit.predictor) | {
+            name: float(v[used].sum()) for name, v in sums.items()
+        }
         sharing = np.isin(self.settings.model.parameters, self.shared)
         free, groups = self.settings.lower < self.settings.upper, np.count_nonzero(used)
         count = int(np.count_nonzero(free & sharing) + groups * np.count_nonzero(free & ~sharing))
@@ -140,9 +145,8 @@ class GroupFits(Displayed, Reported):
 
     def _fit(self, index: int) -> Fit:
         fit = result_of(self.settings, self.found, index, self.rows.own(index), Report())
-        assert isinstance(fit.predictor, Curve)
-        fit.predictor.robust = lambda: self._robust_roots[index]
-        fit.overall = self.overall if self.shared else None
+        if self.shared and isinstance(fit.predictor, Curve):
+            fit.predictor.robust, fit.overall = lambda: self._robust_roots[index], self.overall
         return fit
 
     def _curve(self, index: int) -> Curve:
@@ -214,12 +218,19 @@ class AllGroups(Curve):
         return self._of_shared(super().sandwich(rows))
 
     def facts(self) -> list[str]:
-        return [*self.settings.facts(), f"With the groups' own, {self.count:,} parameters are free."]
+        return [
+            *self.settings.facts(),
+            f"With the groups' own, {self.count:,} parameters are free.",
+        ]
 
-    def residuals(self, *_: Any) -> Any:
+    def predict(self, *_: Any) -> Any:
         raise InputError("each group has a curve of its own: use fits[group]")
 
-    predict = with_errors = residuals
+    def with_errors(self, *_: Any) -> Any:
+        return self.predict()
+
+    def residuals(self) -> Any:
+        return self.predict()
 
 
 def _inert(cell: Any) -> Any:
