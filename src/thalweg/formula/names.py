@@ -8,6 +8,7 @@ from thalweg.errors import InputError
 
 MAX_VARIABLES = 20_000
 
+_DIGITS = re.compile(r"([0-9]+)")
 _CIRCULAR = [name + h for h in ("", "h") for name in ("sin", "cos", "tan", "cot", "sec", "csc")]
 _OWN = ["exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max"]
 _OWN += ["atan2", "erf", "erfc", "sigmoid", "logaddexp", "softplus"]
@@ -19,9 +20,17 @@ FUNCTIONS |= {f"arc{name}": f"a{name}" for name in _OWN if f"a{name}" in _OWN}
 # These are functions only before a bracket. Anywhere else they are ordinary names.
 SOFT = {name: name for name in ("gamma", "lgamma", "digamma", "polygamma", "erfcx", "sinc")}
 SOFT |= {"loggamma": "lgamma", "gammaln": "lgamma", "voigt": "voigt", "voigt_profile": "voigt"}
-SOFT |= {"voigt_dispersion": "dispersion"}
+SOFT |= {"voigt_dispersion": "dispersion", "ceiling": "ceil", "sgn": "sign"}
+SOFT |= {name: name for name in ("floor", "ceil", "factorial", "cbrt", "where", "piecewise")}
 ARGUMENTS = {"atan2": 2, "power": 2, "logaddexp": 2, "polygamma": 2, "voigt": 3, "dispersion": 3}
+ARGUMENTS |= {"root": 2}
 ANY_ARGUMENTS = ("min", "max")
+PI = ("pi", "Pi", "PI")
+
+
+def function(word: str) -> str | None:
+    """The operation that a word stands for before a bracket."""
+    return "gamma" if word == "Γ" else FUNCTIONS.get(word.lower()) or SOFT.get(word.lower())
 
 
 def split_by_case(word: str) -> str | None:
@@ -39,7 +48,9 @@ def natural_order(names: Collection[str]) -> tuple[str, ...]:
     """Sorted with runs of digits as numbers: x2 before x10."""
 
     def key(name: str) -> tuple[list[Any], str]:
-        parts: list[Any] = re.split(r"([0-9]+)", name)
+        if name.isalpha():
+            return [name], name
+        parts: list[Any] = _DIGITS.split(name)
         parts[1::2] = [(len(digits.lstrip("0")), digits.lstrip("0")) for digits in parts[1::2]]
         return parts, name
 
