@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.graph.nodes import Graph, Node, expanded, ordered, spelt_out
 from thalweg.graph.special import MOST_ORDER
 from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import _COMPUTE, NUMBERS, UFUNCS, StandIn, apply, call, operand
+from thalweg.tracing.values import IN_NUMPY, NUMBERS, UFUNCS, StandIn, apply, call, operand
 
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
 _FAR_TAIL = -35.0  # standard deviations, beyond which erfc underflows and its series is exact
@@ -134,10 +134,10 @@ def _xlogy(x: Any, y: Any, log: str = "log") -> Any:
 
 
 _gammaln = _as_in_formulas("lgamma")
-_COMPUTE |= {f"scipy_{name}": _special(name) for name in ("gammaln", "gamma", "psi", "erfcx")}
-_COMPUTE["scipy_wofz_real"] = lambda a, b: _special("wofz")(a + 1j * b).real
-_COMPUTE["scipy_wofz_imag"] = lambda a, b: _special("wofz")(a + 1j * b).imag
-_COMPUTE["seam"] = np.less
+IN_NUMPY |= {f"scipy_{name}": _special(name) for name in ("gammaln", "gamma", "psi", "erfcx")}
+IN_NUMPY["scipy_wofz_real"] = lambda a, b: _special("wofz")(a + 1j * b).real
+IN_NUMPY["scipy_wofz_imag"] = lambda a, b: _special("wofz")(a + 1j * b).imag
+IN_NUMPY["seam"] = np.less
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(apply, op) for name, op in UFUNCS.items()},

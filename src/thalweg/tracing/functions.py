@@ -153,9 +153,7 @@ _IN_A_LINE: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys(
         (np.round, np.around), lambda a, decimals=0: np.rint(a * 10.0**decimals) / 10.0**decimals
     ),
-    np.sinc: lambda a: where(
-        a == 0, 1 - (math.pi * a) ** 2 / 6, np.sin(math.pi * a) / (math.pi * a)
-    ),
+    np.sinc: ELEMENTWISE["sinc"],
     np.polyval: lambda p, x: functools.reduce(lambda y, c: y * operand(x) + c, p, 0.0),
     np.append: lambda a, b, axis=None: rearranged(lambda x, y: np.append(x, y, axis), a, b),
     np.insert: lambda a, at, b, axis=None: rearranged(lambda x, y: np.insert(x, at, y, axis), a, b),

@@ -113,7 +113,6 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
         functools.partial(_array, copy=None),
     ),
     ("numpy", "full"): lambda shape, fill_value, dtype=None: np.zeros(shape) + fill_value,
-    ("numpy", "sinc"): ELEMENTWISE["sinc"],
     ("numpy", "isscalar"): lambda a: type(a) is Scalar,
     ("scipy", "logsumexp"): log_sum_exp,
     ("scipy", "log_softmax"): _log_softmax,

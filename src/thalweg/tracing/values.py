@@ -34,9 +34,9 @@ UFUNCS = {  # NumPy's and SciPy's names for the table's operations
     },
     **{"absolute": "abs", "maximum": "max", "minimum": "min", "float_power": "pow"},
 }
-_COMPUTE: dict[str, Any] = {op: getattr(np, name, None) for name, op in UFUNCS.items()}
-_COMPUTE["chain"] = lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b)
-_COMPUTE["sigmoid"] = lambda a: 1 / (1 + np.exp(-a))
+IN_NUMPY: dict[str, Any] = {op: getattr(np, name, None) for name, op in UFUNCS.items()}
+IN_NUMPY["chain"] = lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b)
+IN_NUMPY["sigmoid"] = lambda a: 1 / (1 + np.exp(-a))
 _TRUTHS = ("less", "less_equal", "equal")
 
 
@@ -209,7 +209,7 @@ def _on_numbers(op: str, a: Any, b: Any, arity: int) -> Scalar:
     try:
         value = OPERATIONS[op].value(x, y) if arity == 2 else OPERATIONS[op].value(x)
     except (ValueError, ArithmeticError):
-        value = float(_COMPUTE[op](*(x, y)[:arity]))
+        value = float(IN_NUMPY[op](*(x, y)[:arity]))
     slot = trace.size
     trace.size, trace.budget = slot + 1, trace.budget - 1
     if trace.budget < 0:
@@ -221,7 +221,7 @@ def _on_numbers(op: str, a: Any, b: Any, arity: int) -> Scalar:
 
 
 def _on_arrays(op: str, args: list[Any]) -> Any:
-    compute = _COMPUTE[op] or getattr(__import__("scipy.special").special, op)
+    compute = IN_NUMPY[op] or getattr(__import__("scipy.special").special, op)
     args = [arg if isinstance(arg, StandIn) else np.asarray(arg, _FLOAT) for arg in args]
     values = [getattr(arg, "value", arg) for arg in args]
     value, trace = np.asarray(compute(*values), _FLOAT, "C"), trace_of(args)

@@ -12,18 +12,19 @@ from thalweg.errors import InputError
 from thalweg.fit.curves.models.model import Model, Noise, refuse_slips
 from thalweg.formula.evaluation import Evaluator
 from thalweg.formula.formula import Formula
-from thalweg.formula.names import FUNCTIONS
-from thalweg.formula.tokens import tokenize
+from thalweg.formula.text import words_in
+from thalweg.formula.tokens import outside_brackets
 from thalweg.graph.derivatives import gradient
 from thalweg.graph.nodes import Node, copied, ordered
+from thalweg.graph.operations import JUMPS, ROUGH
 from thalweg.graph.programs import BlockProgram
 from thalweg.native.structs import Matrix, Vector
 from thalweg.tables.cells import name_key
 from thalweg.tables.table import Sought
 
-KINKS, STEPS = ("abs", "max", "min"), ("sign", "less", "less_equal")
+_CORNERS = ROUGH - {"sign"}
 
-_SIDES = re.compile(r"((?:`[^`]*`|[^~=`])*)[~=]((?:`[^`]*`|[^~`=]|(?<=[<>=!])=|=(?==))*)")
+_BETWEEN = re.compile(r"~|\\sim\b|(?<![<>=!])=(?!=)")
 
 
 class Expression(Model):
@@ -43,10 +44,10 @@ class Expression(Model):
         self.root, graph, nodes = root, root.graph, ordered([root])
         self.θ, self.y = [*map(graph.input, parameters)], copied(measured.root, graph, {})
         self.slopes = gradient(root, self.θ)
-        stepped = set(ordered(node for node in nodes if node.op in STEPS))
+        stepped = set(ordered(node for node in nodes if node.op in JUMPS))
         self.jumps = np.array([node in stepped for node in self.θ], np.int64)
         self.linear = np.array(_linear(self.θ, self.slopes, stepped), np.int64)
-        self.kinked = any(node.op in KINKS + STEPS[1:] for node in nodes)
+        self.kinked = any(node.op in _CORNERS for node in nodes)
         bends = stepped.union(ordered(self.slopes[j] for j in np.flatnonzero(self.linear == 0)))
         inputs = sorted(inputs, key=lambda name: graph.input(name) not in bends)
         super().__init__(text, measured, inputs, parameters, noise)
@@ -113,24 +114,19 @@ def typed(text: str, columns: Sequence[str], named: Sequence[str], noise: Noise)
 
 
 def _sides(text: str) -> tuple[str, str]:
-    if not (match := _SIDES.fullmatch(text)) or not match[1].strip() or not match[2].strip():
+    signs = list(outside_brackets(_BETWEEN, text))
+    sides = [(text[: sign.start()].strip(), text[sign.end() :].strip()) for sign in signs]
+    if len(sides) != 1 or not all(sides[0]):
         raise InputError(
             'a model has one "~" between what is measured and its formula: "y ~ a*x + b"'
         )
-    return match[1].strip(), match[2].strip()
+    return sides[0]
 
 
 @functools.lru_cache(maxsize=64)
 def sought_by(text: str, *others: str | None) -> Sought:
     """The columns that a model needs, with these others, and the names that may be columns."""
-    left, right = (
-        [
-            token.text
-            for token in tokenize(side)
-            if token.kind == "quoted" or (token.kind == "name" and token.text not in FUNCTIONS)
-        ]
-        for side in _sides(text)
-    )
+    left, right = map(words_in, _sides(text))
     return Sought([*left, *filter(None, others)], right)
 
 

@@ -1,5 +1,6 @@
 """A feature is a column, a formula of columns, or an interaction of those, such as `a:log(b)`."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -10,11 +11,13 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula.formula import Formula
+from thalweg.formula.names import FUNCTIONS
+from thalweg.formula.text import words_in
 from thalweg.formula.tokens import plain
 from thalweg.native.structs import Vector
 from thalweg.tables.cells import name_key
 
-_SIGNS = re.compile(r"[-+*/^(:`|√²³]")
+_SIGNS = re.compile(rf"[-+*/^(:`|√²³\\$⌊⌈!]|\b(?:{'|'.join(FUNCTIONS)}|log_\w+) ")
 _FACTORS = re.compile(r"(?:`[^`]*`|[^:`])+")
 _WORDS = re.compile(r"`([^`]+)`|([^\W\d]\w*)")
 
@@ -25,8 +28,11 @@ def may_be_formula(text: str) -> bool:
 
 def names_in(text: str) -> list[str]:
     """Whatever in it could be a column's name."""
-    words = (quoted or bare for quoted, bare in _WORDS.findall(text))
-    return [text, *(part.strip() for part in _FACTORS.findall(text)), *words]
+    words = [quoted or bare for quoted, bare in _WORDS.findall(text)]
+    for part in (parts := [part.strip() for part in _FACTORS.findall(text)]):
+        with contextlib.suppress(InputError):  # it may be a column's name, and no formula
+            words += words_in(part)
+    return [text, *parts, *words]
 
 
 class Factor(NamedTuple):
