@@ -193,3 +193,15 @@ def test_a_valley_that_levels_off_is_no_minimum_from_any_start(valley):
     assert not any(tw.minimize(f, start).success for start in starts)
     for method in ("auto", "lbfgs", "cg", "adam"):
         assert not tw.multistart(f, starts, method, maxiter=3000).success.any()
+
+
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+def test_a_rule_that_has_not_moved_a_gentle_variable_is_no_success():
+    race = tw.compare("(x - 1e-9)^2*1e18 + (y - 3e8)^2/1e16", [0, 0])
+    assert all(result.fun < 1e-6 or not result.success for result in race.values())
+
+
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+def test_a_rule_that_runs_down_from_a_saddle_is_not_said_to_be_on_it():
+    assert "saddle" not in {result.status for result in tw.compare("x^2 - y^2", [1, 0.1]).values()}
+    assert tw.minimize("x^2 - y^2", [1, 0], "gd").status == "saddle"

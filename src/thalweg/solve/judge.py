@@ -17,7 +17,7 @@ from thalweg.problem.points import (
     uncertainty,
 )
 from thalweg.solve.run import Goal, Run, count_step
-from thalweg.verdict.curvature import NEAR
+from thalweg.verdict.curvature import MARGIN, NEAR
 from thalweg.verdict.endings import Ending, is_minimum
 from thalweg.verdict.evidence import Continuity
 from thalweg.verdict.verify import is_dense, verify
@@ -158,16 +158,14 @@ def _assess(run: Run, met: bool, final: bool, last: bool) -> Ending:
         finding = _look_ahead(run)
         near = distance(here, bottom, problem.size) <= tolerance
         if final and not (last or run.stepper.kernel):  # a line search fails only in the noise
-            near |= (
-                here.f - bottom.f
-                <= 10 * uncertainty(problem, here.f) + 1e-14 * run.descent.whole_fall
-            )
+            near |= _is_as_low(run)
         near &= not _jump_between(run)
         doubted = final and (not last or run.nit >= 10_000)
         if finding == Ending.RAN_AWAY or not (near or doubted or (met and not _is_concave(run))):
             break
         finding = verify(problem, v, run.hessian, run.verifier.descent, bottom)
-        copy(bottom, v.home)
+        copy(bottom, v.home)  # which Newton's steps may have taken far along a gentle slope
+        near &= distance(here, bottom, problem.size) <= MARGIN * tolerance or _is_as_low(run)
         if finding != Ending.LOWER:
             break
     if finding != Ending.LOWER and finding != Ending.RAN_AWAY:
@@ -180,7 +178,8 @@ def _assess(run: Run, met: bool, final: bool, last: bool) -> Ending:
             return Ending.GTOL_MET
         if near or finding == Ending.WRONG_SLOPE or finding == Ending.NOISIER:
             return finding
-    if (met or final or run.verifier.evidence.lower) and _is_concave(run):
+    running = last and finding == Ending.RAN_AWAY and here.norm > NEAR * run.descent.first_norm
+    if (met or final or run.verifier.evidence.lower) and not running and _is_concave(run):
         return _saddle_or_plateau(run, finding == Ending.RAN_AWAY)
     if met or not final:
         return Ending.GTOL_MET if met else Ending.RUNNING
@@ -199,6 +198,12 @@ def _jump_between(run: Run) -> bool:
     for j in range(len(here.x)):
         explained += 10 * abs(here.g[j] * (here.x[j] - bottom.x[j]))
     return here.f - bottom.f > explained + _ROUGH * (run.first_value - bottom.f)
+
+
+@compiled
+def _is_as_low(run: Run) -> bool:
+    allowed = 10 * uncertainty(run.problem, run.here.f) + 1e-14 * run.descent.whole_fall
+    return run.here.f - run.bottom.f <= allowed
 
 
 @compiled

@@ -99,7 +99,7 @@ class Program:
             if numbers := trace.numbers.get(stage):
                 first, self.work = len(self._numbers) // 4, self.work + 10 * len(numbers)
                 self._parts.extend((first, first + len(numbers) // 4, 0, 0))
-                self._numbers.extend(numbers)
+                self._numbers.fromlist(numbers)
             for call in trace.calls.get(stage, ()):
                 at, work = len(self._parts) // 4, _Call(call, self.values, self.adjoints)
                 self._stops.append((at, at, work))

@@ -16,9 +16,9 @@ from thalweg.tracing.values import (
     Array,
     Scalar,
     StandIn,
-    apply,
     assembled,
     operand,
+    operator_for,
     parts,
     plain,
     settled,
@@ -160,7 +160,7 @@ def shares(self: Array, part: Any) -> bool:
 
 @_array
 def __setitem__(self: Array, key: Any, given: Any) -> None:
-    storage, given = self.storage, operand(given)
+    storage, given = self.storage, given if type(given) is Scalar else operand(given)
     if (
         type(key) is Array
         and key.boolean
@@ -300,8 +300,8 @@ def _install() -> None:
         members[f"__r{short}__"] = _operator(ELEMENTWISE[name], reflected=True)
         setattr(Array, f"__i{short}__", _in_place(name))
         if op := UFUNCS.get(name):  # the commonest, with no call to spare
-            members[f"__{short}__"] = lambda a, b, op=op: apply(op, a, b)
-            members[f"__r{short}__"] = lambda a, b, op=op: apply(op, b, a)
+            members[f"__{short}__"] = operate = operator_for(op)
+            members[f"__r{short}__"] = lambda a, b, operate=operate: operate(b, a)
     members |= {f"__{short}__": _operator(ELEMENTWISE[name]) for short, name in _OTHERS.items()}
     members |= {name: _operator(f) for name, f in ELEMENTWISE.items()}  # as arrays of objects ask
     members |= {name: _operator(getattr(np, name)) for name in _METHODS.split()}

@@ -8,7 +8,6 @@ work and sums are fused.
 import contextvars
 import math
 import sys
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -135,7 +134,7 @@ class Trace:
         self.most_unrolled = most_unrolled  # slots, if it is to have no calls of NumPy
         self.copies = copies  # even of large constants, since the function changes them
         self.size = 1  # slot 0 stands for a constant, in arrays of slots
-        self.numbers: dict[int, array[int]] = defaultdict(lambda: array("q"))  # code, a, b, result
+        self.numbers: dict[int, list[int]] = defaultdict(list)  # code, a, b, result
         self.loops: dict[tuple[int, int], Loop] = {}
         self.calls: dict[int, list[Call]] = defaultdict(list)
         self.constants: dict[float, int] = {}

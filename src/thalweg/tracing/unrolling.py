@@ -36,7 +36,7 @@ def unrolled(function: Any, caller: Caller, x: Vector, most: int) -> Unrolled:
         loops.setdefault(loop.stage, []).append(loop)
     for stage in sorted({*trace.numbers, *loops}):
         if numbers := trace.numbers.get(stage):
-            code, a, b, results = np.frombuffer(numbers, np.int64).reshape(-1, 4).T
+            code, a, b, results = np.reshape(numbers, (-1, 4)).T
             places[results] = builder.size + np.arange(len(results))
             builder.apply(code, places[a], places[b])
         for loop in loops.get(stage, ()):

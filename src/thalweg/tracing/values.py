@@ -5,12 +5,14 @@ An array's value is a real NumPy view, so NumPy itself decides what is a view of
 memory under it is a `Storage`, which knows each element's slot.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thalweg.graph.interpreter import CODES
+from thalweg.graph.interpreter import CODES, with_slopes
 from thalweg.graph.operations import OPERATIONS
 from thalweg.native.structs import data_of
 from thalweg.tracing.trace import CURRENT, SUM, Access, Call, Loop, Rule, Trace, View, strided
@@ -187,37 +189,48 @@ def plain(thing: Any) -> Any:
 
 def apply(op: str, a: Any, b: Any = None) -> Any:
     """One of the table's operations, element by element."""
-    if b is None:
-        return _on_numbers(op, a, a, 1) if type(a) is Scalar else _on_arrays(op, [operand(a)])
-    if type(a) is Scalar and (type(b) is Scalar or type(b) in NUMBERS):
-        return _on_numbers(op, a, b, 2)
-    if type(b) is Scalar and type(a) in NUMBERS:
-        return _on_numbers(op, a, b, 2)
-    return _on_arrays(op, [operand(a), operand(b)])
+    if b is None and type(a) is not Scalar:
+        return _on_arrays(op, [operand(a)])
+    return operator_for(op)(a, a if b is None else b)
 
 
-def _on_numbers(op: str, a: Any, b: Any, arity: int) -> Scalar:
-    if type(a) is not Scalar:
-        trace, x, y, stage = b.trace, float(a), b.value, b.stage
-        first, second = trace.constant(x), b.slot
-    elif type(b) is not Scalar:
-        trace, x, y, stage = a.trace, a.value, float(b), a.stage
-        first, second = a.slot, trace.constant(y)
-    else:
-        trace, x, y, stage = a.trace, a.value, b.value, a.stage if a.stage > b.stage else b.stage
-        first, second = a.slot, b.slot
-    try:
-        value = OPERATIONS[op].value(x, y) if arity == 2 else OPERATIONS[op].value(x)
-    except (ValueError, ArithmeticError):
-        value = float(IN_NUMPY[op](*(x, y)[:arity]))
-    slot = trace.size
-    trace.size, trace.budget = slot + 1, trace.budget - 1
-    if trace.budget < 0:
-        raise trace.too_long()
-    trace.numbers[stage].extend((CODES[op], first, second, slot))
-    if trace.largest < abs(value) < math.inf:
-        trace.largest = abs(value)
-    return Scalar(trace, value, slot, stage, op in _TRUTHS)
+@functools.cache
+def operator_for(op: str) -> Callable[[Any, Any], Any]:
+    """It takes two operands, even if they are one. Loops in Python spend their time here."""
+    code, compute, boolean = CODES[op], OPERATIONS[op].value, op in _TRUTHS
+    arity = len(with_slopes(op)[0])
+
+    def operate(a: Any, b: Any) -> Any:
+        if type(a) is Scalar and type(b) is Scalar:
+            trace, x, y, stage = (
+                a.trace,
+                a.value,
+                b.value,
+                a.stage if a.stage > b.stage else b.stage,
+            )
+            first, second = a.slot, b.slot
+        elif type(a) is Scalar and type(b) in NUMBERS:
+            trace, x, y, stage = a.trace, a.value, float(b), a.stage
+            first, second = a.slot, trace.constant(y)
+        elif type(b) is Scalar and type(a) in NUMBERS:
+            trace, x, y, stage = b.trace, float(a), b.value, b.stage
+            first, second = trace.constant(x), b.slot
+        else:
+            return _on_arrays(op, [operand(a), operand(b)])
+        try:
+            value = compute(x, y) if arity == 2 else compute(x)
+        except (ValueError, ArithmeticError):
+            value = float(IN_NUMPY[op](*(x, y)[:arity]))
+        slot = trace.size
+        trace.size, trace.budget = slot + 1, trace.budget - 1
+        if trace.budget < 0:
+            raise trace.too_long()
+        trace.numbers[stage] += code, first, second, slot
+        if trace.largest < abs(value) < math.inf:
+            trace.largest = abs(value)
+        return Scalar(trace, value, slot, stage, boolean)
+
+    return operate
 
 
 def _on_arrays(op: str, args: list[Any]) -> Any:
@@ -227,7 +240,7 @@ def _on_arrays(op: str, args: list[Any]) -> Any:
     value, trace = np.asarray(compute(*values), _FLOAT, "C"), trace_of(args)
     if not value.ndim:
         numbers = [arg if type(arg) is Scalar else float(arg) for arg in args]
-        return _on_numbers(op, numbers[0], numbers[-1], len(args)) if trace else value[()]
+        return operator_for(op)(numbers[0], numbers[-1]) if trace else value[()]
     if trace is None:
         return value
     if not (value.size and (varies(args[0]) or varies(args[-1]))):
