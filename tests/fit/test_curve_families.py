@@ -199,6 +199,39 @@ def test_a_change_in_a_rate_is_placed_by_its_likelihood():
         assert fit.loglik >= best - 1e-6, seed
 
 
+@pytest.mark.parametrize("start", [None, {"a": 10, "w": 3, "p": 1, "b": 100}])
+def test_saturated_readings_do_not_lead_huber_astray(start):
+    for seed in range(5):
+        random, x = np.random.default_rng(seed), np.linspace(0, 10, 100)
+        y = 10 * np.sin(3 * x + 1) + 100 + random.normal(size=100)
+        y[random.choice(100, 4)] = 65535
+        fit = tw.fit("y ~ a*sin(w*x + p) + b", {"x": x, "y": y}, family="huber", start=start)
+        assert fit.success
+        assert fit.params["w"] == pytest.approx(3, abs=0.03)
+
+
+def test_a_mean_that_touches_zero():
+    x, edges = np.arange(100.0), 0
+    for seed in range(12):
+        y = np.random.default_rng(seed).poisson(50 * np.exp(-x / 8))
+        fit = tw.fit("y ~ a*exp(-x/t) + b", {"x": x, "y": y}, family="poisson")
+
+        def loss(θ, y=y):  # in terms of the last row's mean, so that the edge is a bound
+            mean = θ[0] * (np.exp(-x / θ[1]) - np.exp(-99 / θ[1])) + θ[2]
+            return -scipy.stats.poisson.logpmf(y, mean + 1e-300).sum()
+
+        bounds = [(1, None), (1, None), (0, None)]
+        best = scipy.optimize.minimize(loss, [50, 8, 0.1], method="Nelder-Mead", bounds=bounds)
+        low, high = fit.interval({"x": [99, 500]})
+        assert fit.success
+        assert fit.loglik >= -best.fun - 1e-5
+        assert fit.stderr["b"] > 1e-3
+        assert (low >= 0).all()
+        assert (high < 1).all()
+        edges += "end of its range" in fit.message
+    assert edges > 3
+
+
 def test_a_named_method_minimises_the_same_loss():
     table, model = straight("poisson"), "y ~ a*exp(b*x)"
     for family in ("poisson", "huber"):

@@ -145,6 +145,14 @@ def test_a_coarse_solver_gets_as_near_as_its_noise_allows(seed):
     assert_as_curve_fit(fit, fine, table, truth, digits=2.7)
 
 
+def test_a_solver_s_noise_is_named_and_does_not_shrink_the_errors():
+    fine, start = functools.partial(predators, rtol=1e-9), {"a": 1.45, "b": 1.05, "c": 2.9}
+    table = sampled(fine, (1.5, 1, 3), rows=40)
+    fit = tw.fit(functools.partial(predators, rtol=1e-3), table, target="y", start=start)
+    assert "Tighten" in fit.message
+    assert fit.stderr == pytest.approx(tw.fit(fine, table, target="y", start=start).stderr, rel=0.3)
+
+
 def test_globals_are_read_at_each_call():
     settings = {"power": 1.0, "cut": 100.0}
 

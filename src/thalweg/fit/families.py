@@ -53,6 +53,7 @@ class Family:
     mean: Callable[[Any], Any] = _same  # of y, at the predictor z
     link: Callable[[Any], Any] = _same  # the inverse of that
     of_mean: Callable[[Node, Node], Node] | None = None  # the loss, from the mean and y, if linked
+    top: float = math.inf  # of such a mean; its bottom is 0
     variance: Callable[[Any], Any] = lambda mean: mean**0  # at a mean, over the dispersion
     dispersion: float | None = None  # None if the residuals estimate it
     averaging: float = 1.0  # the factor that makes the mean loss the customary one
@@ -80,9 +81,14 @@ class Family:
 
     def scoring(self, mean: Node, y: Node, scale: Node) -> tuple[Node, Node, Node, Node]:
         """Where a model is the mean itself: the loss, its slope, a weight, and its curvature."""
-        if self.of_mean:
-            slope = (mean - y) / (variance := self.variance(mean) + _TINY)
-            return self.of_mean(mean, y), slope, 1 / variance, gradient(slope, [mean])[0]
+        if self.of_mean:  # the scale is a barrier's: a small count that each row is given
+            y, near = (
+                y + scale * (1 - 2 / self.top * y),
+                mean + scale**2 * (1 - 2 / self.top * mean),
+            )
+            slope = (near - y) / (variance := self.variance(near) + _TINY)
+            weight = (1 + scale / variance) / variance
+            return self.of_mean(near, y), slope, weight, gradient(slope, [mean])[0]
         loss, slope, curvature = self.expansion(mean, y, scale)
         if self.quadratic:
             return loss, slope, curvature, curvature
@@ -92,13 +98,14 @@ class Family:
         weight = guiding(slope, mean, y, _LEAST_GUIDE if self.kinked else 1.0) + _TINY
         return loss, slope, weight, curvature
 
+    @np.errstate(all="ignore")
     def linked(self, mean: Any, error: Any) -> tuple[Any, Any]:
         """A mean and its error on the link's scale, where intervals keep inside the range."""
         if not self.of_mean:
             return mean, error
-        with np.errstate(all="ignore"):
-            z, slope = self.link(mean), np.imag(self.link(mean * (1 + 1e-20j))) / 1e-20 / mean
-            return z, np.where(np.isinf(z), 0, error * slope)
+        mean = np.clip(mean, math.sqrt(_TINY), self.top - _OVER_ONE)
+        slope = np.imag(self.link(mean * (1 + 1e-20j))) / 1e-20 / mean  # by a complex step
+        return self.link(mean), error * slope
 
     def next_scale(self, old: Any, sums: Any, least: Any) -> Any:
         """From the weight of all rows, and the weight and squared residuals within the clip."""
@@ -207,6 +214,7 @@ _BINOMIAL = Family(
     mean=lambda z: 1 / (1 + np.exp(-z)),
     link=lambda mean: np.log(mean / (1 - mean)),
     of_mean=lambda mean, y: _counts(mean, y) + _counts(1 - mean + _OVER_ONE, 1 - y),
+    top=1.0,
     variance=lambda mean: mean * (1 - mean + _OVER_ONE),
     dispersion=1.0,
     measures=_DEVIANCE,

@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Inverse:
 
 class Predictor(Protocol):
     """A fitted model with its rows: linear in their columns, or a formula."""
+
+    is_mean: ClassVar[bool]  # and not what the family's link makes of it
 
     @property
     def family(self) -> Family: ...
@@ -197,9 +199,16 @@ class Fit(Displayed, Reported):
         if checks.choice("kind", kind, ("mean", "observation")) != "mean" and not quantile:
             raise InputError(f'{family.name} has no interval for an observation; use kind="mean"')
         z, error, variance = self.predictor.with_errors(data, options, self._covariance)
+        low: Any = -math.inf
+        high: Any = math.inf
+        if self.predictor.is_mean:  # near the range's ends, the link would stretch them for ever
+            inside = np.clip(z, 0, family.top) if family.of_mean else z
+            low, high = inside - math.e * t * error, inside + math.e * t * error
+            z, error = family.linked(z, error)
         with np.errstate(all="ignore"):
             if kind == "mean" or not quantile:
-                return family.mean(z - t * error), family.mean(z + t * error)
+                ends = family.mean(z - t * error), family.mean(z + t * error)
+                return np.maximum(ends[0], low), np.minimum(ends[1], high)
             if variance is None:
                 raise InputError("for a new observation, the table needs the sigma column too")
             given = family.mean(z), error, self._dispersion * variance, self.dof
@@ -310,8 +319,12 @@ def with_error(value: float, error: float) -> str:
     """As a report has it: the error to two digits, and the value to the same place."""
     if not (0 < error < math.inf and math.isfinite(value)):
         return figure(value, 6)
-    rounded = round(value, 1 - math.floor(math.log10(error)))
-    return f"{figure(rounded, 15)} ± {figure(float(f'{error:.2g}'), 6)}"
+    place = math.floor(math.log10(float(f"{error:.2g}"))) - 1  # of the last digit
+    if -8 <= place <= 5:
+        return " ± ".join(f"{round(n, -place) + 0.0:.{max(-place, 0)}f}" for n in (value, error))
+    power = math.floor(math.log10(max(abs(value), error)))
+    both = (f"{n / 10.0**power:.{max(power - place, 0)}f}" for n in (value, error))
+    return f"({' ± '.join(both)})e{power}"
 
 
 def digits_for(value: float, error: float) -> int:

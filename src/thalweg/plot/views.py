@@ -21,6 +21,8 @@ SCALES = ("auto", "linear", "log")
 _POINTS = 3_000
 _GROUPS = 7
 _DECADES = 2  # fewer are easily read on a linear axis
+_EVENER = 0.8  # a logarithmic axis must spread them this much better
+FITTED = "fitted"
 _PLAIN = "observed − fitted"
 
 
@@ -35,6 +37,7 @@ class View:
     band: tuple[Vector, Vector] | None
     words: tuple[str, str, str, str]  # the title, both axes, and the kind of residuals
     sigma: Vector | None = None
+    resistant: bool = False  # the fit has let outliers be, and so does the picture
 
 
 def scale_of(option: str, asked: str, values: Vector) -> dict[str, Any]:
@@ -60,7 +63,7 @@ def _is_spread(values: Vector) -> bool:
         return False
     even = np.linspace(0, 1, len(logs))
     linear, log = (np.abs((v - v[0]) / np.ptp(v) - even).mean() for v in (values, logs))
-    return bool(log < linear / 2)
+    return bool(log < _EVENER * linear)
 
 
 def views_of(result: Any) -> dict[str, View]:
@@ -77,7 +80,6 @@ def views_of(result: Any) -> dict[str, View]:
 
 
 def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
-    """A function that was not traced is known at its own rows alone."""
     model = curve.settings.model
     rows = (source.sample(_POINTS) if model.rowwise else source[0]).columns
     observed, fitted = model.observed(rows), model.curve(rows, curve.θ)
@@ -87,17 +89,26 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     if sigma is not None:
         left, kind = left / sigma, f"{_PLAIN}, in sigmas"
     elif model.family.distribution and (model.family.of_mean or model.noise.weighting):
-        left, kind = _by_deviance(left, model.terms(rows, fitted, 1.0).loss, model.family)
+        left, kind = _by_deviance(left, model.terms(rows, fitted, 0.0).loss, model.family)
+    others = sigma, not model.family.distribution
     if len(model.inputs) != 1:
-        words = title, "fitted", y, kind
-        return View(fitted, observed, left, (np.sort(fitted),) * 2, None, words, sigma)
+        words = title, FITTED, y, kind
+        return View(fitted, observed, left, (np.sort(fitted),) * 2, None, words, *others)
     x, words = rows[0], (title, model.inputs[0], y, kind)
-    if not model.rowwise:
-        return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, sigma)
     grid = {model.inputs[0]: (fine := _grid(x))}
-    return View(
-        x, observed, left, (fine, result.predict(grid)), result.interval(grid), words, sigma
-    )
+    if not (model.rowwise or _holds_between_rows(curve, fine, x, fitted)):
+        return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, *others)
+    line = fine, result.predict(grid)
+    return View(x, observed, left, line, result.interval(grid), words, *others)
+
+
+def _holds_between_rows(curve: Curve, grid: Vector, x: Vector, fitted: Vector) -> bool:
+    """An ODE's solution does, but not a convolution, which goes by the rows themselves."""
+    try:
+        again = curve.settings.model.curve([grid], curve.θ)[grid.searchsorted(x)]
+    except Exception:  # the function was written for its own rows
+        return False
+    return bool(np.abs(again - fitted).max() <= 0.01 * np.ptp(fitted))
 
 
 def _by_deviance(left: Vector, losses: Vector, family: Family) -> tuple[Vector, str]:
@@ -122,12 +133,14 @@ def _of_regression(result: Fit, linear: Linear) -> View:
     title = f"{shortened(result.family, 40).capitalize()} regression" + share * (result.r2 <= 1)
     with np.errstate(over="ignore"):
         fitted, order = mean(z), np.argsort(z)
-    left, kind = block.y - fitted, _PLAIN
+    left, kind, resistant = block.y - fitted, _PLAIN, not linear.family.distribution
     if linear.family.distribution and (block.weights is not None or not linear.family.quadratic):
         left, kind = _by_deviance(left, linear.loss.terms.expansion(block, bare)[0], linear.family)
     if len(names) == 1 and block.offset is None:
         grid = _grid(x := block.times(np.zeros(1), np.ones(1)))
         line = grid, mean(grid * linear.coef + linear.intercept)
-        return View(x, block.y, left, line, None, (title, names[0], y, kind))
-    x, axis = (z, "fitted log odds") if linear.family.binary else (fitted, "fitted")
-    return View(x, block.y, left, (x[order], fitted[order]), None, (title, axis, y, kind))
+        return View(x, block.y, left, line, None, (title, names[0], y, kind), None, resistant)
+    x, axis = (z, "fitted log odds") if linear.family.binary else (fitted, FITTED)
+    return View(
+        x, block.y, left, (x[order], fitted[order]), None, (title, axis, y, kind), None, resistant
+    )

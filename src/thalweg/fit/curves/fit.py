@@ -28,6 +28,10 @@ from thalweg.tables.frames import is_frame
 from thalweg.tables.table import Options, Sought
 from thalweg.tracing.trace import Untraceable
 
+_WHOLE = (
+    "arguments with numbers as defaults ({}) are parameters, and so are floats; but {}. Bind a"
+    " setting with functools.partial"
+)
 _FAR_OFF = 10  # spans of a column, from zero to its values
 
 
@@ -130,6 +134,10 @@ def _of_function(
                     return result, setup
         why = "its trace gives other values than it does"
     except Untraceable as reason:
+        if isinstance(cause := reason.__cause__, NameError):  # a plain call would meet it too
+            raise cause from None
+        if isinstance(cause, TypeError) and "integer" in str(cause) and defaults:
+            raise InputError(_WHOLE.format(checks.listing(defaults), reason)) from None
         why = str(reason)
     return request.fit(BlackBox(function, roles, why, noise), defaults)
 

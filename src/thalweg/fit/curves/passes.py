@@ -56,7 +56,7 @@ class Loss:
 
     source: Source
     model: Model
-    scale: float = 1.0
+    scale: float = 0.0
 
     @property
     def averaging(self) -> float:

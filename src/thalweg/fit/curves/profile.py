@@ -112,7 +112,9 @@ class Profile:
         self.shared, self.found, self.outer, self.model = shared, found, outer, setup.model
         self.order = np.append(shared.argsort(kind="stable"), len(shared))
         self.own, size, rows = int(np.count_nonzero(~shared)), len(self.order), len(groups.rows)
-        self.setup = dataclasses.replace(setup.pinned(shared, setup.start), maxiter=_STEPS)
+        self.setup = dataclasses.replace(
+            setup.pinned(shared, setup.start), maxiter=0 if setup.maxiter == 0 else _STEPS
+        )
         self.leading = np.full((len(groups.sizes), self.own, size), np.nan)
         parts = min(rows // _WORTH_A_THREAD + 1, _PARTS) if self.model.rowwise else 1
         cuts = groups.edges.searchsorted(np.linspace(0, rows, parts + 1)).tolist()

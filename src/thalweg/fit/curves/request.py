@@ -20,9 +20,9 @@ from thalweg.fit.curves.passes import Loss
 from thalweg.fit.curves.results.conclusion import result_of
 from thalweg.fit.curves.results.groups import GroupFits
 from thalweg.fit.curves.results.predictor import Settings
-from thalweg.fit.curves.scoring import under_family
 from thalweg.fit.curves.shared import Sharing
 from thalweg.fit.curves.solver import Found, Groups, Lone, at_kinks, by_method
+from thalweg.fit.curves.starts.pilots import under_family
 from thalweg.formula.tokens import plain
 from thalweg.problem.layout import Layout, read_bounds
 from thalweg.solve.methods import Limits, read_method
@@ -106,7 +106,7 @@ class Request:
 
     def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Any]:
         """What the start lacks, and any scale, come from the default method."""
-        method, scale = read_method(self.method, len(setup.start)), 1.0
+        method, scale = read_method(self.method, len(setup.start)), 0.0
         if np.isnan(setup.start).any() or setup.model.family.clip or setup.model.family.kinked:
             first = _solved(dataclasses.replace(setup, maxiter=None), Lone(source)).outcomes
             start = np.where(np.isnan(setup.start), first.θ[0], setup.start)
@@ -120,10 +120,11 @@ def _solved(setup: Setup, fits: Lone) -> Found:
     found = fits.least_squares(setup) if model.family.quadratic else under_family(setup, fits)
     if model.kinked and not isinstance(fits, Sharing):
         at_kinks(setup, fits, found)
-    if isinstance(model, BlackBox) and not model.roughness:
-        for index in np.flatnonzero(found.outcomes.endings > Ending.FITTED)[:1]:
-            if model.finds_noise(fits.own(index)[0].columns, found.outcomes.θ[index]):
-                return _solved(setup, fits)
+    if isinstance(model, BlackBox) and not model.roughness and setup.maxiter != 0:
+        index = int(np.argmax(np.isfinite(found.outcomes.rss) * (1 + found.outcomes.endings)))
+        if model.finds_noise(fits.own(index)[0].columns, θ := found.outcomes.θ[index].copy()):
+            alone = len(fits.sizes) == 1 and found.outcomes.endings[0] == Ending.FITTED
+            return _solved(dataclasses.replace(setup, start=θ) if alone else setup, fits)
     return found
 
 

@@ -1,7 +1,7 @@
 """Chooses the rows for each stage of a fit, and calls on the search where it is needed."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,9 +48,10 @@ class Found:
     searched: dict[int, bool] = field(default_factory=dict)  # whether it beat the given start
     rivals: dict[int, Vector | None] = field(default_factory=dict)
     strides: Any = 0.0  # by which it scanned for the places of steps
+    on_edge: Collection[int] = ()  # fits whose mean touches an end of the family's range
 
     @classmethod
-    def at(cls, θ: Matrix, scale: Any = 1.0, strides: Any = 0.0) -> "Found":
+    def at(cls, θ: Matrix, scale: Any = 0.0, strides: Any = 0.0) -> "Found":
         """Fits that are yet to be made, from these points."""
         found = outcomes(*θ.shape)
         for name in ("twin", "inverses", "rss", "pearson", "null", "pattern"):
@@ -68,7 +69,7 @@ class Found:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arrays = {name: getattr(self.outcomes, name) for name in _FIELDS}
-        return _restored, (arrays, self.searched, self.rivals)
+        return _restored, (arrays, self.searched, self.rivals, self.strides, self.on_edge)
 
 
 def _restored(arrays: dict[str, Any], *rest: Any) -> Found:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Linear:
     solution: Solution
     cov: str
     needs_offset: bool
+    is_mean: ClassVar[bool] = False
 
     @property
     def family(self) -> Family:

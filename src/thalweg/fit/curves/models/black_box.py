@@ -16,12 +16,10 @@ from thalweg.native.structs import Address, Matrix, Vector, callback
 from thalweg.problem.noise import SAMPLES, noise_level
 
 _PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
-_ROUNDING, _ROUGH = 1e-15, 1e-13  # shares of the predictions: the usual noise, and what is more
+_ROUNDING, _ROUGH = 1e-15, 1e-11  # shares of the predictions: the usual noise, and what is more
 _NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
 _LONGEST = 1e3  # times the usual share of its parameter, however little that matters
-_SPACING = (
-    1e-3  # of the predictions, between samples of noise: wide enough to meet a solver's jumps
-)
+_SPACING = 5e-3  # of the curve, between samples of noise: wide enough to meet a solver's jumps
 
 
 class BlackBox(Model):
@@ -132,7 +130,7 @@ class BlackBox(Model):
 
     def finds_noise(self, columns: Sequence[Vector], θ: Vector) -> bool:
         """Measure its roughness along a line, and return whether that is more than rounding."""
-        way = _SPACING / len(θ) * np.minimum(self._sizes, np.where(θ, np.abs(θ), np.inf))
+        way = _SPACING * np.minimum(self._sizes, np.where(θ, np.abs(θ), np.inf))
         way = np.where(way > 0, way, _SPACING * np.abs(θ)) * (self.bounds[0] < self.bounds[1])
         way[θ + SAMPLES * way > self.bounds[1]] *= -1
         try:

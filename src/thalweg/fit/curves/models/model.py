@@ -148,10 +148,9 @@ def refuse_slips(
         hints = [
             f"{hint[:-1]} for {n!r}?" for n in parameters if (hint := checks.suggestion(n, spare))
         ]
-        raise InputError(
-            "the model uses no column"
-            + (hints[0] if hints else f"; they are {checks.listing(filter(None, spare))}")
-        )
+        both = f": it has {checks.listing(parameters)}, and the table has "
+        both += checks.listing(filter(None, spare))
+        raise InputError(f"the model uses no column{hints[0] if hints else both}")
     if not parameters:
         raise InputError("the model has no parameter: every name in it is a column of the table")
     if len(parameters) > MAX_PARAMETERS:

@@ -41,6 +41,15 @@ VERDICTS: dict[int, tuple[Status, str]] = {
     ),
 }
 _OUT_OF_RANGE = " It is the mean itself, so it must stay in the range of y; bounds can see to that."
+_ON_EDGE = (
+    "The mean reaches an end of its range on some rows, so the errors are only rough: they are"
+    " those with half a count added over all rows."
+)
+_NOISY = (
+    "The function's own values have a noise of {:.0e} of their size, which may move the parameters"
+    " by their errors or more. Tighten its solver's tolerances."
+)
+_NOTICEABLE = 1e-3  # of the data's own noise
 MISFIT = (
     "The residuals keep a pattern and no better fit was found, so the model does not describe the"
     " data fully, or the errors are not independent. Standard errors are then too small."
@@ -64,7 +73,9 @@ def result_of(settings: Settings, found: Found, index: int, source: Source, repo
     )
     curve = Curve(settings, outcomes.θ[index], root, rss, chi2, null, outcomes.scale[index], source)
     status, message = VERDICTS[ending]
-    if not model.family.quadratic:
+    if not source.rows:
+        message = "The group has no complete row."
+    elif not model.family.quadratic:
         message = message.replace("squared residuals", f"{model.family.name} loss")
         message += _OUT_OF_RANGE * bool(model.family.of_mean and ending == Ending.UNDEFINED)
     if status is not Status.CONVERGED or model.has_jumps:
@@ -108,6 +119,10 @@ def _remarks(
         other = [j for j in model.shown if not math.isclose(twin[j], θ[j], rel_tol=1e-2)]
         text = ", ".join(f"{names[j]} = {figure(twin[j], 4)}" for j in other)
         remarks += [f"The same curve has {text}."] * bool(other)
+    if index in found.on_edge:
+        remarks.append(_ON_EDGE)
+    if model.roughness**2 * outcomes.null[index] > _NOTICEABLE**2 * outcomes.pearson[index]:
+        remarks.append(_NOISY.format(model.roughness))
     if held:
         remarks.append(f"At a bound, and taken as fixed for the errors: {', '.join(held)}.")
     return remarks

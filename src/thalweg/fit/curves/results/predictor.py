@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -63,8 +63,6 @@ class Settings:
         used = dict.fromkeys([*natural_order(model.inputs), *model.columns])
         if not model.rowwise:
             facts.append(f"The function was not traced, since {model.why}; slopes are differences.")
-        if model.roughness:
-            facts.append(f"Its values have a noise of {model.roughness:.0e} of their size.")
         facts += [model.family.weights] * (model.noise.weighting is Weighting.WEIGHTS)
         return [f"Read from the table: {', '.join(used)}.", *facts]
 
@@ -80,6 +78,7 @@ class Curve:
     fitted_scale: float
     source: Source | None  # the rows; not pickled
     robust: Callable[[], Matrix] | None = None  # its root, if other groups have a say in that
+    is_mean: ClassVar[bool] = True
 
     @property
     def family(self) -> Family:
@@ -132,9 +131,9 @@ class Curve:
     def null_deviance(self) -> float:
         if not self.family.of_mean:
             return self.null if self.family.quadratic else math.nan
-        rows, model, one = Lone(self._rows), self.settings.model, np.ones(1)
-        weight, total = rows.total(_moments, model, self.θ[None], one)
-        return 2 * rows.total(_loss_at, model, (total / weight)[None], one).item()
+        rows, model, scale = Lone(self._rows), self.settings.model, np.zeros(1)
+        weight, total = rows.total(_moments, model, self.θ[None], scale)
+        return 2 * rows.total(_loss_at, model, (total / weight)[None], scale).item()
 
     def rank(self) -> int:
         return self.settings.rank
@@ -162,18 +161,18 @@ class Curve:
     def with_errors(
         self, data: Any, options: dict[str, Any], covariance: Inverse
     ) -> tuple[Vector, Vector, Any]:
-        """As the family's predictor: the curve, its standard error, and a new row's variance."""
+        """The curve, its standard error, and a new row's variance."""
         model, variance = self.settings.model, np.ones(1)
         columns, known = self._read(data, options, model.inputs)
         f, slopes = model.with_slopes(columns, self.θ)
-        z, errors = self.family.linked(f, lengths(slopes[model.shown].T @ covariance.root))
+        errors = lengths(slopes[model.shown].T @ covariance.root)
         if model.noise.weighting is Weighting.SIGMA:
             try:
                 (sigma,), given = self._read(data, options, [str(self.settings.given)])
             except InputError:
-                return _placed(known, z), _placed(known, errors), None
+                return _placed(known, f), _placed(known, errors), None
             variance = _placed(given, sigma**2)
-        return _placed(known, z), _placed(known, errors), variance
+        return _placed(known, f), _placed(known, errors), variance
 
     def _read(
         self, data: Any, options: dict[str, Any], names: list[str]
