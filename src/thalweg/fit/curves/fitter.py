@@ -29,6 +29,7 @@ _NOTHING, _LITTLE, _MOST = 1e-6, 0.1, 0.5  # shares of the variance that a fit e
 _EXACT = 1e-12  # of the predictions' terms: smaller residuals are rounding
 _MOST_CANCELLED = 1e6  # times the data: terms beyond this are a drift, and excuse nothing
 _CALLED_STEPS = 300  # of a black box, where each takes many slow calls
+_WITHIN_NOISE = 3.0  # steps go on until they are this much smaller than a black box's noise
 _HALVINGS = 60
 _STEP_ROUNDS = 3  # of placing the steps, and then fitting the rest
 _AT_CORNERS = 1e5  # of slack: the loss itself is only that near to the one that was typed
@@ -125,7 +126,7 @@ def fitter(
     most = min(max(5_000_000 // total, 100), 20_000) if model.rowwise else _CALLED_STEPS
     job.maxiter = most if setup.maxiter is None else setup.maxiter
     job.outcomes, job.twins.given, lm = found, setup.start, job.lm
-    lm.lower, lm.upper, lm.roughness = setup.lower, setup.upper, model.roughness
+    lm.lower, lm.upper, lm.roughness = setup.lower, setup.upper, model.roughness / _WITHIN_NOISE
     return job
 
 

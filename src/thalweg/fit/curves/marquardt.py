@@ -199,6 +199,8 @@ def descend(lm: Marquardt, rows: Evaluation, most: int, slack: float) -> Ending:
     while not has_converged(lm.decrement, slack * lm.scatter, size, count, lm.terms):
         noise = 10 * ROUNDING * (lm.terms * (sqrt(lm.scatter) + ROUNDING * lm.terms) + abs(lm.rss))
         if lm.nit >= stop or rejections > (2 if lm.decrement < noise else _MOST_REJECTIONS):
+            if lm.roughness and lm.decrement < noise / 2:  # no value could show so small a fall
+                break
             if has_converged(lm.decrement, _STOPPED * lm.scatter, size, count, 10 * lm.terms):
                 break
             return Ending.OUT_OF_STEPS if lm.nit >= stop else Ending.STUCK

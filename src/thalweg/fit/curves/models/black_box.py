@@ -19,6 +19,9 @@ _PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
 _ROUNDING, _ROUGH = 1e-15, 1e-11  # shares of the predictions: the usual noise, and what is more
 _NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
 _LONGEST = 1e3  # times the usual share of its parameter, however little that matters
+_SHORTER = (
+    0.25  # than the textbook's central step, since curves bend sooner than they change wholly
+)
 _SPACING = 5e-3  # of the curve, between samples of noise: wide enough to meet a solver's jumps
 
 
@@ -106,7 +109,7 @@ class BlackBox(Model):
     @np.errstate(all="ignore")
     def _slope(self, columns: Sequence[Vector], θ: Vector, j: int, f: Vector, size: float) -> Any:
         """Forward while the function is smooth, and otherwise central, by longer steps."""
-        share = self.roughness ** (1 / 3) if self.roughness else math.sqrt(_ROUNDING)
+        share = _SHORTER * self.roughness ** (1 / 3) if self.roughness else math.sqrt(_ROUNDING)
         longest = abs(θ[j]) * min(_LONGEST, 0.1 / share)
         extent = self._sizes[j] or abs(θ[j]) or 1.0
         for _ in range(_TRIES):
