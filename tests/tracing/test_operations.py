@@ -18,8 +18,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 import thalweg as tw
-from thalweg.tracing import fusing
 from thalweg.tracing.recording import record
+from thalweg.tracing.running import fusing
 
 SEEDS = range(int(os.environ.get("THALWEG_SEEDS", 4)))
 
@@ -336,6 +336,25 @@ def test_machine_code_gives_the_interpreter_s_very_bits(seed):
     for _ in range(2):  # the second finds whatever the first has failed to clear
         assert program.evaluate(x + 0.1, second) == value == pytest.approx(function(x + 0.1))
         np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_factorisation_serves_a_large_matrix(seed):
+    random = rng_for(seed)
+    parts, b = random.normal(size=(3, 60, 60)), random.normal(size=(60, 2))
+
+    def function(m, x, parts, b):
+        a = parts[0] + x[0] * parts[1] + m.sin(x[1] * parts[2])
+        sign, size = m.linalg.slogdet(a)
+        twice = m.linalg.solve(a, b * x[2]) + m.linalg.solve(a.T, b) * m.linalg.slogdet(a.T)[1]
+        return twice.sum(1) / 100 + sign * size * m.linalg.solve(a, b[:, 0])
+
+    assert_like_torch(
+        lambda x: function(np, x, parts, b),
+        lambda x: function(torch, x, torch.tensor(parts), torch.tensor(b)),
+        random.normal(size=3),
+        random,
+    )
 
 
 def test_ties_share_the_slope():

@@ -1,9 +1,9 @@
-"""Products and factorisations. Small products join a loop; the rest are left to BLAS and LAPACK."""
+"""Products and norms. Small products join a loop, and the rest are left to BLAS."""
 
 import functools
 import math
 import string
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,11 @@ _WORTH_BLAS = 1_500  # multiplications
 _TALL, _FEWEST_ROWS = 16, 32  # rows for each column, so that each thread can have sums of its own
 
 
-def _t(a: Any) -> Any:
+def transposed(a: Any) -> Any:
     return np.swapaxes(a, -1, -2)
 
 
-def _summed_to(share: Any, like: Any) -> Any:
+def summed_to(share: Any, like: Any) -> Any:
     """Undo the broadcasting of a stack of matrices."""
     if np.shape(share) == np.shape(like):
         return share
@@ -57,7 +57,10 @@ def _by_nonzeros(a: Any, b: Any) -> Any:
 
 _PRODUCT = Rule(
     np.matmul,
-    [lambda s, _, a, b: _summed_to(s @ _t(b), a), lambda s, _, a, b: _summed_to(_t(a) @ s, b)],
+    [
+        lambda s, _, a, b: summed_to(s @ transposed(b), a),
+        lambda s, _, a, b: summed_to(transposed(a) @ s, b),
+    ],
     _by_nonzeros,
 )
 _SPARSE = Rule(lambda a, b: a @ b, [None, lambda s, _, a, b: matmul(a.T, s)], _by_entries)  # type: ignore[list-item]
@@ -160,7 +163,13 @@ def _contracted(left: str, a: Any, right: str, b: Any, needed: str) -> tuple[str
 
     (a, first), (b, second) = arranged(left, a, rows, inner), arranged(right, b, inner, columns)
     thin = a.shape[-2] == b.shape[-1] == 1
-    product = np.sum(a * _t(b), -1, keepdims=True) if thin else a * b if not inner else matmul(a, b)
+    product = (
+        np.sum(a * transposed(b), -1, keepdims=True)
+        if thin
+        else a * b
+        if not inner
+        else matmul(a, b)
+    )
     return stack + rows + columns, product.reshape(
         *product.shape[:-2], *first, *second, *[]
     ) if stack or first or second else product[0, 0]
@@ -176,71 +185,6 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if abs(ord) == math.inf:
         return (np.max if ord > 0 else np.min)(abs(a), **options)
     return np.sum(abs(a) ** ord, **options) ** (1 / ord) if ord else np.sum(a != 0, **options)
-
-
-def _by_columns(rule: Rule, a: Any, b: Any) -> Any:
-    return call(rule, a, b[:, None])[..., 0] if np.ndim(b := operand(b)) == 1 else call(rule, a, b)
-
-
-_SOLVE = Rule(
-    np.linalg.solve,
-    [
-        lambda s, x, a, b: _summed_to(-np.linalg.solve(_t(a), s) @ _t(x), a),
-        lambda s, x, a, b: _summed_to(np.linalg.solve(_t(a), s), b),
-    ],
-)
-
-
-def _substitute(lower: Any, b: Any, transposed: bool) -> Any:
-    if np.ndim(lower) > 2:
-        return np.linalg.solve(_t(np.tril(lower)) if transposed else np.tril(lower), b)
-    from scipy.linalg import solve_triangular
-
-    return solve_triangular(lower, b, int(transposed), lower=True, check_finite=False)
-
-
-@functools.cache
-def _triangular(transposed: bool) -> Rule:
-    def by_b(s: Any, _: Any, lower: Any, b: Any) -> Any:
-        return call(_triangular(not transposed), lower, s)
-
-    def by_lower(s: Any, x: Any, lower: Any, b: Any) -> Any:
-        share = by_b(s, x, lower, b)
-        return -np.tril(x @ _t(share) if transposed else share @ _t(x))
-
-    return Rule(functools.partial(_substitute, transposed=transposed), [by_lower, by_b])
-
-
-def solve_lower(lower: Any, b: Any, *, transposed: bool = False) -> Any:
-    return _by_columns(_triangular(transposed), lower, b)
-
-
-def _cholesky_share(seed: Any, lower: Any, _: Any) -> Any:
-    """Murray (2016). Only the lower triangle is read, so only that has a share."""
-    halved = np.tri(size := np.shape(lower)[-1]) - np.eye(size) / 2
-    inner = solve_lower(lower, (_t(lower) @ np.tril(seed)) * halved, transposed=True)
-    outer = solve_lower(lower, _t(inner), transposed=True)
-    return (outer + _t(outer)) * halved
-
-
-def cholesky(a: Any, *, upper: bool = False) -> Any:
-    lower = call(Rule(np.linalg.cholesky, [_cholesky_share]), _t(a) if upper else a)
-    return _t(lower) if upper else lower
-
-
-def _scaled(seed: Any, matrix: Any) -> Any:
-    return np.expand_dims(seed, (-1, -2)) * matrix
-
-
-_SLOGDET = Rule(
-    lambda a: np.stack(np.linalg.slogdet(a)), [lambda s, _, a: _scaled(s[1], _t(np.linalg.inv(a)))]
-)
-_Determinant = NamedTuple("_Determinant", [("sign", Any), ("logabsdet", Any)])  # noqa: UP014
-
-
-def _eigenvalues_share(seed: Any, _: Any, a: Any) -> Any:
-    vectors, size = np.linalg.eigh(a)[1], np.shape(a)[-1]
-    return (vectors * seed[..., None, :]) @ _t(vectors) * (2 * np.tri(size) - np.eye(size))
 
 
 def _kron(a: Any, b: Any) -> Any:
@@ -267,15 +211,5 @@ FUNCTIONS: dict[Any, Any] = {
     np.cross: _cross,
     np.trace: lambda a, *axes, **named: np.sum(np.diagonal(a, *axes, **named), -1),
     np.linalg.norm: _norm,
-    np.linalg.solve: functools.partial(_by_columns, _SOLVE),
-    np.linalg.cholesky: cholesky,
-    np.linalg.inv: functools.partial(
-        call, Rule(np.linalg.inv, [lambda s, y, _: -_t(y) @ s @ _t(y)])
-    ),
-    np.linalg.det: functools.partial(
-        call, Rule(np.linalg.det, [lambda s, y, a: _scaled(s * y, _t(np.linalg.inv(a)))])
-    ),
-    np.linalg.slogdet: lambda a: _Determinant(*call(_SLOGDET, a)),
-    np.linalg.eigvalsh: functools.partial(call, Rule(np.linalg.eigvalsh, [_eigenvalues_share])),
     np.linalg.multi_dot: lambda arrays: functools.reduce(matmul, arrays),
 }

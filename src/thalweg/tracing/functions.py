@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing import algebra, reductions
+from thalweg.tracing import algebra, factorisations, reductions
 from thalweg.tracing.elementwise import ELEMENTWISE, truth, where
 from thalweg.tracing.moves import rearranged, writable
 from thalweg.tracing.reductions import add_at, log_sum_exp
@@ -23,6 +23,7 @@ from thalweg.tracing.values import (
 )
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = algebra.FUNCTIONS | reductions.FUNCTIONS
+FUNCTIONS |= factorisations.FUNCTIONS
 ELEMENTWISE["matmul"] = algebra.matmul
 
 

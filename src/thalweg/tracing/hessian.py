@@ -7,9 +7,9 @@ import numpy as np
 from thalweg.graph.interpreter import CODES, with_slopes
 from thalweg.native.structs import Matrix, Vector
 from thalweg.tracing.elementwise import replayed
-from thalweg.tracing.program import Program
 from thalweg.tracing.recording import variables
 from thalweg.tracing.reductions import scattered
+from thalweg.tracing.running.program import Program
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 from thalweg.tracing.values import apply, call, constant, parts, varies
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing.algebra import cholesky, solve_lower
 from thalweg.tracing.elementwise import ELEMENTWISE, near_log_ndtr, polygamma, where
+from thalweg.tracing.factorisations import cholesky, solve_lower
 from thalweg.tracing.reductions import log_sum_exp
 from thalweg.tracing.trace import Rule
 from thalweg.tracing.values import Array, Scalar, StandIn, apply, call, operand

@@ -10,8 +10,8 @@ import numpy as np
 from thalweg.native.structs import Integers, Vector
 from thalweg.tracing import protocol as _protocol  # noqa: F401
 from thalweg.tracing.leftovers import hand_back_values
-from thalweg.tracing.program import Program
 from thalweg.tracing.rebinding import Rebinder
+from thalweg.tracing.running.program import Program
 from thalweg.tracing.trace import CURRENT, Trace, Untraceable, place
 from thalweg.tracing.values import Array, Scalar, Storage, operand, parts
 

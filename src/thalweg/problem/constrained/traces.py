@@ -28,8 +28,8 @@ class TracedRows:
         agree(self._program.values[self._slots], own, self.largest)
 
     def _record(self, x: Vector) -> None:
-        from thalweg.tracing.program import Program
         from thalweg.tracing.recording import all_numbers, traced
+        from thalweg.tracing.running.program import Program
 
         source, trace = self._source, Trace()
         values, self._slots = traced(trace, source.function, source.call, x, all_numbers)

@@ -13,7 +13,7 @@ from thalweg.native.kernels import Halt, Kernel, compiled
 from thalweg.native.primitives import address_in, call, vector_at
 from thalweg.native.structs import Address, Integers, IntegerTable, Matrix, Vector, struct
 from thalweg.native.vectors import add, assign, fill
-from thalweg.tracing.places import ADJOINTS, EXTENT, ORIGIN, VALUES, move, target
+from thalweg.tracing.running.places import ADJOINTS, EXTENT, ORIGIN, VALUES, move, target
 from thalweg.tracing.trace import LOAD, SUM
 
 BLOCK, SLABS = 256, 16

@@ -33,20 +33,60 @@ def move(place: Integers, at: int, start: int, row: Vector, reads: bool) -> None
     inner, middle, step = place[INNER], place[MIDDLE], place[STRIDES + 2]
     k, line = start % inner, start // inner
     j, base = line % middle, place[ORIGIN] + line // middle * place[STRIDES]
-    if inner < _SHORT and j + (k + count - 1) // inner < middle:  # go down the columns instead
-        for i in range(min(inner, count)):
-            first = base + (j + (k + i) // inner) * place[STRIDES + 1] + (k + i) % inner * step
-            _strided(data, first, place[STRIDES + 1], row[i:], inner, reads)
-        return
+    across = place[STRIDES + 1]
     while done < count:
-        length, first = min(inner - k, count - done), base + j * place[STRIDES + 1] + k * step
-        if length < _SHORT or not 0 <= step <= 1:
-            _strided(data, first, step, row[done : done + length], 1, reads)
+        first, lines = base + j * across + k * step, min((count - done) // inner, middle - j)
+        if inner < _SHORT and lines > 1 and not k:
+            length = lines * inner
+            _short_lines(data, first, across, step, row[done : done + length], inner, reads)
         else:
-            _run_of(data[first:], row[done : done + length], step, reads)
-        done, k, j = done + length, 0, j + 1
+            length, lines = min(inner - k, count - done), 1
+            if length < _SHORT or not 0 <= step <= 1:
+                _strided(data, first, step, row[done : done + length], 1, reads)
+            else:
+                _run_of(data[first:], row[done : done + length], step, reads)
+        done, k, j = done + length, 0, j + lines
         if j == middle:
             j, base = 0, base + place[STRIDES]
+
+
+@vectorised
+def _short_lines(
+    data: Vector, first: int, across: int, step: int, row: Vector, inner: int, reads: bool
+) -> None:
+    """The usual lengths are spelt out, so that the compiler can shuffle whole registers."""
+    if inner > 4 or across + step != 1 or across * step:
+        for i in range(inner):
+            _strided(data, first + i * step, across, row[i:], inner, reads)
+    elif inner == 2:
+        _broadcast(data[first:], across, row, 2, reads)
+    elif inner == 3:
+        _broadcast(data[first:], across, row, 3, reads)
+    else:
+        _broadcast(data[first:], across, row, 4, reads)
+
+
+@vectorised
+def _broadcast(data: Vector, across: int, row: Vector, inner: int, reads: bool) -> None:
+    """A column along each line, or one line down all of them."""
+    lines = len(row) // inner
+    for line in range(lines if across and reads else 0):
+        value = data[line]
+        for i in range(inner):
+            row[np.uint64(line * inner + i)] = value
+    for line in range(lines if across and not reads else 0):
+        total = 0.0
+        for i in range(inner):
+            total += row[np.uint64(line * inner + i)]
+        data[line] += total
+    if across:
+        return
+    a, b, c, d = data[0], data[1], data[min(2, inner - 1)], data[inner - 1]
+    for line in range(lines if reads else 0):
+        for i in range(inner):
+            row[np.uint64(line * inner + i)] = a if i == 0 else b if i == 1 else c if i == 2 else d
+    for i in range(0 if reads else inner):
+        _strided(data, i, 0, row[i:], inner, False)
 
 
 @compiled

@@ -13,8 +13,8 @@ import numpy as np
 from thalweg.graph.interpreter import CODES, with_slopes
 from thalweg.graph.nodes import Graph, Node, copied, ordered, substituted
 from thalweg.graph.programs import BlockProgram
-from thalweg.tracing.machine import Machine, Mode
-from thalweg.tracing.places import ADJOINTS, VALUES
+from thalweg.tracing.running.machine import Machine, Mode
+from thalweg.tracing.running.places import ADJOINTS, VALUES
 from thalweg.tracing.trace import LOAD, SUM, Access, Loop
 
 _SHORTEST = 100  # elements; a shorter loop is all overhead

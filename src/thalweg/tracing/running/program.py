@@ -12,9 +12,9 @@ import numpy as np
 from thalweg.graph.interpreter import CODES, PADDING, on_numbers, on_rows, with_slopes
 from thalweg.native.pool import run_together
 from thalweg.native.structs import NOWHERE, Address, Vector, address_of, aligned, data_of
-from thalweg.tracing import machine, places
-from thalweg.tracing.fusing import Fuser
-from thalweg.tracing.machine import BLOCK, RANGE, SLABS, Machine, Way, run, slab_start
+from thalweg.tracing.running import machine, places
+from thalweg.tracing.running.fusing import Fuser
+from thalweg.tracing.running.machine import BLOCK, RANGE, SLABS, Machine, Way, run, slab_start
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 
 _WORTH_THREADS = 200_000  # elements times steps
