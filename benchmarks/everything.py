@@ -17,6 +17,6 @@ for name in (
         "regression",
         "families",
     ),
-    *("curves", "torch_step", "side_roads", "memory"),
+    *("curves", "cluster", "torch_step", "side_roads", "memory"),
 ):
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -16,6 +16,7 @@ select *, 5 * exp(-3 * a) + b + 0.1 * random() as y from (
 """
 REGRESS = "assert tw.regress(path, 'y').success"
 FIT = "assert tw.fit('y ~ p*exp(-k*a) + q*b + r', path).success"
+HUBER = "assert tw.fit('y ~ p*exp(-k*a) + q*b + r', path, family='huber').stderr['k'] > 0"
 FORMULAS = (
     "for i in range(size): assert tw.minimize(f'(x - {i})^2 + y^2 + cos({i}.5)', [1, 1]).success"
 )
@@ -41,3 +42,4 @@ if __name__ == "__main__":
             gigabytes = f"{Path(file).stat().st_size / 1e9:.1f} GB of CSV"
             report(f"`regress`, {gigabytes}", REGRESS, rows, file)
             report(f"`fit`, {gigabytes}", FIT, rows, file)
+            report(f"`fit` by Huber's loss, {gigabytes}", HUBER, rows, file)

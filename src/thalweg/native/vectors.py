@@ -16,6 +16,14 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @vectorised
+def total(values: Vector) -> float:
+    result = 0.0
+    for j in range(len(values)):
+        result += values[j]
+    return result
+
+
+@vectorised
 def assign(target: Vector, factor: float, source: Vector) -> None:
     for j in range(len(target)):
         target[j] = factor * source[j]

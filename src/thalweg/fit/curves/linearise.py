@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from thalweg.fit.curves.models.model import Model
-from thalweg.native.kernels import Halt, compiled, vectorised
+from thalweg.native.kernels import Halt, compiled
 from thalweg.native.primitives import address_in, call, sqrt
 from thalweg.native.structs import Address, Integers, Matrix, Vector, addresses_of, struct
-from thalweg.native.vectors import add, assign, dot, fill, largest
+from thalweg.native.vectors import add, assign, dot, fill, largest, total
 
 HALT = -math.inf  # from a hook that has failed
 _STRETCH = 256
@@ -120,16 +120,8 @@ def linearise(
         absorb(triangle, rows.scratch, count, skipped)
         absorb(spread, rows.scratch[len(θ) + 1 :], count, skipped[:0])
         if not is_least_squares(rows, θ):
-            deviance += 2 * _total(rows.scratch[-1][:count])
+            deviance += 2 * total(rows.scratch[-1][:count])
     return deviance
-
-
-@vectorised
-def _total(values: Vector) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total
 
 
 @compiled

@@ -14,7 +14,7 @@ from thalweg.native.kernels import Kernel, compiled, vectorised
 from thalweg.native.pool import run_alone, run_together
 from thalweg.native.primitives import address_in, call, sqrt
 from thalweg.native.structs import Address, Integers, IntegerTable, Matrix, Vector, aligned, struct
-from thalweg.native.vectors import fill
+from thalweg.native.vectors import fill, total
 
 Z, LOSS, SLOPE, CURVATURE = range(4)  # a slab's scratch rows
 MOST_FUSED = 600  # columns, beyond which BLAS forms their products sooner
@@ -221,14 +221,6 @@ def _four(
     a: float, b: float, c: float, d: float, x: float, p: float, q: float, r: float, s: float
 ) -> tuple[float, float, float, float]:
     return a + x * p, b + x * q, c + x * r, d + x * s
-
-
-@vectorised
-def total(values: Vector) -> float:
-    result = 0.0
-    for i in range(len(values)):
-        result += values[i]
-    return result
 
 
 def slabs_for(block: Block, outputs: int) -> int:

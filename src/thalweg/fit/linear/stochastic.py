@@ -9,14 +9,14 @@ import numpy as np
 
 from thalweg.descent.rule_steps import Stepper, make_stepper, take_step
 from thalweg.fit.linear.loss import Loss
-from thalweg.fit.linear.passes import LOSS, SLOPE, Rows, Z, apply_losses, rows_of, total
+from thalweg.fit.linear.passes import LOSS, SLOPE, Rows, Z, apply_losses, rows_of
 from thalweg.fit.linear.products import TIMES, TRANSPOSED, multiply
 from thalweg.fit.linear.solution import Solution
 from thalweg.fit.methods import MeanLoss
 from thalweg.native.kernels import Kernel
 from thalweg.native.primitives import address_in, sqrt
 from thalweg.native.structs import Integers, Matrix, Vector, struct
-from thalweg.native.vectors import dot, fill, length
+from thalweg.native.vectors import dot, fill, length, total
 from thalweg.optimizers.rule import rescaling
 from thalweg.optimizers.tracing import SCALE
 from thalweg.problem.evaluator import Budget

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from thalweg.native import vectors
 from thalweg.native.kernels import compiled, vectorised
 from thalweg.native.primitives import peek, vector_at
 from thalweg.native.structs import Integers, Vector
@@ -150,10 +151,7 @@ def _run_of(data: Vector, row: Vector, step: int, reads: bool) -> None:
     elif reads:
         fill(row, data[0])
     else:
-        total = 0.0
-        for i in range(len(row)):
-            total += row[i]
-        data[0] += total
+        data[0] += vectors.total(row)
 
 
 @compiled

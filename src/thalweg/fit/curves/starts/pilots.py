@@ -19,6 +19,7 @@ from thalweg.fit.curves.solver import Found, Lone
 from thalweg.native.structs import Integers, Vector
 
 _WINDOWS = 5, 13, 41  # neighbouring rows. Outliers in a run need the wider ones
+_MOST_NEIGHBOURS = 5_000_000  # of all rows, to bound the memory
 _OUTLYING = 4.0  # median second differences, or about 6 standard deviations
 _PULLS, _HARDER = 8, 4.0  # on the rows where a pilot's curve leaves the family's range
 _SAME = 1e-9  # of the deviance
@@ -70,6 +71,7 @@ def _is_in_doubt(setup: Setup, fits: Lone, found: Found, window: int) -> bool:
 
 def _from_pilot(setup: Setup, fits: Lone, window: int) -> Found:
     model, rows = setup.model, fits.at_hand(setup.model)
+    window = min(window, max(_MOST_NEIGHBOURS // len(rows), _WINDOWS[0]))
     sizes, y = fits.of(rows).sizes, model.observed(rows.columns)
     near, sigma = (
         y[_neighbours(sizes, window or _WINDOWS[0])],
