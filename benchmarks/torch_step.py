@@ -19,7 +19,31 @@ RULES = {
     "RMSprop": ("RMSprop", {}),
     "Adadelta": ("Adadelta", {}),
     "Adam": ("Adam", {}),
+    "Adamax": ("Adamax", {}),
+    "NAdam": ("NAdam", {}),
+    "RAdam": ("RAdam", {}),
+    "Lion": ("Lion", {}),
 }
+
+
+class Lion(torch.optim.Optimizer):
+    """The peer that PyTorch lacks, by its foreach operations in every mode."""
+
+    def __init__(self, params, lr=1e-4, betas=(0.9, 0.99), foreach=True):
+        super().__init__(params, {"lr": lr, "betas": betas})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            params = [p for p in group["params"] if p.grad is not None]
+            for p in params:
+                if not self.state[p]:
+                    self.state[p]["exp_avg"] = torch.zeros_like(p)
+            grads, averages = [p.grad for p in params], [self.state[p]["exp_avg"] for p in params]
+            directions = torch._foreach_lerp(averages, grads, 1 - group["betas"][0])
+            torch._foreach_sign_(directions)
+            torch._foreach_add_(params, directions, alpha=-group["lr"])
+            torch._foreach_lerp_(averages, grads, 1 - group["betas"][1])
 
 
 class Residual(nn.Module):
@@ -89,7 +113,7 @@ def race(name, options, model, batch, *, whole):
     times, first = {}, None
     for label, (library, hints) in contestants.items():
         net = copy.deepcopy(model)
-        optimizer = getattr(library, name)(net.parameters(), **options, **hints)
+        optimizer = getattr(library, name, Lion)(net.parameters(), **options, **hints)
         torch.manual_seed(0)
         for p in net.parameters():
             p.grad = torch.randn_like(p)
@@ -161,7 +185,7 @@ def main():
             steps[f"{rule}, {label}"] = race(name, options, model, batch, whole=False)
             if rule in ("Momentum", "RMSprop", "Adam"):
                 wholes[f"{rule}, {label}"] = race(name, options, model, batch, whole=True)
-            if DEVICE == "cuda" and name != "Adagrad":  # PyTorch cannot capture its own
+            if DEVICE == "cuda" and name not in ("Adagrad", "Lion"):  # no peer can be captured
                 graphs[f"{rule}, {label}"] = replays(name, options, model)
     report("`step()` against PyTorch's fastest", steps, "checked", fastest)
     report("`step()` against PyTorch's default", steps, "checked", ["default"])

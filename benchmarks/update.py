@@ -8,6 +8,7 @@ import optax
 import torch
 from models import SHAPES
 from timing import Table, seconds
+from torch_step import Lion
 
 import thalweg as tw
 
@@ -25,6 +26,10 @@ RULES = {  # ours, torch's and optax's, with the same settings
     ),
     "Adadelta": (torch.optim.Adadelta, optax.adadelta(1.0)),
     "Adam": (torch.optim.Adam, optax.adam(1e-3)),
+    "Adamax": (torch.optim.Adamax, optax.adamax(2e-3)),
+    "NAdam": (torch.optim.NAdam, None),  # optax's has no schedule of momentum
+    "RAdam": (torch.optim.RAdam, optax.radam(1e-3)),
+    "Lion": (Lion, optax.lion(1e-4, weight_decay=0)),
 }
 
 
@@ -66,9 +71,10 @@ def race(name, params, grads):
         "unchecked": lambda: with_thalweg(name, params, grads, check_finite=False),
         "torch": lambda: with_torch(make, params, grads),
         "torch foreach": lambda: with_torch(make, params, grads, foreach=True),
-        "optax": lambda: with_optax(rule, params, grads),
     }
-    if name not in ("RMSProp", "Adadelta"):
+    if rule:
+        contestants["optax"] = lambda: with_optax(rule, params, grads)
+    if name in ("GD", "Momentum", "Nesterov", "Adagrad", "Adam"):
         contestants["torch fused"] = lambda: with_torch(make, params, grads, fused=True)
     times, places = {}, []
     for label, prepare in contestants.items():

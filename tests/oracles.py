@@ -1,11 +1,41 @@
 """Each rule, with settings, beside the `torch.optim` optimizer that it must equal."""
 
+import sys
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 
 import thalweg as tw
 
+
+class ExactNAdam(torch.optim.NAdam):
+    """With its product of momenta in float64, where PyTorch's default is float32."""
+
+    def step(self):
+        with mock.patch.object(sys.modules["torch.optim.nadam"], "_get_scalar_dtype") as dtype:
+            dtype.return_value = torch.float64
+            super().step()
+
+
+class PlainLion(torch.optim.Optimizer):
+    """Algorithm 2 of Chen et al. (2023)."""
+
+    def __init__(self, params, lr=1e-4, betas=(0.9, 0.99), weight_decay=0.0):
+        super().__init__(params, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for p in (p for p in group["params"] if p.grad is not None):
+                m = self.state[p].setdefault("exp_avg", torch.zeros_like(p))
+                direction = p.grad.lerp(m, group["betas"][0]).sign()
+                p -= group["lr"] * (direction + group["weight_decay"] * p)
+                m.lerp_(p.grad, 1 - group["betas"][1])
+
+
+_FASTER, _DECOUPLED = {"momentum_decay": 0.5}, {"decoupled_weight_decay": True}
 _SGD, _ADAM = torch.optim.SGD, torch.optim.Adam
 _TABLE = [
     (tw.GD, {}, _SGD, {"lr": 0.01}),
@@ -29,6 +59,12 @@ _TABLE = [
         {"lr": 0.05, "betas": (0.0, 0.9), "eps": 0.1},
     ),
     (tw.AdamW, {}, torch.optim.AdamW, {}),
+    (tw.Adamax, {}, torch.optim.Adamax, {}),
+    (tw.NAdam, {}, ExactNAdam, {}),
+    (tw.NAdam, _FASTER | _DECOUPLED, ExactNAdam, _FASTER | _DECOUPLED),
+    (tw.RAdam, {}, torch.optim.RAdam, {}),
+    (tw.RAdam, _DECOUPLED, torch.optim.RAdam, _DECOUPLED),
+    (tw.Lion, {}, PlainLion, {}),
 ]
 RULES = list(dict.fromkeys(row[0] for row in _TABLE))
 each_pair = pytest.mark.parametrize(

@@ -87,6 +87,21 @@ def test_adam_without_bias_correction_steps_too_far():
     assert (wrong / right)[[0, -1]] == pytest.approx([3.16, 6.57], abs=0.005)
 
 
+@pytest.mark.parametrize("β2", [0.999, 0.9, 0.6, 0.0])
+def test_radam_at_the_threshold_of_its_paper(β2):
+    x, m, v, limit = np.array([0.5, 1.0]), 0.0, 0.0, 2 / (1 - β2) - 1
+    for t in range(1, 21):
+        g = BOWL.gradient(x)
+        m, v = 0.9 * m + 0.1 * g, β2 * v + (1 - β2) * g**2
+        ρ, factor = limit - 2 * t * β2**t / (1 - β2**t), 1
+        if ρ > 4:
+            r = np.sqrt((ρ - 4) * (ρ - 2) * limit / ((limit - 4) * (limit - 2) * ρ))
+            factor = r * np.sqrt((1 - β2**t) / v)
+        x = x - 0.01 * factor * m / (1 - 0.9**t)
+    rule = tw.RAdam(0.01, (0.9, β2), eps=1e-30, threshold=4)
+    np.testing.assert_allclose(updates(rule, [0.5, 1], BOWL.gradient, 20)[-1], x, rtol=1e-10)
+
+
 def test_adadelta_with_its_own_step_decay():
     s = u = x = 0.0
     for _ in range(10):
@@ -120,6 +135,10 @@ def test_normalised_steps_have_the_rate_as_their_length(size):
         lambda: tw.RMSProp(decay=1),
         lambda: tw.Adagrad(eps=0),
         lambda: tw.Adam(betas=0.9),
+        lambda: tw.Lion(betas=(0.9, 1)),
+        lambda: tw.NAdam(momentum_decay=-1),
+        lambda: tw.RAdam(threshold=3),
+        lambda: tw.RAdam(decoupled_weight_decay="yes"),
         lambda: tw.AdamW(weight_decay=-1),
         lambda: setattr(tw.Adam(), "lr", -1),
         lambda: setattr(tw.Adam(), "learning_rate", 1),

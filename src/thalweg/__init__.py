@@ -30,9 +30,13 @@ if TYPE_CHECKING:
     from thalweg.rules import Adadelta as Adadelta
     from thalweg.rules import Adagrad as Adagrad
     from thalweg.rules import Adam as Adam
+    from thalweg.rules import Adamax as Adamax
     from thalweg.rules import AdamW as AdamW
+    from thalweg.rules import Lion as Lion
     from thalweg.rules import Momentum as Momentum
+    from thalweg.rules import NAdam as NAdam
     from thalweg.rules import Nesterov as Nesterov
+    from thalweg.rules import RAdam as RAdam
     from thalweg.rules import RMSProp as RMSProp
     from thalweg.rules import load as load
     from thalweg.scipy import scipy_method as scipy_method
@@ -60,7 +64,7 @@ _HOMES = {
     "optimizers.optimizer": ["Optimizer"],
     "rules": [
         *["GD", "Momentum", "Nesterov", "Adagrad", "RMSProp", "Adadelta", "Adam", "AdamW"],
-        "load",
+        *["Adamax", "NAdam", "RAdam", "Lion", "load"],
     ],
     "solve.compare": ["Race", "compare"],
     "problem.gradient_check": ["check_gradient"],

@@ -10,6 +10,7 @@ from typing import Any
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.graph.nodes import Node
+from thalweg.graph.special import either
 from thalweg.optimizers import checkpoint
 from thalweg.optimizers.optimizer import Optimizer
 from thalweg.optimizers.tracing import State
@@ -34,8 +35,24 @@ def minimum(a: Node, b: Node | float) -> Node:
     return a.graph.apply("min", a, b)
 
 
+def greater(a: Node, b: Node | float) -> Node:
+    """1 where a > b, and 0 elsewhere: a condition for `where`."""
+    return a.graph.apply("less", b, a)
+
+
+def where(condition: Node, a: Node | float, b: Node | float) -> Node:
+    """a where the condition is 1, and b where it is 0. The one not chosen may be NaN."""
+    return either(condition, a, b)
+
+
 def _decay(name: str, value: float) -> float:
     return checks.number(name, value, at_least=0, below=1)
+
+
+def _betas(pair: Any) -> tuple[float, float]:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise InputError(f"betas must be two numbers, such as (0.9, 0.999), not {pair!r}")
+    return _decay("betas[0]", pair[0]), _decay("betas[1]", pair[1])
 
 
 def _epsilon(value: float) -> float:
@@ -157,7 +174,24 @@ class Adadelta(Optimizer):
             self.step_decay = _decay("step_decay", self.step_decay)
 
 
-class Adam(Optimizer):
+class _Moments(Optimizer):
+    """What Adam and its relatives share."""
+
+    lr: float | Schedule = 1e-3
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+
+    def update_moments(self, g: Node, state: State) -> None:
+        β1, β2 = self.betas
+        state.m = β1 * state.m + (1 - β1) * g
+        state.v = β2 * state.v + (1 - β2) * g * g
+
+    def check(self) -> None:
+        super().check()
+        self.betas, self.eps = _betas(self.betas), _epsilon(self.eps)
+
+
+class Adam(_Moments):
     """Kingma and Ba (2015).
 
     >>> params = {"x": 1.0}
@@ -166,15 +200,11 @@ class Adam(Optimizer):
     0.9
     """
 
-    lr: float | Schedule = 1e-3
-    betas: tuple[float, float] = (0.9, 0.999)
-    eps: float = 1e-8
     bias_correction: bool = True
 
     def step(self, g: Node, state: State, lr: Node, t: Node) -> Node:
         β1, β2 = self.betas
-        state.m = β1 * state.m + (1 - β1) * g
-        state.v = β2 * state.v + (1 - β2) * g * g
+        self.update_moments(g, state)
         # The paper's m̂/(√v̂ + ε), with both corrections moved onto the scalars.
         c1, c2 = (1 - β1**t, sqrt(1 - β2**t)) if self.bias_correction else (1.0, 1.0)
         return -lr * c2 / c1 * state.m / (sqrt(self.second_moment(state)) + self.eps * c2)
@@ -184,10 +214,6 @@ class Adam(Optimizer):
 
     def check(self) -> None:
         super().check()
-        if not hasattr(self.betas, "__len__") or len(self.betas) != 2:
-            raise InputError(f"betas must be two numbers, such as (0.9, 0.999), not {self.betas!r}")
-        self.betas = _decay("betas[0]", self.betas[0]), _decay("betas[1]", self.betas[1])
-        self.eps = _epsilon(self.eps)
         self.bias_correction = checks.flag("bias_correction", self.bias_correction)
 
 
@@ -196,13 +222,127 @@ class AdamW(Adam):
 
     weight_decay: float = field(default=0.01, kw_only=True)
 
-    def advance(self, x: Node, g: Node, state: State, lr: Node, t: Node) -> Node:
-        return x * (1 - lr * self.weight_decay) + self.step(g, state, lr, t)
+    def decouples_decay(self) -> bool:
+        return True
+
+
+class Adamax(_Moments):
+    """Adam under the infinity norm (Kingma and Ba, 2015, section 7.1). ε keeps `u` above zero.
+
+    >>> params = {"x": 1.0}
+    >>> Adamax(lr=0.1).update(params, {"x": 1234.5})
+    >>> round(params["x"], 9)
+    0.9
+    """
+
+    lr: float | Schedule = 2e-3
+
+    def step(self, g: Node, state: State, lr: Node, t: Node) -> Node:
+        β1, β2 = self.betas
+        state.m = β1 * state.m + (1 - β1) * g
+        state.u = maximum(β2 * state.u, abs(g) + self.eps)
+        return -lr / (1 - β1**t) * state.m / state.u
+
+
+class _Decouplable(_Moments):
+    decoupled_weight_decay: bool = field(default=False, kw_only=True)
+
+    def decouples_decay(self) -> bool:
+        return self.decoupled_weight_decay
+
+    def check(self) -> None:
+        super().check()
+        self.decoupled_weight_decay = checks.flag(
+            "decoupled_weight_decay", self.decoupled_weight_decay
+        )
+
+
+class NAdam(_Decouplable):
+    """Adam with Nesterov's momentum (Dozat, 2016), which rises from β₁/2 at `momentum_decay`.
+
+    >>> params = {"x": 1.0}
+    >>> NAdam(lr=0.1).update(params, {"x": 1234.5})
+    >>> round(params["x"], 4)
+    0.8944
+    """
+
+    lr: float | Schedule = 2e-3
+    momentum_decay: float = 4e-3
+
+    def step(self, g: Node, state: State, lr: Node, t: Node) -> Node:
+        β1, β2 = self.betas
+        q: float = 0.96**self.momentum_decay
+        self.update_moments(g, state)
+        μ, μ_next = β1 * (1 - q**t / 2), β1 * (1 - q * q**t / 2)
+        state.product = Π = μ * where(greater(t, 1), state.product, 1)
+        ahead = μ_next / (1 - Π * μ_next) * state.m + (1 - μ) / (1 - Π) * g
+        c2 = sqrt(1 - β2**t)
+        return -lr * c2 * ahead / (sqrt(state.v) + self.eps * c2)
+
+    def check(self) -> None:
+        super().check()
+        self.momentum_decay = checks.number("momentum_decay", self.momentum_decay, at_least=0)
+
+
+class RAdam(_Decouplable):
+    """Rectified Adam (Liu et al., 2020): plain momentum, until `v` rests on enough gradients.
+
+    That is when ρ passes `threshold`, which is 4 in the paper's algorithm and 5 in PyTorch.
+
+    >>> params = {"x": 1.0}
+    >>> RAdam(lr=0.1).update(params, {"x": 2.0})
+    >>> round(params["x"], 9)
+    0.8
+    """
+
+    threshold: float = 5.0
+
+    def step(self, g: Node, state: State, lr: Node, t: Node) -> Node:
+        β1, β2 = self.betas
+        self.update_moments(g, state)
+        ρ_max = 2 / (1 - β2) - 1
+        ρ = ρ_max - 2 * t * β2**t / (1 - β2**t)
+        r = sqrt((ρ - 4) * (ρ - 2) * ρ_max / ((ρ_max - 4) * (ρ_max - 2) * ρ))
+        adaptive = r * sqrt(1 - β2**t) / (sqrt(state.v) + self.eps)
+        return -lr / (1 - β1**t) * state.m * where(greater(ρ, self.threshold), adaptive, 1)
+
+    def check(self) -> None:
+        super().check()
+        self.threshold = checks.number("threshold", self.threshold, at_least=4)
+
+
+class Lion(Optimizer):
+    """The sign of a momentum (Chen et al., 2023). Its weight decay is decoupled, as in AdamW.
+
+    >>> params = {"x": 1.0}
+    >>> Lion(lr=0.25).update(params, {"x": 1234.5})
+    >>> params
+    {'x': 0.75}
+    """
+
+    lr: float | Schedule = 1e-4
+    betas: tuple[float, float] = (0.9, 0.99)
+
+    def step(self, g: Node, state: State, lr: Node, t: Node) -> Node:
+        β1, β2 = self.betas
+        c = β1 * state.m + (1 - β1) * g
+        state.m = β2 * state.m + (1 - β2) * g
+        return -lr * sign(c)
+
+    def decouples_decay(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        super().check()
+        self.betas = _betas(self.betas)
 
 
 RULES: dict[str, type[Optimizer]] = {
     rule.__name__.lower(): rule
-    for rule in (GD, Momentum, Nesterov, Adagrad, RMSProp, Adadelta, Adam, AdamW)
+    for rule in (
+        *(GD, Momentum, Nesterov, Adagrad, RMSProp, Adadelta),
+        *(Adam, AdamW, Adamax, NAdam, RAdam, Lion),
+    )
 }
 
 
@@ -225,5 +365,5 @@ def load(
         raise InputError(f"{path} was saved with a schedule of your own; pass it again as lr=")
     settings: dict[str, Any] = saved.settings | ({} if lr is None else {"lr": lr})
     optimizer = rule(**settings)
-    optimizer.load_state_dict({"rule": saved.rule, "step": saved.step, "state": saved.state})
+    optimizer._load({"rule": saved.rule, "step": saved.step, "state": saved.state}, copy=False)
     return optimizer

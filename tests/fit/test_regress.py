@@ -9,7 +9,7 @@ import scipy.sparse
 import statsmodels.api as sm
 
 import thalweg as tw
-from thalweg.solve.methods import NAMES, SEVEN
+from thalweg.solve.methods import NAMES, RULE_NAMES
 
 may_fail = pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
 both_families = pytest.mark.parametrize("family", ["linear", "logistic"])
@@ -260,7 +260,7 @@ def test_every_method_by_name(method, family):
 
 
 @both_families
-@pytest.mark.parametrize("method", SEVEN)
+@pytest.mark.parametrize("method", RULE_NAMES)
 def test_stochastic_descent_ends_well_within_the_error_bars(method, family):
     x, y = sample(3000, 4, family)
     fit, exact = (

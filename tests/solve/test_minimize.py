@@ -14,7 +14,7 @@ from scipy.optimize import rosen, rosen_der
 import thalweg as tw
 from thalweg.descent.fused_loop import fused_loop
 from thalweg.solve import runner
-from thalweg.solve.methods import NAMES, SEVEN
+from thalweg.solve.methods import NAMES, RULE_NAMES
 
 every_method = pytest.mark.parametrize("method", NAMES)
 pytestmark = pytest.mark.usefixtures("black_boxes")
@@ -38,7 +38,7 @@ def test_every_method_needs_no_tuning(method, text, start, x):
     result = tw.minimize(text, start, method)
     assert result.success
     np.testing.assert_allclose(result.x, x, atol=1e-4)
-    assert (result.lr is not None) == (method in SEVEN)
+    assert (result.lr is not None) == (method in RULE_NAMES)
 
 
 @pytest.mark.parametrize("step", ["wolfe", "backtracking", "exact"])

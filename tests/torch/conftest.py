@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from oracles import ExactNAdam
 
 import thalweg.torch as ours
 from thalweg.torch import members
@@ -29,6 +30,11 @@ CASES = [
     ("Adam", {"decoupled_weight_decay": True, "weight_decay": 0.1}),
     ("Adam", {"betas": (0.0, 0.9)}),
     ("AdamW", {"amsgrad": True, "maximize": True}),
+    ("Adamax", {"weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"weight_decay": 0.1, "maximize": True, "momentum_decay": 0.5}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "momentum_decay": 0}),
+    ("RAdam", {"weight_decay": 0.1, "maximize": True}),
+    ("RAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "betas": (0.9, 0.6)}),
 ]
 
 
@@ -55,9 +61,8 @@ class Twins:
         self.params = [torch.nn.Parameter(t) for t in tensors]
         self.others = [torch.nn.Parameter(t.clone()) for t in tensors]
         self.ours = getattr(ours, name)(self.params, **copy.deepcopy(options))
-        self.theirs = getattr(torch.optim, name)(
-            self.others, foreach=False, **copy.deepcopy(options)
-        )
+        oracle = ExactNAdam if name == "NAdam" else getattr(torch.optim, name)
+        self.theirs = oracle(self.others, foreach=False, **copy.deepcopy(options))
 
     def change(self, change):
         for optimizer, params in (self.ours, self.params), (self.theirs, self.others):
@@ -76,7 +81,10 @@ class Twins:
         mine, theirs = (
             dict(sorted(o.state_dict()["state"].items())) for o in (self.ours, self.theirs)
         )
-        torch.testing.assert_close(mine, theirs, rtol=tolerance, atol=tolerance)
+        same_types = not isinstance(self.theirs, torch.optim.NAdam)  # its count is float64 here
+        torch.testing.assert_close(
+            mine, theirs, rtol=tolerance, atol=tolerance, check_dtype=same_types
+        )
 
 
 @pytest.fixture

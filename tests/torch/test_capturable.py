@@ -23,7 +23,7 @@ def test_the_kernels_compile_without_a_gpu(case):
         assert ".extern" not in ptx
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", sorted({*ours.__all__} - {"from_rule"}))
 def test_it_needs_a_gpu(name):
     p = torch.nn.Parameter(torch.ones(1))
     p.grad = torch.ones(1)

@@ -78,7 +78,13 @@ def test_sparse_gradients(name, options, device, make_twins):
 )
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("SGD", {"momentum": 0.9, "weight_decay": 0.1}), ("Adam", {"amsgrad": True})],
+    [
+        ("SGD", {"momentum": 0.9, "weight_decay": 0.1}),
+        ("Adam", {"amsgrad": True}),
+        ("NAdam", {}),
+        ("RAdam", {}),
+        ("Adamax", {}),
+    ],
 )
 @pytest.mark.filterwarnings("error")
 def test_schedulers(make, name, options, device, make_twins):
@@ -122,7 +128,7 @@ def test_parameters_that_share_memory(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("name", ["Adam", "Adagrad", "RMSprop"])
+@pytest.mark.parametrize("name", ["Adam", "Adagrad", "RMSprop", "Adamax", "RAdam"])
 def test_half_precision_keeps_float32_state(name, dtype, device):
     p = torch.nn.Parameter(torch.randn(1001, device=device).to(dtype))
     wide = torch.nn.Parameter(p.detach().float())
@@ -217,7 +223,7 @@ def test_copies_are_independent(duplicate, device, make_twins):
     assert (twins.ours.check_finite, original.state_dict()["state"][0]["step"]) == (False, 2)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", sorted({*ours.__all__} & {*torch.optim.__all__}))
 def test_signatures_are_pytorchs(name):
     mine, theirs = (inspect.signature(getattr(o, name)).parameters for o in (ours, torch.optim))
     assert list(mine.values())[: len(theirs)] == list(theirs.values())

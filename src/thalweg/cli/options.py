@@ -33,7 +33,7 @@ MethodName = Annotated[
     str,
     Option(
         help="auto, lbfgs, bfgs, cg, steepest, or a rule: gd, momentum, nesterov, adagrad,"
-        " rmsprop, adadelta, adam."
+        " rmsprop, adadelta, adam, adamax, nadam, radam, lion."
     ),
 ]
 Rate = Annotated[

@@ -88,6 +88,17 @@ def squares_kernel(gradient: str) -> Address:
     return load(code)
 
 
+@functools.lru_cache(maxsize=256)
+def tallies_kernel(arithmetic: Arithmetic) -> Address:
+    """`double tallies(scalars*, following*)`: their values after the step with these scalars."""
+    code = Emitter()
+    with code.function("double @kernel(ptr %scalars, ptr %following)"):
+        places = [code.element("%following", "double", i) for i in range(len(arithmetic.tallies))]
+        write_tallies(code, arithmetic, places)
+        code.line("ret double 0.0")
+    return load(code)
+
+
 def load(code: Emitter) -> Address:
     return Library(assemble(code.text())).address("kernel")
 
@@ -147,6 +158,12 @@ def write_outputs(
     _write(code, lanes, kind, values[arithmetic.outputs[0]], places[0])
     for node, place in zip(arithmetic.outputs[1:], places[2:], strict=True):
         code.store(lanes, without_denormals(code, lanes, values[node]), place)
+
+
+def write_tallies(code: Emitter, arithmetic: Arithmetic, places: list[str]) -> None:
+    values = coefficients(code, arithmetic, "double")
+    for node, place in zip(arithmetic.tallies.values(), places, strict=True):
+        code.store("double", without_denormals(code, Lanes(), values[node]), place)
 
 
 def _write(code: Emitter, lanes: Lanes, kind: str, value: str, place: str) -> None:

@@ -126,12 +126,15 @@ class Optimizer(Rule):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take a copy of what `state_dict` returned. The settings stay as they are."""
+        self._load(state, copy=True)
+
+    def _load(self, state: Mapping[str, Any], *, copy: bool) -> None:
         if not isinstance(state, Mapping) or state.keys() != {"rule", "step", "state"}:
             raise InputError("the state must be what state_dict() returned")
         if state["rule"] != type(self).__name__:
             raise InputError(f"this is the state of {state['rule']}, not of {type(self).__name__}")
         steps = checks.count("the state's step", state["step"])
-        named = self._copied(state["state"])
+        named = self._arrays(state["state"], copy)
         if named and self._state:
             check_names(named, list(self._state))
             for name, slots in self._state.items():
@@ -139,7 +142,7 @@ class Optimizer(Rule):
                     check_shape(repr(name), named[name][slot].shape, slots[slot].shape)
         self._steps, self._state, self._binding = steps, named or None, None
 
-    def _copied(self, named: Any) -> NamedState:
+    def _arrays(self, named: Any, copy: bool) -> NamedState:
         wanted = set(self.traced.arithmetic.slots)
         if not isinstance(named, Mapping):
             raise InputError("the state must be what state_dict() returned")
@@ -149,13 +152,16 @@ class Optimizer(Rule):
                     f"the state of {name!r} must hold {checks.listing(sorted(wanted))}"
                 )
         return {
-            name: {slot: _state_array(f"the state of {name!r}", a) for slot, a in slots.items()}
+            name: {
+                slot: _state_array(f"the state of {name!r}", a, copy) for slot, a in slots.items()
+            }
             for name, slots in named.items()
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and state for `thalweg.load`. The file is replaced atomically."""
-        checkpoint.write(path, self, self._steps, self._state or {})
+        with self._lock:  # the arrays are written from where they lie
+            checkpoint.write(path, self, self._steps, self._state or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self.settings(), self.state_dict())
@@ -167,6 +173,8 @@ def _restore(kind: type[Optimizer], settings: dict[str, Any], state: dict[str, A
     return optimizer
 
 
-def _state_array(name: str, given: Any) -> Array:
+def _state_array(name: str, given: Any, copy: bool) -> Array:
     narrow = getattr(given, "dtype", None) == np.float32
-    return np.array(given if narrow else checks.real_array(name, given), order="K")
+    return np.array(
+        given if narrow else checks.real_array(name, given), order="K", copy=copy or None
+    )

@@ -40,13 +40,21 @@ class Rule(metaclass=_Settings):
     clip_norm: float | None = None
     check_finite: bool = True
 
+    _keeps_tallies = False  # whether what runs the rule can: see `Arithmetic`
+
     def step(self, g: Node, state: State, lr: Node, t: Node) -> Node:
         """How far a parameter moves at step `t`, counted from 1, under the gradient `g`."""
         raise InputError(f"{type(self).__name__} must define step(self, g, state, lr, t)")
 
     def advance(self, x: Node, g: Node, state: State, lr: Node, t: Node) -> Node:
         """The parameter's next value. Override this where a rule needs `x` itself."""
+        if self.decouples_decay():
+            return x * (1 - lr * self.weight_decay) + self.step(g, state, lr, t)
         return x + self.step(g + self.weight_decay * x if self.weight_decay else g, state, lr, t)
+
+    def decouples_decay(self) -> bool:
+        """Whether weight decay shrinks the parameter itself, and stays out of the gradient."""
+        return False
 
     def check(self) -> None:
         """Refuse settings that make no sense. A rule with more of them extends this."""
@@ -86,7 +94,7 @@ class Rule(metaclass=_Settings):
 
 
 def _trace(rule: Rule) -> Trace:
-    return trace(rule.advance, rescaled=rule.norm_limits() is not None)
+    return trace(rule.advance, rescaled=rule.norm_limits() is not None, tallied=rule._keeps_tallies)
 
 
 @functools.lru_cache(maxsize=256)

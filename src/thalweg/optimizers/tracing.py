@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from thalweg.errors import InputError
 from thalweg.graph.nodes import Graph, Node, expanded, ordered, rewrite
 
-RATE, STEP, SCALE = range(3)  # where these stand among a step's scalars; the constants follow
+RATE, STEP, SCALE, TALLIES = range(4)  # places among a step's scalars; the constants come last
 _CHANGING = ("lr", "t", "scale")
 
 _Steps = tuple[tuple[str, tuple[int, ...]], ...]
@@ -62,9 +62,14 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Arithmetic:
-    """One step as a graph. `uniform` nodes depend on the scalars alone, and are had in float64."""
+    """One step as a graph. `uniform` nodes depend on the scalars alone, and are had in float64.
+
+    A tally is state that no parameter or gradient enters, such as NAdam's product of momenta. If
+    the trace is `tallied` it is a scalar, which the caller carries on; otherwise it is a slot.
+    """
 
     slots: tuple[str, ...]
+    tallies: dict[str, Node]  # the next value of each
     scalars: list[Node]
     arrays: list[Node]  # the parameter, its gradient, then each slot
     outputs: list[Node]  # the parameter, then each slot
@@ -77,44 +82,67 @@ class Trace(NamedTuple):
     scalars: tuple[float, ...]
 
 
-def trace(advance: Callable[[Node, Node, State, Node, Node], Any], *, rescaled: bool) -> Trace:
+def trace(
+    advance: Callable[[Node, Node, State, Node, Node], Any], *, rescaled: bool, tallied: bool
+) -> Trace:
     graph = _RuleGraph()
     x, g, lr, t, scale = map(graph.input, ("x", "g", *_CHANGING))
     state = State(graph)
     graph.in_rule = True
     results = [advance(x, g * scale if rescaled else g, state, lr, t)]
     graph.in_rule = False
-    slots = tuple(sorted(vars(state)))
-    results += [vars(state)[slot] for slot in slots]
+    before = {name: graph.input(f"state.{name}") for name in sorted(vars(state))}
+    results += [vars(state)[name] for name in before]
     if not all(isinstance(result, Node | float | int) for result in results):
         raise InputError("a rule must return, and store in its state, numbers made from its inputs")
     results = [r if isinstance(r, Node) else graph.number(r) for r in results]
-    results = expanded(rewrite(results, _cheaper_decay))
+    moved, *rest = results = expanded(rewrite(results, _cheaper_decay))
+    after = dict(zip(before, rest, strict=True))
+    slots = _slots(before, after, {x, g}) if tallied else tuple(before)
+    tallies = tuple(name for name in before if name not in slots)
     nodes = ordered(results)
     constants = [node for node in nodes if node.value is not None]
-    known = [x, g, *(graph.input(f"state.{slot}") for slot in slots), lr, t, scale, *constants]
+    known = [x, g, *(before[name] for name in slots), lr, t, scale]
+    known += [*(before[name] for name in tallies), *constants]
     computed = [node for node in nodes if node.args and node.value is None]
     place = {node: index for index, node in enumerate(known + computed)}
     steps = tuple((node.op, tuple(place[arg] for arg in node.args)) for node in computed)
-    arithmetic = _arithmetic(slots, len(constants), steps, tuple(place[r] for r in results))
-    return Trace(arithmetic, (0.0, 0.0, 1.0, *(node.value or 0.0 for node in constants)))
+    outputs = place[moved], *(place[after[name]] for name in slots + tallies)
+    values = [0.0] * len(tallies) + [node.value or 0.0 for node in constants]
+    arithmetic = _arithmetic(slots, tallies, len(constants), steps, outputs)
+    return Trace(arithmetic, (0.0, 0.0, 1.0, *values))
+
+
+def _slots(before: dict[str, Node], after: dict[str, Node], arrays: set[Node]) -> tuple[str, ...]:
+    """The state that `arrays` enter, at this step or through other state at a later one."""
+    slots = tuple(name for name in after if not arrays.isdisjoint(ordered([after[name]])))
+    reached = arrays | {before[name] for name in slots}
+    return slots if reached == arrays else _slots(before, after, reached)
 
 
 def _cheaper_decay(node: Node) -> Node:
-    """β**t without a call to pow, which would cost more than the rest of a small step."""
-    if node.op != "power" or node.args[1].name != "t" or not 0 < (node.args[0].value or 0) < 1:
+    """β**t without a call to pow, which costs more than a small step, and which a GPU lacks."""
+    if node.op != "power" or node.args[1].name != "t":
         return node
     apply, (base, t) = node.graph.apply, node.args
+    if base.value is None or not 0 <= base.value <= 1:
+        return node
+    if base.value in (0, 1):
+        return base
     return apply("decay", apply("max", t * apply("log2", base), -700))
 
 
 @functools.lru_cache(maxsize=256)
 def _arithmetic(
-    slots: tuple[str, ...], constants: int, steps: _Steps, results: tuple[int, ...]
+    slots: tuple[str, ...],
+    tallies: tuple[str, ...],
+    constants: int,
+    steps: _Steps,
+    results: tuple[int, ...],
 ) -> Arithmetic:
     graph = Graph()
     arrays = [graph.input(f"array{i}") for i in range(2 + len(slots))]
-    scalars = [graph.input(f"scalar{i}") for i in range(len(_CHANGING) + constants)]
+    scalars = [graph.input(f"scalar{i}") for i in range(TALLIES + len(tallies) + constants)]
     nodes = arrays + scalars
     varying = set(arrays)
     for op, places in steps:
@@ -127,4 +155,13 @@ def _arithmetic(
     outputs = [nodes[place] for place in results]
     needed = ordered(outputs)
     uniform = [node for node in needed if node not in varying]
-    return Arithmetic(slots, scalars, arrays, outputs, uniform, [n for n in needed if n in varying])
+    following = dict(zip(tallies, outputs[1 + len(slots) :], strict=True))
+    return Arithmetic(
+        slots,
+        following,
+        scalars,
+        arrays,
+        outputs[: 1 + len(slots)],
+        uniform,
+        [node for node in needed if node in varying],
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.native.structs import Matrix
 
-# Okabe and Ito's colours for the seven rules, and Paul Tol's for the rest: both sets stay
+# Okabe and Ito's colours for the race's seven, and Paul Tol's for the rest: both sets stay
 # distinct for colour-blind readers.
 COLOURS = {
     "gd": "#0072B2",
@@ -22,6 +22,10 @@ COLOURS = {
     "bfgs": "#AA4499",
     "cg": "#117733",
     "steepest": "#CC6677",
+    "adamax": "#004488",
+    "nadam": "#EE3377",
+    "radam": "#225555",
+    "lion": "#997700",
 }
 SPARE = ("#999933", "#44AA99", "#661100", "#6699CC", "#888888")
 ON_REGIONS = ("#000000", "#332288", "#882255", "#117733", "#661100", "#004488")  # dark, to be seen

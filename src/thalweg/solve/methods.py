@@ -26,8 +26,9 @@ _DIRECTIONS = {
     "lbfgs": Direction.LBFGS,
     "bfgs": Direction.BFGS,
 }
-SEVEN = ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam")
-NAMES = ("auto", *_DIRECTIONS, *SEVEN)
+SEVEN = ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adadelta", "adam")  # the race
+RULE_NAMES = (*SEVEN, "adamax", "nadam", "radam", "lion")
+NAMES = ("auto", *_DIRECTIONS, *RULE_NAMES)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def read_method(given: Any, variables: int) -> Method:
         raise InputError(f"pass {given.__name__}() with its brackets, or a method's name")
     if not isinstance(given, LineSearch):
         name = checks.choice("method", given.lower() if isinstance(given, str) else given, NAMES)
-        if name in SEVEN:
+        if name in RULE_NAMES:
             return Method(name, RULES[name](), finds_rate=True)
         if name == "auto":
             best = Direction.BFGS if variables <= FEW else Direction.LBFGS

@@ -1,4 +1,4 @@
-"""`torch.optim`'s optimizers, running this package's rules.
+"""`torch.optim`'s optimizers, running this package's rules, and `from_rule` for rules of your own.
 
 They differ from PyTorch's in speed and in two things more: a gradient that is not finite raises
 `InputError` and changes nothing, unless `check_finite=False`; and half-precision parameters keep
@@ -18,6 +18,30 @@ from thalweg.extras import require
 
 require("torch", "torch", "thalweg.torch")
 
-from thalweg.torch.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop  # noqa: E402
+from thalweg.torch.custom import from_rule  # noqa: E402
+from thalweg.torch.optimizers import (  # noqa: E402
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Lion,
+    NAdam,
+    RAdam,
+    RMSprop,
+)
 
-__all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Lion",
+    "NAdam",
+    "RAdam",
+    "RMSprop",
+    "from_rule",
+]

@@ -24,7 +24,12 @@ class CapturablePlan(Plan):
         self._bad = torch.zeros(2, dtype=torch.int32, device=device)[0]  # `check` writes both
         self._tensor_rates = torch.zeros(len(groups), dtype=torch.float64, device=device)
         super().__init__(optimizer, members)
-        self._counts = _counts(members, device)
+        taken: set[int] = set()
+        self._counts = [_kept(m.steps, torch.float32, device, taken) for m in members]
+        self._tallies = [
+            {key: _kept(value, torch.float64, device, taken) for key, value in m.tallies.items()}
+            for m in members
+        ]
         self._on_device: dict[int, torch.Tensor] = {}  # rates, by group
         self._aim: Any = None  # what the passes' tables were last made from
 
@@ -57,12 +62,13 @@ class CapturablePlan(Plan):
         ]
         by_group = {index: self._tensor_rates[index].data_ptr() for index in self._on_device}
         rates = [by_group.get(member.group, 0) for member in self.members]
+        tallies = [[t.data_ptr() for t in own.values()] for own in self._tallies]
         for runner, part in self._passes:
-            runner.send(self._gradients.addresses[part], counts[part], rates[part])
+            runner.send(self._gradients.addresses[part], counts[part], rates[part], tallies[part])
 
     def take(self, optimizer: Any, grads: list[Any]) -> None:
         if not self._snapshot:
-            self._commit(optimizer, self._counts)
+            self._commit(optimizer, self._counts, self._tallies)
         self._bad.zero_()
         for runner, _ in self._passes:
             runner.launch(("begin", "check") if optimizer.check_finite else ("begin",))
@@ -77,6 +83,7 @@ class CapturablePlan(Plan):
         """What a graph of this step goes on using, whatever becomes of the tensors."""
         used = [t for member in self.members for t in (member.x, *member.slots)]
         used += [*grads, *self._counts, *self._on_device.values()]
+        used += [t for own in self._tallies for t in own.values()]
         return [t.untyped_storage() for t in used if t is not None]
 
 
@@ -91,7 +98,9 @@ def device_for(members: Sequence[Member]) -> torch.device:
         elif member.place is None:
             fault = "has gaps, shared memory, a sparse gradient, a subclass or a dispatch mode"
             if not driver.can_run(member.arithmetic, device):
-                fault = "is on a GPU, or has betas, that the fused kernels do not serve"
+                fault = (
+                    "is on a GPU, or has a rule with a power, that the fused kernels do not serve"
+                )
         else:
             continue
         raise InputError(
@@ -105,7 +114,8 @@ def check_groups(optimizer: Any) -> None:
     """Refuse tensors that a step would have to wait for, or that a graph would not follow."""
     capturing = driver.is_capturing()
     for index, group in enumerate(optimizer.param_groups):
-        values = [*optimizer._settings(group), *group.get("betas", ())]
+        settings = optimizer._settings(group)
+        values = [v for s in settings for v in (s if isinstance(s, tuple | list) else [s])]
         if any(map(_is_on_gpu, values)):
             raise InputError(
                 f"with capturable=True only lr may be a tensor on the GPU; give group {index}"
@@ -128,19 +138,17 @@ def _is_on_gpu(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_cuda
 
 
-def _counts(members: Sequence[Member], device: torch.device) -> list[torch.Tensor]:
-    """Stored counts are kept where they serve, so that graphs and plain steps share them."""
-    counts, taken = [], set()
-    for member in members:
-        count = member.steps
-        if not _is_on_gpu(count):
-            count = torch.full((), float(count), dtype=torch.float32, device=device)
-        elif not (
-            (count.dtype, count.device) == (torch.float32, device)
-            and is_plain(count)
-            and count.data_ptr() not in taken
-        ):
-            count = torch.empty((), dtype=torch.float32, device=device).copy_(count.reshape(()))
-        counts.append(count)
-        taken.add(count.data_ptr())
-    return counts
+def _kept(number: Any, dtype: torch.dtype, device: torch.device, taken: set[int]) -> torch.Tensor:
+    """A stored count or tally is kept where it serves, so that graphs and plain steps share it."""
+    if not _is_on_gpu(number):
+        kept = torch.full((), float(number), dtype=dtype, device=device)
+    elif (
+        (number.dtype, number.device) == (dtype, device)
+        and is_plain(number)
+        and number.data_ptr() not in taken
+    ):
+        kept = number
+    else:
+        kept = torch.empty((), dtype=dtype, device=device).copy_(number.reshape(()))
+    taken.add(kept.data_ptr())
+    return kept

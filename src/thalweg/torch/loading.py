@@ -1,7 +1,7 @@
 """What loading a state dict does beyond PyTorch's: it matches names, and keeps float32 state."""
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -9,11 +9,9 @@ import torch
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.torch.layout import state_dtype
-from thalweg.torch.members import listed, name_of
+from thalweg.torch.members import name_of
 
 Group = dict[str, Any]
-
-_OFF_IF_ABSENT = {"amsgrad": False, "centered": False, "momentum": 0}  # as PyTorch loads them
 
 
 def matched_by_name(saved: list[Group], groups: list[Group]) -> list[Group]:
@@ -61,8 +59,10 @@ def check_complete(optimizer: Any, loaded: dict[str, Any]) -> None:
         return
     pairs = zip(loaded["param_groups"], optimizer.param_groups, strict=False)
     for index, (saved, group) in enumerate(pairs):
-        slots = optimizer._rule(optimizer.defaults | _OFF_IF_ABSENT | saved).traced.arithmetic.slots
-        wanted = ["step", *(optimizer._slots[slot] for slot in slots)]
+        arithmetic = optimizer._rule(
+            optimizer.defaults | optimizer._if_absent | saved
+        ).traced.arithmetic
+        wanted = ["step", *optimizer._keys([*arithmetic.slots, *arithmetic.tallies])]
         for at, key in enumerate(saved["params"]):
             if not isinstance(entry := loaded["state"].get(key), Mapping):
                 continue
@@ -75,10 +75,15 @@ def check_complete(optimizer: Any, loaded: dict[str, Any]) -> None:
                 )
 
 
-def restore_precision(optimizer: Any, loaded: dict[str, Any], slots: Collection[str]) -> None:
+def restore_precision(optimizer: Any, loaded: dict[str, Any]) -> None:
     """PyTorch has just rounded the state to each parameter's own type."""
-    keys = (key for group in loaded["param_groups"] for key in group["params"])
-    for key, p in zip(keys, listed(optimizer), strict=True):
-        for name, value in loaded["state"].get(key, {}).items():
-            if name in slots and torch.is_tensor(value):
-                optimizer.state[p][name] = value.to(p.device, state_dtype(p), copy=True)
+    for saved, group in zip(loaded["param_groups"], optimizer.param_groups, strict=True):
+        arithmetic = optimizer._rule(optimizer.defaults | group).traced.arithmetic
+        slots = {*optimizer._slots.values(), *optimizer._keys(arithmetic.slots)}
+        tallies = optimizer._keys(arithmetic.tallies)
+        for key, p in zip(saved["params"], group["params"], strict=True):
+            for name, value in loaded["state"].get(key, {}).items():
+                if name in tallies and torch.is_tensor(value):
+                    optimizer.state[p][name] = value.clone()
+                elif name in slots and torch.is_tensor(value):
+                    optimizer.state[p][name] = value.to(p.device, state_dtype(p), copy=True)

@@ -38,6 +38,7 @@ class Member:
     gradient_dtype: torch.dtype
     state: dict[str, torch.Tensor]  # under PyTorch's names, in the arithmetic's order
     steps: Any  # taken so far: a number or a tensor
+    tallies: dict[str, Any]  # likewise, under PyTorch's names
     x: torch.Tensor  # this rank's part of `p`,
     slots: list[torch.Tensor]  # and of the state
     place: Any = None  # the key of the pass that takes it, or None for tensor operations
@@ -67,9 +68,10 @@ def members_of(optimizer: Any, earlier: Sequence[Member]) -> list[Member]:
     An `earlier` member stays one while it has no gradient, so that layers may take turns.
     """
     members, had = [], {id(member.p): member for member in earlier}
-    initial = optimizer.defaults.get("initial_accumulator_value", 0.0)
+    adagrad = isinstance(optimizer, torch.optim.Adagrad)
+    initial = optimizer.defaults["initial_accumulator_value"] if adagrad else 0.0
     for p, name, index, listings, arithmetic in _listings(optimizer):
-        old, names = optimizer.state.get(p, {}), [optimizer._slots[s] for s in arithmetic.slots]
+        old, names = optimizer.state.get(p, {}), optimizer._keys(arithmetic.slots)
         if not isinstance(old, dict):
             raise InputError(f"the state of {name} must be a dict, not {type(old).__name__}")
         if p.grad is None and not (id(p) in had and all(old.get(s) is not None for s in names)):
@@ -78,8 +80,14 @@ def members_of(optimizer: Any, earlier: Sequence[Member]) -> list[Member]:
         state = {s: _slot(p, old.get(s), f"the {s} of {name}", initial) for s in names}
         dtype = had[id(p)].gradient_dtype if p.grad is None else p.grad.dtype
         steps = _steps(old, name, counted=optimizer._counts_steps)
+        tallies = {
+            key: _number(old.get(key), f"the {key} of {name}")
+            for key in optimizer._keys(arithmetic.tallies)
+        }
         x, *slots = map(shards.local, (p, *state.values()))
-        members.append(Member(p, name, index, listings, arithmetic, dtype, state, steps, x, slots))
+        members.append(
+            Member(p, name, index, listings, arithmetic, dtype, state, steps, tallies, x, slots)
+        )
     if internals.is_faking() and (real := [m.name for m in members if has_values(m.x)]):
         raise InputError(f"{real[0]} is real, but FakeTensorMode is on; make the model inside it")
     if not internals.is_intercepted():
@@ -145,13 +153,18 @@ def _steps(old: Mapping[str, Any], name: str, *, counted: bool) -> Any:
     """Without a count, all that matters is whether this is the first step."""
     if not counted or (steps := old.get("step")) is None:
         return float(old.get("momentum_buffer") is not None)
-    if isinstance(steps, torch.Tensor) and steps.numel() == 1:
-        check_backed(steps, f"the step of {name}")
-        return steps if has_values(steps) else 0.0
+    return _number(steps, f"the step of {name}")
+
+
+def _number(stored: Any, name: str) -> Any:
+    """A tensor is left as it is, since to read it might wait for a GPU."""
+    if isinstance(stored, torch.Tensor) and stored.numel() == 1:
+        check_backed(stored, name)
+        return stored if has_values(stored) else 0.0
     try:
-        return float(steps)
+        return 0.0 if stored is None else float(stored)
     except (TypeError, ValueError):
-        raise InputError(f"the step of {name} must be one number, not {steps!r}") from None
+        raise InputError(f"{name} must be one number, not {stored!r}") from None
 
 
 def _place(member: Member) -> Any:

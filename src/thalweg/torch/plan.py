@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from thalweg.errors import InputError
 from thalweg.optimizers.sweep import PARAMETER, STATE
 from thalweg.optimizers.tracing import STEP
 from thalweg.torch import finite, shards, tensors
@@ -20,6 +21,7 @@ from thalweg.torch.gradients import Gradients
 from thalweg.torch.members import Member, listed
 from thalweg.torch.settings import Settings
 from thalweg.torch.snapshot import Snapshot
+from thalweg.torch.tallies import Tallies
 
 
 class Plan(abc.ABC):
@@ -53,15 +55,28 @@ class Plan(abc.ABC):
             return None
         if not self._settings.read(optimizer, self._rates(optimizer.param_groups)):
             return None
+        if self._settings.norm_limits and (self.meshes or optimizer.capturable):
+            raise InputError(
+                "clip_norm and normalize need the gradient's norm on the host, so they work neither"
+                " with capturable=True nor on sharded parameters; call clip_grad_norm_ instead"
+            )
         return self._gradients.gather()
 
-    def _commit(self, optimizer: Any, counts: Sequence[torch.Tensor]) -> None:
+    def _commit(
+        self,
+        optimizer: Any,
+        counts: Sequence[torch.Tensor],
+        tallies: Sequence[dict[str, torch.Tensor]],
+    ) -> None:
         """Put the state where PyTorch keeps it."""
-        counts = counts if optimizer._counts_steps else []
-        for member, count in itertools.zip_longest(self.members, counts):
-            if entry := ({} if count is None else {"step": count}) | member.state:
+        numbers = [
+            ({"step": count} if optimizer._counts_steps else {}) | own
+            for count, own in zip(counts, tallies, strict=True)
+        ]
+        for member, own in zip(self.members, numbers, strict=True):
+            if entry := own | member.state:
                 optimizer.state[member.p].update(entry)
-        self._snapshot = Snapshot(optimizer, self.members, counts)
+        self._snapshot = Snapshot(optimizer, self.members, numbers)
 
     @abc.abstractmethod
     def _runner(self, place: Any, kinds: Sequence[Any], scalars: Any) -> Any: ...
@@ -95,6 +110,8 @@ class HostPlan(Plan):
         self._steps = np.array([float(member.steps) for member in members], np.float32)
         self._next = self._steps.copy()
         self._step_column = self._settings.scalars[:, STEP]
+        tallied = any(member.tallies for member in members)
+        self._tallies = Tallies(members, self._settings.scalars) if tallied else None
         self._repeated = [i for i, member in enumerate(members) if member.listings > 1]
 
     def _runner(self, place: Any, kinds: Sequence[Any], scalars: Any) -> OnCpu | OnCuda:
@@ -107,6 +124,10 @@ class HostPlan(Plan):
         if (grads := self._gather(optimizer)) is None:
             return None
         self._step_column[...] = self._next = self._steps + self._gradients.active
+        if self._tallies:
+            self._tallies.read()
+        if self._settings.norm_limits:
+            self._settings.rescale(tensors.norm(grads))
         for runner, part in self._passes:
             runner.aim(self._gradients.addresses[part])
         self._next_unsettled = self._unsettled
@@ -137,9 +158,12 @@ class HostPlan(Plan):
 
     def take(self, optimizer: Any, grads: list[Any]) -> None:
         self._steps[...], self._unsettled = self._next, self._next_unsettled
-        if not self._snapshot:  # each count in the state is a view of ours
+        if not self._snapshot:  # each count and tally in the state is a view of ours
             counts = [torch.from_numpy(self._steps[i, ...]) for i in range(len(grads))]
-            self._commit(optimizer, counts)
+            views = self._tallies.views() if self._tallies else [{} for _ in counts]
+            self._commit(optimizer, counts, views)
+        if self._tallies:
+            self._tallies.advance(self._gradients.active)
         for runner, _ in self._passes:
             runner.step()
         if self._fused < len(grads) or self._repeated:
@@ -159,6 +183,9 @@ class HostPlan(Plan):
                 else:
                     self._steps[i] += 1
                 self._step_column[i] = self._steps[i]
+                if self._tallies:
+                    self._tallies.read()
+                    self._tallies.advance(np.arange(len(grads)) == i)
                 self._step_one(optimizer, i, grads[i])
 
     def _step_one(self, optimizer: Any, index: int, g: torch.Tensor) -> None:

@@ -1,6 +1,5 @@
 """The groups' rates and settings, as a row of scalars for each member."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.errors import InputError
+from thalweg.optimizers.rule import rescaling
 from thalweg.optimizers.tracing import RATE, SCALE
 from thalweg.rules import SMALLEST_EPS
 from thalweg.torch.members import Member
@@ -26,6 +26,7 @@ class Settings:
         self.scalars = np.zeros((len(members), width))
         self.largest_rate = 0.0
         self.without_eps: set[int] = set()  # groups whose steps may divide by zero
+        self.norm_limits: dict[int, tuple[float, float]] = {}  # of the groups that have them
 
     def read(self, optimizer: Any, rates: list[float]) -> bool:
         """Bring `scalars` up to date. Return False if a group now needs other arithmetic."""
@@ -35,17 +36,20 @@ class Settings:
         for index, rate in enumerate(rates):
             if not math.isfinite(rate):
                 raise InputError(f"the rate of group {index} is {rate}; nothing was changed")
-        constant = all(
-            type(v) in (float, int, bool) or (type(v) is tuple and all(type(b) is float for b in v))
-            for v in itertools.chain.from_iterable(values)
-        )
+        constant = _is_immutable(tuple(values))
         traces = list(self._traces)
         for index, group in enumerate(optimizer.param_groups):
             if not (constant and self._constant) or values[index] != self._values[index]:
                 traces[index] = (rule := optimizer._rule(group)).traced
                 self.without_eps.discard(index)
-                if getattr(rule, "eps", math.inf) < SMALLEST_EPS:
+                if (
+                    isinstance(eps := getattr(rule, "eps", None), float | int)
+                    and eps < SMALLEST_EPS
+                ):
                     self.without_eps.add(index)
+                self.norm_limits.pop(index, None)
+                if limits := rule.norm_limits():
+                    self.norm_limits[index] = limits
                 if traces[index].arithmetic is not self._traces[index].arithmetic:
                     return False
             self._by_group[index, : len(traces[index].scalars)] = traces[index].scalars
@@ -54,3 +58,14 @@ class Settings:
         self._values, self._traces, self._rates, self._constant = values, traces, rates, constant
         self.largest_rate = max(map(abs, rates), default=0.0)
         return True
+
+    def rescale(self, norm: float) -> None:
+        """Have the next step bring this norm, that of all gradients, into each group's limits."""
+        for index, limits in self.norm_limits.items():
+            self.scalars[self._groups == index, SCALE] = rescaling(norm, *limits)
+
+
+def _is_immutable(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_immutable, value))
+    return value is None or isinstance(value, float | int | str)

@@ -20,10 +20,12 @@ class Snapshot:
     """Taken when the members' state is in the optimizer. Other values there are free to change."""
 
     def __init__(
-        self, optimizer: Any, members: Sequence[Member], counts: Sequence[torch.Tensor]
+        self, optimizer: Any, members: Sequence[Member], numbers: Sequence[dict[str, torch.Tensor]]
     ) -> None:
         state, taken = optimizer.state, {id(member.p) for member in members}
-        used = [(m.p, name) for m in members for name in (*m.state, *["step"] * bool(counts))]
+        used = [
+            (m.p, name) for m, own in zip(members, numbers, strict=True) for name in m.state | own
+        ]
         self._entries, self._names = [state[p] for p, _ in used], [name for _, name in used]
         self._ours = [id(key) in taken for key in state]
         self._sizes, self._objects = self._survey(optimizer)
@@ -32,7 +34,7 @@ class Snapshot:
 
         self._sharded = any(shards.is_sharded(member.p) for member in members)
         self._fused = [t for m in members if m.place for t in (m.p, *m.state.values())]
-        self._fused += filter(is_plain, counts)
+        self._fused += [t for own in numbers for t in own.values() if is_plain(t)]
         self._addresses = Addresses(fused := self._local(self._fused))
         self._where = np.array([t.data_ptr() for t in fused], np.int64).tobytes()
         self._rest = [t for m in members if not m.place for t in (m.p, *m.state.values())]

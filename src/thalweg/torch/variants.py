@@ -9,12 +9,18 @@ from thalweg.optimizers.tracing import State
 from thalweg.rules import maximum, minimum
 
 
-class _Options(Rule):
+class InTorch(Rule):
+    """What any rule gains here."""
+
     maximize: bool = field(default=False, kw_only=True)
+
+    _keeps_tallies = True
 
     def advance(self, x: Node, g: Node, state: State, lr: Node, t: Node) -> Node:
         return super().advance(x, -g if self.maximize else g, state, lr, t)
 
+
+class _Options(InTorch):
     def check(self) -> None:
         """PyTorch's own ranges hold, and its constructors have checked them."""
 
@@ -76,4 +82,16 @@ class Adam(_Options, rules.Adam):
 
 
 class AdamW(Adam, rules.AdamW):
+    pass
+
+
+class Adamax(_Options, rules.Adamax):
+    pass
+
+
+class NAdam(_Options, rules.NAdam):
+    pass
+
+
+class RAdam(_Options, rules.RAdam):
     pass

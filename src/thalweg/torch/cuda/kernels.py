@@ -1,7 +1,7 @@
 """The GPU's kernels, as LLVM text.
 
 They read a table with a row for each parameter: the addresses that a sweep has, those of its count
-of steps and its rate (either may be 0), and then its scalars.
+of steps and its rate (either may be 0), those of its tallies, and then its scalars.
 """
 
 import math
@@ -14,7 +14,7 @@ from thalweg.graph.nodes import Node
 from thalweg.optimizers import kernels
 from thalweg.optimizers.kernels import FORMATS
 from thalweg.optimizers.sweep import GRADIENT, PARAMETER, STATE
-from thalweg.optimizers.tracing import RATE, STEP, Arithmetic
+from thalweg.optimizers.tracing import RATE, STEP, TALLIES, Arithmetic
 
 THREADS, _AT_ONCE = 256, 8  # in a block; and numbers that each thread has in flight
 PIECE = 4 * THREADS * _AT_ONCE
@@ -30,12 +30,13 @@ _ROUNDS_TO_INFINITY = {"float16": 65520.0, "bfloat16": (2 - 2.0**-8) * 2.0**127}
 class Columns(NamedTuple):
     steps: int
     rate: int
+    tallies: int
     scalars: int
 
 
 def columns_for(arithmetic: Arithmetic) -> Columns:
     end = STATE + len(arithmetic.slots)
-    return Columns(end, end + 1, end + 2)
+    return Columns(end, end + 1, end + 2, end + 2 + len(arithmetic.tallies))
 
 
 def source(arithmetic: Arithmetic, parameter: str, gradient: str) -> str:
@@ -57,18 +58,22 @@ class _Writer:
         self._overflow = _ROUNDS_TO_INFINITY.get(parameter, math.inf)
 
     def begin(self) -> None:
-        """Put the count of steps, and a rate that is a tensor, among the scalars."""
+        """Put the count of steps, the tallies, and a rate that is a tensor, among the scalars."""
         code = self.code
         with self._by_row("begin") as (row, steps):
             t = code.let(f"fpext float {self._one_more(steps)} to double")
             code.store("double", t, code.element("%scalars", "double", STEP))
+            for position, tally in enumerate(self._tallies(row), TALLIES):
+                place = code.element("%scalars", "double", position)
+                code.store("double", code.load("double", tally), place)
             with self._if_present(row, self._columns.rate) as rate:
                 place = code.element("%scalars", "double", RATE)
                 code.store("double", code.load("double", rate), place)
 
     def count(self) -> None:
-        with self._by_row("count") as (_, steps), self._unless_skipped():
+        with self._by_row("count") as (row, steps), self._unless_skipped():
             self.code.store("float", self._one_more(steps), steps)
+            kernels.write_tallies(self.code, self._arithmetic, self._tallies(row))
 
     def step(self) -> None:
         code, arithmetic = self.code, self._arithmetic
@@ -147,6 +152,10 @@ class _Writer:
             index = self.code.let(f"add i64 {first}, {k * THREADS}")
             inside = self.code.let(f"icmp slt i64 {index}, {stop}")
             yield self.code.let(f"select i1 {inside}, i64 {index}, i64 {first}"), inside
+
+    def _tallies(self, row: str) -> list[str]:
+        columns = range(self._columns.tallies, self._columns.scalars)
+        return [self._word(row, column, "ptr") for column in columns]
 
     def _one_more(self, steps: str) -> str:
         return self.code.let(f"fadd float {self.code.load('float', steps)}, 1.0")

@@ -86,10 +86,17 @@ class Capturable(_Pass):
     def __init__(self, kinds: Sequence[Kind], scalars: Matrix, bad: torch.Tensor) -> None:
         super().__init__(kinds, scalars, bad, skip=bad)
 
-    def send(self, gradients: Integers, counts: Sequence[int], rates: Sequence[int]) -> None:
-        """Give each row the addresses of its gradient, its float32 count and its float64 rate."""
+    def send(
+        self,
+        gradients: Integers,
+        counts: Sequence[int],
+        rates: Sequence[int],
+        tallies: Sequence[Sequence[int]],
+    ) -> None:
+        """Give each row its addresses. The count is a float32; the rate and tallies are float64."""
         self._fill(gradients)
         self._table[:, self._columns.steps], self._table[:, self._columns.rate] = counts, rates
+        self._table[:, self._columns.tallies : self._columns.scalars] = tallies
         with driver.outside_capture():
             self._there.copy_(_pinned(self._table), non_blocking=True)
 
