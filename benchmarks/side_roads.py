@@ -1,5 +1,6 @@
 """The options and accessories around the main jobs, each beside its usual peer."""
 
+import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -12,7 +13,7 @@ import sympy
 import torch
 from regression import awkward
 from sklearn import linear_model
-from timing import Table, seconds
+from timing import Table, seconds, shown
 
 import thalweg as tw
 import thalweg.sklearn
@@ -143,8 +144,16 @@ def checkpoints(table):
             torch.save(theirs.state_dict(), other)
             theirs.load_state_dict(torch.load(other))
 
+        def bare():
+            with (Path(folder) / "bare").open("wb") as stream:
+                stream.write(contents)
+                stream.flush()
+                os.fsync(stream.fileno())
+
         np.testing.assert_equal(with_thalweg().state_dict(), ours.state_dict())
         table.row("Save and load 80 MB", seconds(with_thalweg), {"torch.save": seconds(with_torch)})
+        contents = path.read_bytes()  # torch.save does not flush, so this is the least that we owe
+        print(f"| A bare write and flush of as many bytes | | | {shown(seconds(bare))} | |")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import pickle
 
 import numpy as np
@@ -106,15 +107,33 @@ def test_format_1_as_documented(tmp_path):
     assert params["layers"][0]["w"] == -2
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+def test_numpy_reads_what_we_write_and_we_what_it_compresses(tmp_path):
+    params = start() | {"turned": np.ones((2, 3, 4)).transpose(1, 2, 0), "empty": np.ones((0, 2))}
+    grads = copy.deepcopy(params) | {"turned": np.arange(24.0).reshape(3, 4, 2)}
+    grads["a.b"] *= np.arange(6).reshape(2, 3)
+    (optimizer := tw.Adam()).update(params, grads)
+    optimizer.save(tmp_path / "run.npz")
+    with np.load(tmp_path / "run.npz") as arrays:
+        for index, slots in enumerate(optimizer.state_dict()["state"].values()):
+            np.testing.assert_array_equal(arrays[f"{index}.m"], slots["m"], strict=True)
+        np.savez_compressed(tmp_path / "small.npz", **arrays)
+    np.testing.assert_equal(tw.load(tmp_path / "small.npz").state_dict(), optimizer.state_dict())
+
+
+@pytest.mark.parametrize("size", [1, 2_000_000], ids=["at the end", "on the way"])
+def test_a_failed_save_leaves_the_old_file(size, tmp_path, monkeypatch):
     tw.GD(lr=0.5).save(path := tmp_path / "run.npz")
+    (optimizer := tw.Momentum()).update(np.ones(size), np.arange(size, dtype=float))
+    errors = [OSError(28, "No space left on device")]
 
-    def full_disk(stream, **_):
-        stream.write(b"PK")
-        raise OSError(28, "No space left on device")
+    def fails_once(_):
+        if errors:
+            raise errors.pop()
 
-    monkeypatch.setattr(np, "savez", full_disk)
+    monkeypatch.setattr(os, "fsync", fails_once)
     with pytest.raises(OSError, match="No space"):
-        tw.GD(lr=0.25).save(path)
+        optimizer.save(path)
     assert tw.load(path).lr == 0.5
     assert list(tmp_path.iterdir()) == [path]
+    optimizer.save(path)
+    np.testing.assert_equal(tw.load(path).state_dict(), optimizer.state_dict())

@@ -4,9 +4,9 @@ docs/optimizers.md describes the format. Files of every released version must go
 """
 
 import dataclasses
+import io
 import json
 import os
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 from thalweg import schedules
 from thalweg.errors import InputError
 from thalweg.files import replacing, writable
+from thalweg.optimizers import npz
 from thalweg.optimizers.binding import NamedState
 from thalweg.optimizers.rule import Rule
 
@@ -53,13 +54,13 @@ def write(path: str | os.PathLike[str], rule: Rule, step: int, state: NamedState
     for index, slots in enumerate(state.values()):
         arrays |= {f"{index}.{slot}": array for slot, array in slots.items()}
     with replacing(writable(path)) as stream:
-        np.savez(stream, **arrays)
+        npz.write(stream, arrays)
 
 
 def read(path: str | os.PathLike[str]) -> Checkpoint:
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
-            return _contents(path, json.loads(_array(archive, "header").tobytes()), archive)
+        with Path(path).expanduser().open("rb") as stream:
+            return _contents(path, stream)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -70,15 +71,8 @@ def read(path: str | os.PathLike[str]) -> Checkpoint:
         ) from error
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> Any:
-    with archive.open(f"{name}.npy") as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        if member.read(1):  # the checksum is only tested at a member's end
-            raise ValueError("an array is shorter than its file")
-    return array
-
-
-def _contents(path: object, header: dict[str, Any], archive: zipfile.ZipFile) -> Checkpoint:
+def _contents(path: object, stream: io.BufferedReader) -> Checkpoint:
+    header = json.loads(npz.read(stream, ["header"])[0].tobytes())
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] > VERSION:
@@ -87,10 +81,10 @@ def _contents(path: object, header: dict[str, Any], archive: zipfile.ZipFile) ->
             f" {VERSION}; upgrade thalweg"
         )
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()}
-    state = {
-        name: {slot: _array(archive, f"{index}.{slot}") for slot in slots}
-        for index, (name, slots) in enumerate(header["parameters"].items())
-    }
+    parameters = header["parameters"]
+    names = [f"{index}.{slot}" for index, slots in enumerate(parameters.values()) for slot in slots]
+    arrays = iter(npz.read(stream, names))
+    state = {name: {slot: next(arrays) for slot in slots} for name, slots in parameters.items()}
     settings["lr"] = _decode_rate(settings["lr"])
     return Checkpoint(header["rule"], header["built_in"], settings, header["step"], state)
 
