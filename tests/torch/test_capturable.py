@@ -72,7 +72,7 @@ def test_replays_and_plain_steps_equal_pytorchs(case, warm_up):
     mine, theirs = parameters(torch.float64), parameters(torch.float64)
     rate = torch.tensor(0.125, device="cuda")
     optimizer = getattr(ours, name)(mine, **options | {"lr": rate, "capturable": True})
-    if name in ("SGD", "Adagrad"):  # PyTorch's have no such option
+    if name in ("SGD", "Adagrad", "RAdam"):  # no such option, or one too coarse for RAdam's ρ
         oracle, tolerance = getattr(torch.optim, name)(theirs, **options | {"lr": 0.125}), 1e-10
     else:  # which works out its bias corrections in float32
         settings = options | {"lr": rate.clone(), "capturable": True}
@@ -92,7 +92,7 @@ def test_replays_and_plain_steps_equal_pytorchs(case, warm_up):
     compare(replay, replay, optimizer.step, replay, captured(optimizer.step), replay)
     for p, q in zip(mine, theirs, strict=True):
         for key, value in oracle.state[q].items():
-            found = optimizer.state[p][key]
+            found = optimizer.state[p][key].to(value.dtype)
             torch.testing.assert_close(found, value.cuda(), rtol=tolerance, atol=tolerance)
 
 
