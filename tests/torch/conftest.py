@@ -5,7 +5,7 @@ import torch
 from oracles import ExactNAdam
 
 import thalweg.torch as ours
-from thalweg.torch import members
+from thalweg.torch.step import members
 
 CASES = [
     ("SGD", {}),

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from thalweg.native.machine import Library, assemble
-from thalweg.torch import capturable, members
 from thalweg.torch.cuda import driver, kernels, passes
+from thalweg.torch.step import capturable, members
 
 
 def functions(arithmetic, parameter, gradient, _):

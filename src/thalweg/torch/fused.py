@@ -13,7 +13,7 @@ from thalweg.errors import InputError
 from thalweg.optimizers.rule import Rule
 from thalweg.torch import internals, loading
 from thalweg.torch.loading import Group
-from thalweg.torch.stepper import Stepper
+from thalweg.torch.step.stepper import Stepper
 
 
 class Fused(torch.optim.Optimizer):

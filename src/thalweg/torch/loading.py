@@ -9,7 +9,7 @@ import torch
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.torch.layout import state_dtype
-from thalweg.torch.members import name_of
+from thalweg.torch.step.members import name_of
 
 Group = dict[str, Any]
 

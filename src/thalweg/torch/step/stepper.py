@@ -6,12 +6,13 @@ from typing import Any
 import torch
 
 from thalweg.errors import InputError
-from thalweg.torch import capturable, shards
-from thalweg.torch.capturable import CapturablePlan
+from thalweg.torch import shards
 from thalweg.torch.cuda import driver
 from thalweg.torch.layout import has_values
-from thalweg.torch.members import listed, members_of
-from thalweg.torch.plan import HostPlan, Plan
+from thalweg.torch.step import capturable
+from thalweg.torch.step.capturable import CapturablePlan
+from thalweg.torch.step.members import listed, members_of
+from thalweg.torch.step.plan import HostPlan, Plan
 
 
 class Stepper:

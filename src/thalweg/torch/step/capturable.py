@@ -13,8 +13,8 @@ from thalweg.torch import shards
 from thalweg.torch.cuda import driver
 from thalweg.torch.cuda.passes import Capturable
 from thalweg.torch.layout import check_backed, is_plain
-from thalweg.torch.members import Member
-from thalweg.torch.plan import Plan
+from thalweg.torch.step.members import Member
+from thalweg.torch.step.plan import Plan
 
 
 class CapturablePlan(Plan):

@@ -14,14 +14,15 @@ import torch
 from thalweg.errors import InputError
 from thalweg.optimizers.sweep import PARAMETER, STATE
 from thalweg.optimizers.tracing import STEP
-from thalweg.torch import finite, shards, tensors
+from thalweg.torch import shards, tensors
 from thalweg.torch.cpu import OnCpu
 from thalweg.torch.cuda.passes import OnCuda
-from thalweg.torch.gradients import Gradients
-from thalweg.torch.members import Member, listed
-from thalweg.torch.settings import Settings
-from thalweg.torch.snapshot import Snapshot
-from thalweg.torch.tallies import Tallies
+from thalweg.torch.step import finite
+from thalweg.torch.step.gradients import Gradients
+from thalweg.torch.step.members import Member, listed
+from thalweg.torch.step.settings import Settings
+from thalweg.torch.step.snapshot import Snapshot
+from thalweg.torch.step.tallies import Tallies
 
 
 class Plan(abc.ABC):

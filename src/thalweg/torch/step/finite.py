@@ -10,8 +10,8 @@ from thalweg.errors import InputError
 from thalweg.optimizers.kernels import FORMATS, Format
 from thalweg.torch import tensors
 from thalweg.torch.layout import format_of, has_values
-from thalweg.torch.members import Member
-from thalweg.torch.settings import Settings
+from thalweg.torch.step.members import Member
+from thalweg.torch.step.settings import Settings
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ import torch
 from thalweg.torch import internals, shards
 from thalweg.torch.addresses import Addresses
 from thalweg.torch.layout import describe, is_backed, is_plain
-from thalweg.torch.members import Member, listed
+from thalweg.torch.step.members import Member, listed
 
 _PARAMS, _flat = operator.itemgetter("params"), itertools.chain.from_iterable
 

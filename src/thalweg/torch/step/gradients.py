@@ -11,7 +11,7 @@ from thalweg.errors import InputError
 from thalweg.torch import shards
 from thalweg.torch.addresses import Addresses
 from thalweg.torch.layout import check_backed, lies_like
-from thalweg.torch.members import Member
+from thalweg.torch.step.members import Member
 
 _GRAD = operator.attrgetter("grad")
 

@@ -10,7 +10,7 @@ from thalweg.errors import InputError
 from thalweg.optimizers.rule import rescaling
 from thalweg.optimizers.tracing import RATE, SCALE
 from thalweg.rules import SMALLEST_EPS
-from thalweg.torch.members import Member
+from thalweg.torch.step.members import Member
 
 
 class Settings:

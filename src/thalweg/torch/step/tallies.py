@@ -12,7 +12,7 @@ from thalweg.native.primitives import call
 from thalweg.native.structs import Integers, Matrix, struct
 from thalweg.optimizers.kernels import tallies_kernel
 from thalweg.optimizers.tracing import TALLIES
-from thalweg.torch.members import Member
+from thalweg.torch.step.members import Member
 
 
 @struct
