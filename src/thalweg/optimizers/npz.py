@@ -3,6 +3,7 @@
 Checksums are taken while another thread waits for the disk.
 """
 
+import functools
 import io
 import itertools
 import os
@@ -12,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -21,7 +22,7 @@ from thalweg.optimizers.leaves import Array
 
 _PIECE = 2**22  # bytes: less is not worth a flush of its own
 _ALIGNMENT = 64  # a `.npy` header is a multiple of this, so the numbers are aligned if it is
-_LONGEST_HEADER = 10_000  # NumPy's own limit
+_PREAMBLE, _LONGEST_HEADER = 12, 10_000  # the header's one line of text lies between these bytes
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the two fields that follow it
 
 
@@ -84,11 +85,13 @@ def read(stream: io.BufferedReader, names: Sequence[str]) -> list[Array]:
 
 def _viewed(contents: memoryview) -> Array:
     """The array in a `.npy` file. `frombuffer` refuses Python objects, so nothing is unpickled."""
-    head = io.BytesIO(contents[:_LONGEST_HEADER])
-    first = npy.read_magic(head) == (1, 0)
-    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        head
-    )
-    return np.frombuffer(contents[head.tell() :], dtype).reshape(
-        shape, order="F" if fortran else "C"
-    )
+    front = bytes(contents[:_LONGEST_HEADER])
+    end = front.index(b"\n", _PREAMBLE) + 1
+    shape, fortran, dtype = _layout(front[:end])
+    return np.frombuffer(contents[end:], dtype).reshape(shape, order="F" if fortran else "C")
+
+
+@functools.lru_cache(maxsize=256)  # many arrays have the same header, and parsing one is slow
+def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    first = npy.read_magic(stream := io.BytesIO(header)) == (1, 0)
+    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
