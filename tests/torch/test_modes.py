@@ -70,7 +70,7 @@ def test_tensors_without_values_get_pytorchs_state(mode, name):
                     optimizer.step()
         found.append({k: (type(v), v.shape, v.dtype) for k, v in optimizer.state[p].items()})
     if name == "NAdam":
-        found[1]["mu_product"] = torch.Tensor, (), torch.float64
+        found[1]["mu_product"] = *found[1]["mu_product"][:2], torch.float64
     assert found[0] == found[1]
 
 
