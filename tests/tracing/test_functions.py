@@ -109,6 +109,23 @@ def test_many_starts_end_where_each_would_alone(method):
     np.testing.assert_allclose(runs.x, [tw.minimize(wells, x, method).x for x in starts], atol=1e-9)
 
 
+def test_every_spelling_of_a_design_matrix_s_product(monkeypatch):
+    monkeypatch.setattr(trace, "MOST_OPERATIONS", 2000)
+    x = np.random.default_rng(0).normal(size=(3000, 3))
+    frame, parts = pd.DataFrame(x, columns=[*"abc"]), {"x": x, "others": [x]}
+    for product in [
+        lambda b: frame @ b,
+        lambda b: frame[["a", "b", "c"]].dot(b),
+        lambda b: frame.values.dot(b),
+        lambda b: np.column_stack([x[:, 0], x[:, 1:]]).dot(b),
+        lambda b: parts["x"].dot(b),
+    ]:
+        slopes = tw.grad(lambda b, product=product: np.sum(np.logaddexp(0, product(b))))(
+            np.zeros(3)
+        )
+        np.testing.assert_allclose(slopes, x.sum(axis=0) / 2)
+
+
 def test_branches_are_followed_as_they_change():
     def huber(p):
         return sum(r * r / 2 if abs(r) < 1 else abs(r) - 0.5 for r in DATA[:30] - p[0])

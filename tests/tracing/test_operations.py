@@ -357,5 +357,71 @@ def test_one_factorisation_serves_a_large_matrix(seed):
     )
 
 
+VIEWS = [
+    lambda m, a: a,
+    lambda m, a: a.T,
+    lambda m, a: a[0],
+    lambda m, a: a[:, -1:],
+    lambda m, a: a[2, 3],
+    lambda m, a: a[::-1] if m is np else a.flip(0),
+    lambda m, a: a.mean(),
+    lambda m, a: a.mean(1)[:, None],
+    lambda m, a: a @ a[1] / 40,
+    lambda m, a: a.reshape(-1)[7 : 7 + len(a)],
+]
+
+
+@pytest.mark.parametrize("seed", range(15 * len(SEEDS)))
+def test_random_programs_on_views_of_their_own_results(seed):
+    """The arrays span several blocks, so a loop that ran out of its turn would show."""
+    random = rng_for(seed)
+    data, steps = random.normal(size=(2, 23, 23)), random.integers(1000, size=(7, 5))
+
+    def function(m, x, data):
+        made = [m.sin(data[0] * x[0]), data[1] * x[1]]
+        for first, second, left, right, kind in steps:
+            a = VIEWS[left % 2](m, made[first % len(made)])
+            b = VIEWS[right % len(VIEWS)](m, made[-1 - second % 2])
+            made.append([a - b, m.tanh(a * b), m.cos(a + b * m.exp(x[2]))][kind % 3])
+        return made[-1] + made[-2] * made[-3]
+
+    assert_like_torch(
+        lambda x: function(np, x, data),
+        lambda x: function(torch, x, torch.tensor(data)),
+        random.normal(size=3),
+        random,
+        second=seed % 5 == 0,
+    )
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(20, 3), (500, 3), (60, 50)])
+def test_rows_with_gaps_that_are_not_used(rows, columns):
+    data, b = rng_for(rows).normal(size=(rows, columns)), np.ones(columns)
+    data[::7, 1] = np.nan
+    whole = data[~np.isnan(data[:, 1])]
+    np.testing.assert_allclose(
+        tw.grad(lambda b: np.nansum((data @ b) ** 2))(b), 2 * whole.T @ whole @ b
+    )
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize(
+    "kind", ["pos", "sym", "upper triangular", "lower triangular", "diagonal", None]
+)
+def test_scipy_s_solve_reads_what_it_is_told_to(kind, lower):
+    base = rng_for(kind).normal(size=(4, 4)) + 9 * np.eye(4)
+
+    def f(x):
+        return scipy.linalg.solve(
+            base + np.outer(x, x**2), x, lower=lower, assume_a=kind, transposed=not kind
+        ).sum()
+
+    value, gradient = tw.value_and_grad(f)(x := np.linspace(0.1, 1, 4))
+    assert value == pytest.approx(f(x))
+    np.testing.assert_allclose(
+        gradient, [(f(x + h) - f(x - h)) / 2e-6 for h in 1e-6 * np.eye(4)], 1e-6
+    )
+
+
 def test_ties_share_the_slope():
     np.testing.assert_allclose(tw.grad(np.max)([1.0, 3, 3, 0]), [0, 0.5, 0.5, 0])

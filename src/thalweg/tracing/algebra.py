@@ -87,6 +87,21 @@ def matmul(a: Any, b: Any) -> Any:
         raise ValueError(f"matmul: the shapes {left} and {right} do not fit")
     if len(left) == len(right) == 1:
         return np.sum(a * b)
+    if any(not varies(m) and math.isnan(np.sum(plain(m))) for m in (a, b)):
+        clean, gaps = zip(*map(_without_gaps, (a, b)), strict=True)
+        return _product(*clean) + np.matmul(*gaps)  # so that a gap spoils no other row's slope
+    return _product(a, b)
+
+
+def _without_gaps(a: Any) -> tuple[Any, Any]:
+    """With zero for each NaN of a constant; and those NaNs alone."""
+    if varies(a):
+        return a, np.zeros(np.shape(a))
+    return np.where(gaps := np.isnan(plain(a)), 0.0, plain(a)), np.where(gaps, np.nan, 0.0)
+
+
+def _product(a: Any, b: Any) -> Any:
+    left, right = np.shape(a), np.shape(b)
     if (fused := _in_a_loop(a, b) if len(right) == 1 else _in_a_loop(b.T, a)) is not None:
         return fused
     rows, columns = a[None] if len(left) == 1 else a, b[:, None] if len(right) == 1 else b

@@ -20,6 +20,7 @@ from thalweg.tracing.values import Array, Scalar, StandIn, apply, call, operand
 MAKERS = ("zeros", "ones", "empty", "eye", "identity", "full", "array", "copy")
 MAKERS += ("zeros_like", "ones_like", "empty_like", "full_like")  # type: ignore[assignment]
 
+_BANDS = {"dia": (0, 0), "tri": (1, 1), "upp": (0, 1 << 30), "low": (1 << 30, 0)}  # below, above
 _HALF_LOG_TAU = math.log(math.tau) / 2
 _gammaln, _xlogy, _xlog1py = (ELEMENTWISE[name] for name in ("gammaln", "xlogy", "xlog1py"))
 
@@ -54,6 +55,19 @@ def _triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, **options: 
     a = operand(a) if lower else np.transpose(a)
     a = np.tril(a, -1) + np.eye(len(a)) if options.get("unit_diagonal") else a
     return solve_lower(a, b, transposed=(trans not in (0, "N")) == bool(lower))
+
+
+def _solve(
+    a: Any, b: Any, lower: bool = False, *, assume_a: Any = None, transposed: bool = False, **_: Any
+) -> Any:
+    """SciPy reads only the part of the matrix that it is told to assume."""
+    a, kind = operand(a), (assume_a or "gen")[:3]
+    if kind in ("sym", "her", "pos"):
+        half = np.tril(a) if lower else np.triu(a)
+        a = half + np.swapaxes(half, -1, -2) * (1 - np.eye(a.shape[-1]))
+    elif kind in _BANDS:
+        a = np.triu(np.tril(a, min(_BANDS[kind][1], len(a))), -min(_BANDS[kind][0], len(a)))
+    return np.linalg.solve(np.swapaxes(a, -1, -2) if transposed else a, b)
 
 
 def _cho_solve(factor: Any, b: Any, **_: Any) -> Any:
@@ -120,7 +134,7 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
     ("scipy", "softplus"): lambda a: np.logaddexp(0.0, a),
     ("scipy", "polygamma"): polygamma,
     ("scipy", "rosen"): lambda x: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2, 0),
-    ("scipy", "solve"): lambda a, b, *, assume_a=None, check_finite=True: np.linalg.solve(a, b),
+    ("scipy", "solve"): _solve,
     ("scipy", "inv"): lambda a, *, check_finite=True: np.linalg.inv(a),
     ("scipy", "det"): lambda a, *, check_finite=True: np.linalg.det(a),
     ("scipy", "expm"): _expm,

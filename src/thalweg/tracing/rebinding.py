@@ -19,6 +19,7 @@ from thalweg.tracing import shims
 from thalweg.tracing.values import StandIn, plain
 
 _LEFT_ALONE = {"thalweg", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
+_WRITERS, _MOST_MATRICES = {"append", "extend", "insert", "update", "setdefault"}, 100
 
 
 class _Uses(NamedTuple):
@@ -44,9 +45,12 @@ def _package(name: Any) -> str:
     return (name or "").partition(".")[0]
 
 
-def _is_table_of_functions(things: Any) -> bool:
-    """Any other container may be data or a history, and must stay the user's own."""
-    return bool(things) and all(map(callable, things.values() if type(things) is dict else things))
+def _is_only_read(things: Any, names: Collection[str]) -> bool:
+    """Whether a container holds functions, or matrices for `dot`. A history must not be copied."""
+    items = things.values() if type(things) is dict else things
+    if "dot" in names and len(things) <= _MOST_MATRICES and _WRITERS.isdisjoint(names):
+        return any(np.ndim(item) == 2 for item in items if isinstance(item, np.ndarray))
+    return bool(things) and all(map(callable, items))
 
 
 class _Proxy:
@@ -88,8 +92,11 @@ class Rebinder:
         """For whatever the user gave as a function."""
         if isinstance(call := type(function).__call__, types.FunctionType):
             function = types.MethodType(call, function)
-        copy = self.rebound(function)
-        return lambda *args, **named: copy(*args[:1], *map(self.rebound, args[1:]), **named)
+        copy, code = self.rebound(function), getattr(function, "__code__", None)
+        names = _uses(code).names & {"dot", *_WRITERS} if code else ()
+        return lambda *args, **named: copy(
+            *args[:1], *(self.rebound(arg, names) for arg in args[1:]), **named
+        )
 
     def rebound(self, thing: Any, names: Collection[str] = ()) -> Any:
         """An object gets a proxy only if its methods are among `names`."""
@@ -108,7 +115,7 @@ class Rebinder:
             )
         if isinstance(thing, types.MethodType):
             return self._method(thing.__func__, thing.__self__)
-        if type(thing) in (list, tuple, dict) and _is_table_of_functions(thing):
+        if type(thing) in (list, tuple, dict) and _is_only_read(thing, names):
             if type(thing) is dict:
                 return {key: self.rebound(item) for key, item in thing.items()}
             return type(thing)(map(self.rebound, thing))

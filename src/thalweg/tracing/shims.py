@@ -28,6 +28,20 @@ class Data(np.ndarray):
         return array[()] if return_scalar else array.view(Data)
 
 
+@functools.cache
+def _frame_type(base: type) -> Any:
+    """pandas' `DataFrame`, whose products defer to a stand-in too."""
+
+    def dot(self: Any, other: Any) -> Any:
+        return np.dot(operand(self), other) if trace_of([other]) else base.dot(self, other)  # type: ignore[attr-defined]
+
+    def to_numpy(self: Any, *args: Any, **named: Any) -> Any:
+        return shim(base.to_numpy(self, *args, **named))  # type: ignore[attr-defined]
+
+    members = {"dot": dot, "to_numpy": to_numpy, "values": property(to_numpy)}
+    return type(base.__name__, (base,), members | {"_constructor": property(type)})
+
+
 class _Real(type):
     """Makes `float` a class that lets a stand-in through, and is still a type and a dtype."""
 
@@ -109,7 +123,8 @@ def _looked_into(function: Any, *args: Any, **named: Any) -> Any:
     joins = function.__name__.endswith(("stack", "concatenate", "select", "multi_dot"))
     if args and type(args[0]) in (list, tuple, np.ndarray) and not joins and trace_of(args[:1]):
         args = operand(args[0]), *args[1:]
-    return function(*args, **named)
+    result = function(*args, **named)
+    return shim(result) if joins and type(result) is np.ndarray else result
 
 
 @functools.lru_cache(maxsize=1024)
@@ -126,7 +141,9 @@ def _of_library(thing: Any) -> Any:
 
 def shim(thing: Any) -> Any:
     """Of something that is not the user's own code. Most things stay as they are."""
-    if type(thing) is np.ndarray:
+    if type(thing).__name__ == "DataFrame" and type(thing).__module__.startswith("pandas"):
+        return _frame_type(thing.__class__)(thing, copy=False)
+    if type(thing) in (np.ndarray, np.memmap):
         return thing.view(Data) if thing.dtype.kind in "fiub" and thing.ndim else thing
     if isinstance(thing, _ROUTINES):
         is_method = not isinstance(getattr(thing, "__self__", types), types.ModuleType)

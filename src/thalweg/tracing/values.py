@@ -287,9 +287,12 @@ def _load(trace: Trace, args: list[Any], shape: tuple[int, ...]) -> tuple[Loop, 
             stage = max(stage, arg.storage.stage - _is_in_step(arg, size))
         elif type(arg) is Scalar:
             stage = max(stage, arg.stage)
-    for arg in args:
-        if type(arg) is Array and _is_in_step(arg, size):
+    arrays = [arg for arg in args if type(arg) is Array and arg.storage.loop]
+    for arg in sorted(arrays, key=lambda arg: _is_in_step(arg, size)):
+        if _is_in_step(arg, size):
             trace.put_off(arg.storage.loop, stage)  # type: ignore[arg-type]
+        else:  # first, since a loop that this one reads must stay before it
+            arg.storage.keep()
     loop = trace.loop(stage, size)
     return loop, [
         arg.storage.step
