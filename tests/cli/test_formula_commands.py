@@ -181,3 +181,34 @@ def test_the_hessian_in_text_and_in_latex(thalweg_command):
 )
 def test_the_kind_of_a_point(thalweg_command, text, at, kind):
     assert strict(thalweg_command("gradient", text, "--at", at, "--json")[1])["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "kind"),
+    [
+        ("sin(x)", "1e9", "not stationary"),
+        ("sin(x)", "1e15", "not stationary"),
+        ("sin(1e9*x)", "1", "not stationary"),
+        ("(x - 1e9)^2", "1000000001", "minimum"),
+        ("exp(-x^2)", "30", "underflow"),
+        ("tanh(x) + y^2", "1000,0", "underflow"),
+        ("x^2 + exp(-(x - 30)^2)", "0", "minimum"),
+        ("x^4", "0", "inconclusive"),
+    ],
+)
+def test_a_point_is_stationary_only_if_it_is_level(thalweg_command, text, at, kind):
+    assert strict(thalweg_command("gradient", text, "--at", at, "--json")[1])["kind"] == kind
+
+
+def test_an_element_is_named_with_or_without_a_space(thalweg_command):
+    options = "--start", "x[0]=1,A[1,2]=2", "--bounds", "A[1,2]=1:", "--json"
+    for more in ([], ["--subject-to", "x[0] + A[1,2] <= 9"]):
+        out = thalweg_command("minimize", "x[0]^2 + A[1,2]^2", *options, *more)[1]
+        assert strict(out)["x"] == pytest.approx({"x[0]": 0, "A[1, 2]": 1}, abs=1e-6)
+
+
+def test_a_race_in_json_has_each_last_rate(thalweg_command):
+    methods = "--methods", "rmsprop,gd:0.1,cg"
+    race = strict(thalweg_command("compare", "x^2", "--start", "1", *methods, "--json")[1])
+    assert race["rmsprop"]["final_lr"] <= race["rmsprop"]["lr"]
+    assert (race["gd"]["final_lr"], race["cg"]["final_lr"]) == (0.1, None)

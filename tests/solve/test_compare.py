@@ -130,3 +130,30 @@ def test_the_command_prints_the_result_and_keys_its_json_by_method(thalweg_comma
         "cg": (1, True),
     }
     assert fields["gd"]["summary"].startswith("cg wins")
+
+
+@pytest.mark.parametrize(("text", "start"), [("x^2 - y^2", [1, 0.1]), ("-x^2", [1]), ("x^3", [-1])])
+def test_a_run_down_an_endless_slope_is_no_saddle_and_has_no_rank(text, start):
+    race = tw.compare(text, start)
+    assert {result.status for result in race.values()} <= {"maxiter", "unbounded", "diverged"}
+    assert set(race.ranking.values()) == {None}
+
+
+@pytest.mark.parametrize("options", [{"maxiter": 100}, {"maxiter": 30}, {"maxiter": 30, "gtol": 0}])
+@pytest.mark.parametrize("text", ["x^2", "-x^2"])
+def test_a_run_that_ends_worse_than_it_began_cannot_win(text, options):
+    race = tw.compare(text, [1], [tw.GD(lr=1.01), tw.GD(lr=1.02)], maximize="-" in text, **options)
+    assert (race.winner, set(race.ranking.values())) == (None, {None})
+    assert "circling" not in str(race)
+    assert "or the rate" not in str(race)
+
+
+def test_a_rate_that_shrank_is_shown_with_its_last_value():
+    camel = "(4 - 2.1x^2 + x^4/3)x^2 + x*y + (-4 + 4y^2)y^2"
+    found = (race := tw.compare(camel, [1.8, -1.2], ["rmsprop"]))["rmsprop"]
+    assert found.final_lr < found.lr
+    assert f"{found.lr:g} to {found.final_lr:.2g}" in str(race)
+    assert "first and last" in str(race)
+    fixed = tw.compare(camel, [1.8, -1.2], [tw.RMSProp(lr=found.lr)])
+    assert fixed["rmsprop"].final_lr == found.lr
+    assert "first and last" not in str(fixed)

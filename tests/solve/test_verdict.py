@@ -205,3 +205,36 @@ def test_a_rule_that_has_not_moved_a_gentle_variable_is_no_success():
 def test_a_rule_that_runs_down_from_a_saddle_is_not_said_to_be_on_it():
     assert "saddle" not in {result.status for result in tw.compare("x^2 - y^2", [1, 0.1]).values()}
     assert tw.minimize("x^2 - y^2", [1, 0], "gd").status == "saddle"
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs", "gd"])
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ("(x - 1)^2 + floor(100x)/100", [2]),
+        ("(x - 2)^2 + floor(x)", [2.5]),
+        ("(x - 2)^2 + floor(x)", [1.5]),
+        ("(x - 2)^2 + floor(x) + (y - x)^2", [2.5, 1]),
+    ],
+)
+def test_a_bottom_that_a_jump_cuts_off_is_no_minimum(text, start, method):
+    assert tw.minimize(text, start, method=method).status == "stalled"
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "x"),
+    [
+        ("(x - 2.5)^2 + floor(x)", 2.7, 2.5),
+        ("max(x, 0) + x^2", -1, 0),
+        ("where(x >= 0, x^2, 1)", 1.3, 0),
+    ],
+)
+def test_a_minimum_near_a_jump_or_at_a_kink_is_one(text, start, x):
+    result = tw.minimize(text, [start])
+    assert (result.status, result.x[0]) == ("converged", pytest.approx(x, abs=1e-7))
+
+
+@pytest.mark.parametrize("height", [1, 2])
+def test_the_end_of_a_piece_is_no_saddle(height):
+    result = tw.minimize(f"where(x >= 1, (x - 1)^2 + {height}, x^2)", [3], method=tw.GD(lr=0.1))
+    assert (result.status, result.x[0]) == ("stalled", pytest.approx(1))

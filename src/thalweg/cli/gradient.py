@@ -23,6 +23,7 @@ _KINDS = {
     "inconclusive": "This point is stationary, but second derivatives cannot tell of what kind.",
     "not smooth": "The formula is not smooth here, so derivatives cannot tell the point's kind.",
     "not stationary": "This point is not stationary.",
+    "underflow": "The slopes are too small for a float here, so they cannot tell the point's kind.",
 }
 
 

@@ -61,7 +61,8 @@ def result_fields(result: Any, names: tuple[str, ...]) -> dict[str, Any]:
     def by_name(point: Any) -> Any:
         return point if isinstance(point, Mapping) else dict(zip(names, point, strict=True))
 
-    fields = ("fun", "success", "status", "message", "nit", "nfev", "method", "lr", "derivatives")
+    fields: tuple[str, ...] = ("fun", "success", "status", "message", "nit", "nfev", "method")
+    fields += ("lr", "final_lr", "derivatives")
     extra = ("violation", "multipliers") * bool(len(result.multipliers))
     return {"x": by_name(result.x), "jac": by_name(result.jac)} | {
         f: getattr(result, f) for f in fields + extra

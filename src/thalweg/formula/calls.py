@@ -55,12 +55,22 @@ def applied(parser: Parser, token: Token, op: str, args: list[Node]) -> Node:
     wanted = 2 if op in names.ANY_ARGUMENTS else names.ARGUMENTS.get(op, 1)
     if len(args) != wanted:
         if len(args) == 2 and token.text.lower() == "log":
-            return _to_base(parser, token, *args)
+            return _to_base(parser, token, *_base_last(parser, token, args))
         takes = ("one argument", "two arguments", "three arguments")[wanted - 1]
         raise parser.error(token, f"{token.text} takes {takes}, not {len(args)}")
     if op == "polygamma" and args[0].value not in range(MOST_ORDER + 1):
         raise parser.error(token, f"the order must be a whole number from 0 to {MOST_ORDER}")
     return parser.apply(token, op, *args)
+
+
+def _base_last(parser: Parser, token: Token, args: list[Node]) -> list[Node]:
+    """Wolfram's `Log[b, x]` has the base first, where Python's and a spreadsheet's have it last."""
+    if token.text != "Log":
+        return args
+    if parser.text[parser.last.start] == "]":
+        return args[::-1]
+    mend = "write log(x, b) or Log[b, x] for the logarithm of x to the base b"
+    raise parser.error(token, f"either argument of Log may be its base: {mend}")
 
 
 def _to_base(parser: Parser, token: Token, x: Node, base: Node) -> Node:

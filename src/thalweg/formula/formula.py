@@ -142,7 +142,7 @@ class Formula:
     def position(self, variable: Any) -> int:
         """Where a name or a SymPy symbol stands in `variables`."""
         name = str(variable)
-        found = self._positions.get(name, self._positions.get(plain(name)))
+        found = self._positions.get(name, self._positions.get(_usual(name)))
         if found is None:
             known = checks.listing(self.variables) or "none"
             hint = checks.suggestion(name, self.variables)
@@ -192,7 +192,7 @@ class Formula:
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
         exact = {name: position for position, name in enumerate(self.variables)}
-        return {plain(name): position for name, position in exact.items()} | exact
+        return {_usual(name): position for name, position in exact.items()} | exact
 
     def _values(self, point: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         """One value for each variable, from keywords, a mapping, a sequence or arguments."""
@@ -214,9 +214,24 @@ class Formula:
     def __str__(self) -> str:
         if isinstance(self._source, str) and not self._derived_by:
             return self._source
+        return self.plain_text()
+
+    def plain_text(self) -> str:
+        r"""The formula in plain signs, however it was typed.
+
+        >>> print(Formula(r"\frac{x}{2}").plain_text())
+        x/2
+        """
         from thalweg.formula.printing import readable
 
-        return readable(self.to_sympy())
+        return readable(self._to_print())
+
+    def _to_print(self) -> Any:
+        from thalweg.formula.printing import NaturalSymbol
+        from thalweg.formula.symbolic import to_sympy
+
+        own = {name: NaturalSymbol(name) for name in self.variables}
+        return to_sympy(self._written, own | self._symbols)
 
     def __repr__(self) -> str:
         return f"Formula({str(self)!r})"
@@ -229,7 +244,7 @@ class Formula:
         """
         from thalweg.formula.printing import latex
 
-        return latex(self.to_sympy())
+        return latex(self._to_print())
 
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {self.latex()}$"
@@ -254,10 +269,16 @@ def _declared(variables: Iterable[Any]) -> tuple[str, ...]:
     return tuple(declared)
 
 
+def _usual(name: str) -> str:
+    """One spelling for lookalikes, and for `A[1,2]` and `A[1, 2]`."""
+    stem, bracket, indices = plain(name).partition("[")
+    return stem + bracket + "".join(indices.split())
+
+
 def _as_declared(used: Collection[str], declared: tuple[str, ...]) -> tuple[str, ...]:
     """The declared names, spelt as the formula spells them: SymPy's are not normalised."""
-    spellings = {plain(name): name for name in used} | {name: name for name in used}
-    variables = tuple(spellings.get(n) or spellings.get(plain(n), plain(n)) for n in declared)
+    spellings = {_usual(name): name for name in used} | {name: name for name in used}
+    variables = tuple(spellings.get(n) or spellings.get(_usual(n), plain(n)) for n in declared)
     if len(set(variables)) < len(variables):
         raise InputError("variables names the same variable twice")
     if missing := set(used) - set(variables):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from thalweg.errors import InputError
 from thalweg.formula import calls, names
-from thalweg.formula.slips import joined, unsupported
+from thalweg.formula.slips import joined, superscripts, unsupported
 from thalweg.formula.slips.numerals import SUFFIXES, Numerals
 from thalweg.formula.slips.places import Place
 from thalweg.formula.tokens import CLOSERS, RELATIONS, Token, Tokens, refuse
@@ -33,7 +33,7 @@ _OUT_OF_PLACE = {
     **dict.fromkeys(RELATIONS, "a comparison goes in where(condition, a, b)"),
     **dict.fromkeys(("&", "and", "or"), "it joins comparisons, in where(condition, a, b)"),
     "=": "only a name such as f(x, y) may come before it, and an equation is a constraint",
-    ",": "decimals take a point",
+    ",": "decimals take a point, and a function takes its arguments in round brackets",
     "..": "write a sum over a range as sum(x_i^2, i=1..5)",
 }
 
@@ -192,10 +192,12 @@ class Parser:
         return self.error(at, f"this is ambiguous: write {shown}")
 
     def power(self, first: Token, base: Node, sign: Token) -> Node:
-        uses = self.uses[base.name] if base.name[-1:] == "e" else ()
+        uses = self.uses[base.name] if base.name[-1:] in ("e", "E") else ()
         count, indices = len(uses), self.indices
         exponent = self.factor()
         if self.next.kind in _SYMBOLS and self.touches_name():
+            if self.last.text == "T":
+                self.check_transpose([self.last])
             raise self.two_readings(sign, "{head}^({left}*{right}) or {head}^{left}*{right}", first)
         if self.last.kind == "!":
             raise self.error(self.last, "this is ambiguous: write a^(n!) or (a^n)!")
@@ -208,6 +210,11 @@ class Parser:
         if first.kind == "e" and base is self.graph.apply("exp", 1):
             return self.apply(sign, "exp", exponent)
         return self.apply(sign, "power", base, exponent)
+
+    def check_transpose(self, uses: list[Token]) -> None:
+        places = [self.place(token) for token in uses]
+        if uses[0].text not in self.declared and superscripts.is_transpose(self.text, places):
+            raise self.error(uses[0], superscripts.TRANSPOSE)
 
     def number(self, token: Token) -> Node:
         if not math.isfinite(value := float(token.text)):
@@ -299,6 +306,10 @@ class Parser:
                 raise calls.variable_or_function(self, token)
         if self.declared.issuperset(used):
             return list(used)
+        for word in superscripts.WITH_TRANSPOSE.intersection(used):
+            self.check_transpose(used[word])
+        if "E" in self.exponents and "E" not in self.declared and "E" not in self.quoted:
+            raise self.error(used["E"][0], superscripts.EULER)
         spelling = joined.Names(self.all_tokens, self.uses, self.declared, self.exponents)
         for word, uses in used.items():
             typed = word not in self.declared and word not in self.quoted

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy
 from sympy.printing.latex import LatexPrinter
+from sympy.printing.printer import Printer
 from sympy.printing.str import StrPrinter
 
 from thalweg.errors import InputError
@@ -25,7 +26,30 @@ def _is_ordinary(name: str) -> bool:
         return False
 
 
-class _Printer(StrPrinter):  # type: ignore[misc]
+def _padded(name: str) -> str:
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(16), name)
+
+
+class NaturalSymbol(sympy.Symbol):  # type: ignore[misc]
+    """Sorts as a formula's variables do, x2 before x10."""
+
+    @classmethod
+    def class_key(cls) -> Any:
+        return sympy.Symbol.class_key()
+
+    def sort_key(self, order: Any = None) -> Any:
+        return sympy.Symbol(_padded(self.name)).sort_key(order)
+
+
+class _Ordering(Printer):  # type: ignore[misc]
+    def _as_ordered_terms(self, total: Any, order: Any = None) -> Any:
+        """A sum that is too long for SymPy's order goes by the names in its terms."""
+        if (order or self.order) != "none":
+            return super()._as_ordered_terms(total, order)
+        return sorted(total.args, key=lambda t: sorted(_padded(s.name) for s in t.free_symbols))
+
+
+class _Printer(_Ordering, StrPrinter):  # type: ignore[misc]
     """SymPy's own notation, changed only where our parser would read it differently."""
 
     def _print_Float(self, number: Any) -> str:
@@ -62,11 +86,12 @@ class _Printer(StrPrinter):  # type: ignore[misc]
 
     def _print_Pow(self, power: Any, rational: bool = False) -> str:
         text: str = super()._print_Pow(power, rational)
-        mistakable = getattr(power.base, "name", "") == "e" and not power.exp.is_number
-        return f"`e`{text[1:]}" if mistakable else text
+        mistakable = getattr(power.base, "name", "") in ("e", "E") and not power.exp.is_number
+        text = f"`{text[0]}`{text[1:]}" if mistakable else text
+        return f"{text[:-1]}`T`" if text.endswith("**T") else text
 
 
-class _LatexPrinter(LatexPrinter):  # type: ignore[misc]
+class _LatexPrinter(_Ordering, LatexPrinter):  # type: ignore[misc]
     """Sets a word upright, where SymPy's would look like a product of its letters."""
 
     def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
@@ -80,6 +105,10 @@ class _LatexPrinter(LatexPrinter):  # type: ignore[misc]
 
     def _print_Exp1(self, *_: Any, **__: Any) -> str:
         return r"\mathrm{e}"
+
+    def _print_atan2(self, angle: Any, exp: str | None = None) -> str:
+        call = rf"\operatorname{{atan2}}\left({', '.join(map(self._print, angle.args))}\right)"
+        return f"{call}^{{{exp}}}" if exp else call
 
     def _print_ExpBase(self, power: Any, exp: str | None = None) -> str:
         """An italic e is a variable, unless its exponent holds one."""

@@ -16,6 +16,9 @@ from thalweg.native.structs import Matrix, Vector
 
 _ROUNDING = 1e-14  # of a coordinate: what a few dozen operations may leave
 _TYPED = 1e-8  # of a coordinate: a point this near a stationary one is taken for it
+_AROUND = (1e-12, 1e-10, 1e-8, 1e-6, 1e-4)  # of a coordinate: distances to compare slopes at
+_LEVEL = 1e-3  # of the steepest of those: a parabola has a tenth of this at `_TYPED`
+_NONZERO = ("exp", "erfc", "sigmoid", "mul", "chain", "div", "power", "pow")  # unless an operand is
 _SIZE_OF_ZERO = 0.1
 _DIRECTIONS = 6
 _LEAST = 1e-150  # of its row: a smaller curvature sets no unit, or the rest could overflow
@@ -28,6 +31,7 @@ class Kind(enum.StrEnum):
     INCONCLUSIVE = "inconclusive"
     NOT_SMOOTH = "not smooth"
     NOT_STATIONARY = "not stationary"
+    UNDERFLOW = "underflow"
 
 
 @np.errstate(all="ignore")
@@ -36,6 +40,8 @@ def kind_of(formula: Formula, x: Vector) -> Kind:
     near = _neighbours(x, radius)
     if not np.isfinite([x, slopes]).all() or _changes_piece(formula, near):
         return Kind.NOT_SMOOTH
+    if not _is_level(formula, x, slopes):
+        return Kind.NOT_STATIONARY
     hessian = formula.hessian(*x)
     if not (abs(slopes) <= np.ptp(formula.gradient(*near), axis=-1)).all():
         step = _newton_step(hessian, slopes)
@@ -47,7 +53,28 @@ def kind_of(formula: Formula, x: Vector) -> Kind:
     )
     if doubt is None or _changes_piece(formula, near):
         return Kind.NOT_SMOOTH
-    return _by_eigenvalues(hessian, doubt)
+    kind = _by_eigenvalues(hessian, doubt)
+    return Kind.UNDERFLOW if kind is Kind.INCONCLUSIVE and _underflows(formula, x) else kind
+
+
+def _is_level(formula: Formula, x: Vector, slopes: Vector) -> bool:
+    """Whether the slopes are small beside those around. Within 8 digits of 1e9, sin(x) has
+    stationary points, but is no more level than anywhere else.
+    """
+    size = np.where(x == 0, _SIZE_OF_ZERO, abs(x))
+    around = np.hstack([_neighbours(x, share * size) for share in _AROUND])
+    return bool((abs(slopes) <= _LEVEL * np.nanmax(abs(formula.gradient(*around)), axis=-1)).all())
+
+
+def _underflows(formula: Formula, x: Vector) -> bool:
+    """Whether a part of the slopes has come out as 0, though it cannot be."""
+    parts = [n for n in ordered(formula.slopes) if n.op in _NONZERO and n.value is None]
+    nodes = list({node: None for part in parts for node in (part, *part.args)})
+    if not nodes:
+        return False
+    _, found = Evaluator(formula.inputs, [formula.root, *nodes])(list(x[:, None]))
+    is_zero = dict(zip(nodes, found[:, 0] == 0, strict=True))
+    return any(is_zero[part] and not any(is_zero[arg] for arg in part.args) for part in parts)
 
 
 def _neighbours(x: Vector, radius: Vector) -> Matrix:

@@ -67,11 +67,20 @@ def _comparison(relation: Any) -> Callable[[Any, Any], Any]:
 
 def _chain(a: Any, b: Any) -> Any:
     """A piece of 0 stays 0 where the other factor is undefined."""
-    for pieces, other in ((a, b), (b, a)):
-        if pieces.is_Piecewise:
-            scaled = [(_chain(value, other), holds) for value, holds in pieces.args]
+    if a == 0 or b == 0:
+        return sympy.S.Zero
+    for part, other in ((a, b), (b, a)):
+        if part.is_Add and any(map(_piecewise_factor, part.args)):
+            return _sum([_chain(term, other) for term in part.args])
+        if pieces := _piecewise_factor(part):
+            rest = sympy.Mul(other, *(f for f in sympy.Mul.make_args(part) if f is not pieces))
+            scaled = [(_chain(value, rest), holds) for value, holds in pieces.args]
             return sympy.Piecewise(*scaled, evaluate=False)
     return a * b
+
+
+def _piecewise_factor(term: Any) -> Any:
+    return next((factor for factor in sympy.Mul.make_args(term) if factor.is_Piecewise), None)
 
 
 def _sum(terms: list[Any]) -> Any:
@@ -111,6 +120,7 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "floor": _as_written(sympy.floor),
     "ceil": _as_written(sympy.ceiling),
     "lgamma": sympy.loggamma,
+    "cbrt": own.cbrt,
     "erfcx": own.erfcx,
     "voigt": own.voigt_profile,
     "dispersion": own.voigt_dispersion,

@@ -1,10 +1,29 @@
 """The functions of formulas that SymPy lacks. Where SciPy has one it has the same name, so that
-`lambdify` finds it; and `rewrite(erfc)` spells each with SymPy's own.
+`lambdify` finds it; and `rewrite(erfc)`, or for `cbrt` `rewrite(Pow)`, spells each with SymPy's
+own.
 """
 
 from typing import Any
 
 import sympy
+
+
+class cbrt(sympy.Function):  # type: ignore[misc]
+    """The real root. SymPy's `cbrt` is complex below 0."""
+
+    @classmethod
+    def eval(cls, x: Any) -> Any:
+        return sympy.real_root(x, 3) if x.is_number else None
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return 1 / (3 * self**2)
+
+    def _eval_rewrite_as_Pow(self, x: Any, **_: Any) -> Any:
+        return sympy.sign(x) * sympy.cbrt(abs(x))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        root = rf"\sqrt[3]{{{printer._print(self.args[0])}}}"
+        return rf"\left({root}\right)^{{{exp}}}" if exp else root
 
 
 class _ByErfc(sympy.Function):  # type: ignore[misc]

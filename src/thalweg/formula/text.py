@@ -5,6 +5,7 @@ import itertools
 from thalweg.errors import InputError
 from thalweg.formula import names
 from thalweg.formula.parser import MAX_DEPTH, Parsed, Parser
+from thalweg.formula.slips.goals import check_no_goal
 from thalweg.formula.tokens import Token, Tokens, tokenize
 from thalweg.graph.nodes import Graph
 
@@ -13,6 +14,7 @@ _TOO_DEEP = f"the formula nests too deeply; the limit is {MAX_DEPTH} levels"
 
 def parse(text: str, declared: frozenset[str] = frozenset(), graph: Graph | None = None) -> Parsed:
     """`declared` names are `plain`, and always variables."""
+    check_no_goal(text, declared)
     try:
         if tokens := _if_plain(text):
             return Parser(text, tokens, declared, graph or Graph()).whole()

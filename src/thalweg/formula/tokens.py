@@ -39,6 +39,9 @@ _MENDS = {
     "#": "leave out the comment",
     "°": "angles are in radians, so write 30° as (30*pi/180)",
     ":": "write a range as i=1..5",
+    "∛": "write cbrt(...)",
+    "∜": "write (...)^(1/4)",
+    "‖": "write a norm out, as in sqrt(x^2 + y^2)",
 }
 _OTHER_SIGN = "the operators are + - * / ^, and a name that holds other signs goes in `backticks`"
 BIG_SIGNS = {"∑_": "+", "Σ_": "+", "sum_": "+", "∏_": "*", "Π_": "*", "prod_": "*"}
@@ -181,8 +184,13 @@ def _unicode_name(text: str, start: int, word: str) -> str:
             raise refuse(text, at, f"{character} stands for {_OPERATORS[character]}")
         if character in _MENDS:
             raise refuse(text, at, f"{character} has no meaning in a formula; {_MENDS[character]}")
+        if unicodedata.decomposition(character).startswith("<fraction>"):
+            fraction = plain(character).replace("⁄", "/")
+            mend = f"write ({fraction}), with + before it in a mixed number"
+            raise refuse(text, at, f"{character} has no meaning in a formula; {mend}")
         if _is_superscript(character):
             raise refuse(text, at, "only digits may be superscripts; write the power with ^")
     if not (name := plain(word)).isidentifier():
-        raise refuse(text, start, f"{word[:30]!r} is not a name; put it in `backticks`")
+        mend = "write any operation in plain signs, or if it is all one name put it in `backticks`"
+        raise refuse(text, start, f"{word[:30]!r} is not a name; {mend}")
     return name

@@ -154,6 +154,10 @@ def _root(n: Node, a: Node) -> Node:
     """An odd root is real below 0 too."""
     if n.value is None or n.value % 2 != 1:
         return a ** (1 / n)
+    return _("cbrt", a) if n.value == 3 else _odd_root(n, a)
+
+
+def _odd_root(n: Node, a: Node) -> Node:
     return _("where", _("less", a, 0), -((-a) ** (1 / n)), a ** (1 / n))
 
 
@@ -253,6 +257,7 @@ OPERATIONS = {
     "scipy_wofz_imag": Operation(
         lambda a, b: _scipy("wofz", complex(a, b)).imag, lambda y, a, b: _wofz_slopes(a, b)[::-1]
     ),
+    "cbrt": _written(lambda a: _odd_root(a.graph.number(3), a), lambda y, a: (1 / (3 * y**2),)),
     "lgamma": _written(
         lambda a: _("scipy_gammaln", a), lambda y, a: (_("digamma", a),), "gammaln", "psi"
     ),
@@ -284,7 +289,6 @@ COMPOSITES: dict[str, Callable[..., Node]] = {
     "sinc_pi": lambda a: _("sinc", a.graph.pi * a),
     "square": lambda a: a**2,
     "root": _root,
-    "cbrt": lambda a: _root(a.graph.number(3), a),
     "cot": lambda a: 1 / _("tan", a),
     "sec": lambda a: 1 / _("cos", a),
     "csc": lambda a: 1 / _("sin", a),

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from PIL import Image, ImageColor
 
 from thalweg import checks
+from thalweg.display import point_text
 from thalweg.errors import InputError
 from thalweg.files import replacing
 from thalweg.plot.axes import figure_legend
@@ -41,13 +42,23 @@ def animate(
 def write_animation(scene: Scene, file: Path, frames: int = _FRAMES) -> Path:
     if not scene.tracks:
         raise InputError("animate draws what compare returned, or minimize with record=True")
+    if scene.misses_paths:
+        start = point_text(scene.tracks[0].points[0, scene.axes], scene.names.__getitem__, 4)
+        raise InputError(
+            "no step of any path is inside the window, so nothing would move;"
+            f" widen it towards the start, {start}"
+        )
     _write(_images(scene, frames), [track.colour for track in scene.tracks], file)
     return file
 
 
 def _images(scene: Scene, frames: int) -> list[Image.Image]:
     close = scene.close_up()
-    figure = Figure(figsize=(12, 5.4) if close else (8, 6.6), dpi=100, layout="constrained")
+    figure = Figure(
+        figsize=(12, 5.4) if close else (8, 6.6),
+        dpi=100,
+        layout="constrained" if close else "compressed",
+    )
     canvas: Any = FigureCanvasAgg(figure)
     ax = figure.add_subplot(121 if close else 111)
     artists = draw_landscape(scene, ax, Basins.searched(scene))

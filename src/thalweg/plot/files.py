@@ -95,6 +95,7 @@ def _landscape(scene: "Scene") -> "Figure":
     from thalweg.plot.landscape import draw_landscape
 
     figure = new_figure(8, 6.8)
+    figure.set_layout_engine("compressed")  # the other misjudges the margins of axes to scale
     draw_landscape(scene, ax := figure.add_subplot(), Basins.searched(scene))
     figure_legend(figure, ax)
     return figure

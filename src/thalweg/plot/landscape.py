@@ -91,8 +91,8 @@ def basins(
 ) -> Axes:
     """Colour each start by the minimum that it reached. Starts that reached none are blank.
 
-    Given what `multistart` returned, each place takes the colour of its nearest start. Given an
-    objective, `method` (by default "auto") is run from a fine grid.
+    Given what `multistart` returned, each place takes the colour of its nearest start or
+    minimum. Given an objective, `method` (by default "auto") is run from a fine grid.
     """
     scene = Scene(subject, runs, window=window, variables=variables)
     if scene.search and method is not None:
@@ -117,7 +117,8 @@ def draw_landscape(
         _draw_constraints(ax, scene.infeasible)
     if scene.outside:
         _draw_outside(ax, scene.outside)
-    label(ax, scene.title(), *[*scene.names, "f"][:2])
+    title = "\n".join(filter(None, [scene.title(), basins and basins.note]))
+    label(ax, title, *[*scene.names, "f"][:2])
     ax.set(xlim=scene.limits[0], ylim=scene.limits[1])
     ax.set_aspect("equal" if scene.is_to_scale else "auto")
     ax.locator_params(axis="x", nbins=7)

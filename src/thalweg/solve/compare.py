@@ -11,7 +11,12 @@ from thalweg.problem.traced import TracedObjective, with_trace
 from thalweg.solve.methods import SEVEN, Limits, Method, read_method
 from thalweg.solve.minimize import confirmed, solve
 from thalweg.solve.ranking import DIGITS, Ranking, is_astray
-from thalweg.solve.result import Result
+from thalweg.solve.result import Result, changed_rate, rate_text
+
+_CHANGED_RATE = (
+    "Two rates are a run's first and last: a rate that was found is adjusted on the way, while one"
+    " that you give stays fixed, and so will not repeat that row."
+)
 
 
 class Race(Displayed, Mapping[str, Result]):
@@ -60,14 +65,15 @@ class Race(Displayed, Mapping[str, Result]):
             (str(rank or ""), name, *_figures(self[name], constrained), str(self[name].status))
             for name, rank in self.ranking.items()
         ]
-        notes = [self.summary, self._ranking.rule(), *self._ranking.meanings()]
+        rates = [_CHANGED_RATE] * any(map(changed_rate, self.values()))
+        notes = [self.summary, self._ranking.rule(), *rates, *self._ranking.meanings()]
         return Sheet(title, (*header, "status"), rows, notes)
 
 
 def _figures(result: Result, constrained: bool) -> list[str]:
     ends = [figure(result.fun, DIGITS), *[figure(result.violation, 2)] * constrained]
-    rate = "" if result.lr is None else f"{result.lr:g}"
-    return [rate, f"{result.nit:,}", *([""] * len(ends) if is_astray(result) else ends)]
+    ends = [""] * len(ends) if is_astray(result) else ends
+    return [rate_text(result), f"{result.nit:,}", *ends]
 
 
 def compare(

@@ -7,6 +7,7 @@ import numpy as np
 
 from thalweg.display import figure, point_text
 from thalweg.native.structs import Vector
+from thalweg.optimizers.tracing import RATE
 from thalweg.problem.evaluator import Budget
 from thalweg.problem.objective import DOUBLE
 from thalweg.problem.points import Derivatives, Point
@@ -27,7 +28,7 @@ def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
     return result_of(
         task,
         method,
-        Ending(run.ending),
+        _ending(run),
         (point.x.copy(), sign * point.f + 0.0, sign * point.g),
         (run.nit, budget.calls),
         variable=run.verifier.evidence.variable,
@@ -35,6 +36,7 @@ def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
         path=None if table is None else table[:, :-1].copy(),
         values=None if table is None else sign * table[:, -1],
         noise=noise,
+        final_lr=last_rate(method, run),
     )
 
 
@@ -74,6 +76,16 @@ def result_of(
 
 def answer(run: Run) -> Point:
     return run.best if went_astray(run.ending) else run.here
+
+
+def last_rate(method: Method, run: Run) -> float | None:
+    stepped = method.rate is not None and run.nit > 0
+    return float(run.stepper.scalars[RATE]) if stepped else method.rate
+
+
+def _ending(run: Run) -> Ending:
+    unfinished = run.ending in (Ending.TOO_SLOW, Ending.CIRCLING) and run.stepper.kernel
+    return Ending.CLIMBED if unfinished and run.here.f > run.first_value else Ending(run.ending)
 
 
 def _noise(run: Run) -> float:

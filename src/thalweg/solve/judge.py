@@ -1,5 +1,7 @@
 """What a run does with the verdict: "auto" acts on it, and a chosen method is only compared."""
 
+import math
+
 from thalweg.descent.directions import Direction
 from thalweg.descent.linesearch import Search
 from thalweg.descent.steps import Descent, begin, has_slowed, note_move, restart, step
@@ -7,6 +9,7 @@ from thalweg.native.kernels import compiled
 from thalweg.native.vectors import assign, fill, in_units, length, subtract
 from thalweg.problem.hessian import has_tape
 from thalweg.problem.points import (
+    Point,
     by_differences,
     copy,
     distance,
@@ -252,10 +255,28 @@ def _is_concave(run: Run) -> bool:
 
 @compiled
 def _saddle_or_plateau(run: Run, bottomless: bool) -> Ending:
-    """Beside a saddle the slope soon doubles; on a plateau it hardly changes."""
+    """Beside a saddle the slope soon doubles; on a plateau it hardly changes. At a jump or a kink
+    of a piecewise formula there is neither.
+    """
     here, way, beside = run.here, run.verifier.way, run.verifier.probe
     subtract(way, run.bottom.x, here.x)
     share = 1e-3 * min(1.0, (1 + length(here.x)) / length(way))
     evaluate_along(run.problem, beside, here, share, way)
-    subtract(way, beside.g, here.g)
-    return Ending.SADDLE if length(way) > here.norm or bottomless else Ending.PLATEAU
+    fall, turn = here.f - beside.f, _change_of_slope(here, beside)
+    if not (turn > here.norm or bottomless):
+        return Ending.PLATEAU
+    if has_tape(run.problem) and not run.problem.smooth:  # what stays on the way in is not a bend
+        evaluate_along(run.problem, beside, here, share / 16, way)
+        if here.f - beside.f > fall / 2 > uncertainty(run.problem, here.f):
+            return Ending.JUMP
+        if _change_of_slope(here, beside) > turn / 2:
+            return Ending.LOWER
+    return Ending.SADDLE
+
+
+@compiled
+def _change_of_slope(a: Point, b: Point) -> float:
+    total = 0.0
+    for j in range(len(a.g)):
+        total = math.hypot(total, a.g[j] - b.g[j])
+    return total

@@ -114,6 +114,10 @@ _MESSAGES = {
         "Ran out of steps while circling: at this rate the steps overshoot and never settle."
         " {lower_rate}",
     ),
+    Ending.CLIMBED: (
+        Status.MAXITER,
+        "Ran out of steps with f worse than at the start: the steps may be diverging. {lower_rate}",
+    ),
     Ending.ENDLESS: (
         Status.MAXITER,
         "Ran out of steps, and there is no {minimum} that way: f keeps {falling}. {confine}",

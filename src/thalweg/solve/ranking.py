@@ -15,6 +15,7 @@ from thalweg.verdict.endings import Ending
 DIGITS = 6  # of a final value: what the table shows, and so what decides between two runs
 _SAME_PLACE = 1e-4  # of a variable's size, as `multistart` merges its ends
 _ROUNDING = 1e-12  # of a run's fall: all that tells one minimum of zero from another
+_UNRANKED = "A run that diverged, ran away or ended worse than its start has no rank."
 
 
 class Ranking:
@@ -25,7 +26,7 @@ class Ranking:
         self._maximize = any(r.task and r.task.maximize for r in results.values())
         self._sign = -1.0 if self._maximize else 1.0
         self._levels = self._level_of_each_success()
-        keys = {name: self._key(name) for name, r in results.items() if _is_ranked(r)}
+        keys = {name: self._key(name) for name, r in results.items() if not why_unranked(r)}
         self.ranks: dict[str, int | None] = {
             name: 1 + sum(other < keys[name] for other in keys.values())
             for name in sorted(keys, key=keys.__getitem__)
@@ -59,7 +60,7 @@ class Ranking:
         sentences = [
             f"Ranked by the {lowest} final value; at an equally good {goal}, by the fewest steps.",
             *["Runs that break a constraint come last, by their violation."] * unmet,
-            *["A run that diverged or ran away has no rank."] * (None in self.ranks.values()),
+            *[_UNRANKED] * (None in self.ranks.values()),
         ]
         return " ".join(sentences)
 
@@ -118,8 +119,21 @@ def is_astray(result: Result) -> bool:
     return result.status in (Status.DIVERGED, Status.UNBOUNDED)
 
 
-def _is_ranked(result: Result) -> bool:
-    return not is_astray(result) and result.ending is not Ending.ENDLESS
+def why_unranked(result: Result) -> str | None:
+    """In a few words, for a legend."""
+    if is_astray(result):
+        return str(result.status)
+    if result.ending is Ending.ENDLESS:
+        return "ran away"
+    return "worse than its start" if _lost_ground(result) else None
+
+
+def _lost_ground(result: Result) -> bool:
+    """Under constraints, a worse value may be the price of meeting them."""
+    if result.values is None or result.status is not Status.MAXITER or len(result.multipliers):
+        return result.ending is Ending.CLIMBED
+    rise = result.fun - result.values[0]
+    return bool(rise < 0 if result.task and result.task.maximize else rise > 0)
 
 
 def _can_win(result: Result) -> bool:

@@ -41,6 +41,7 @@ class Result(Displayed):
     multipliers: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     verdict: str = ""  # `message` without its remarks on this particular point
     ending: Ending = Ending.RUNNING  # which of the causes of that status
+    final_lr: float | None = None  # of the last step: a rate that was found may change on the way
 
     @functools.cached_property
     def hess_inv(self) -> NDArray[np.float64]:
@@ -57,7 +58,7 @@ class Result(Displayed):
 
     def sheet(self) -> Sheet:
         at = point_text(self.flat, self.task.start.layout.name if self.task else "x[{}]".format)
-        method = self.method + (f", rate {self.lr:g}" if self.lr is not None else "")
+        method = self.method + (f", rate {rate_text(self)}" if self.lr is not None else "")
         rows = [("at", at), ("value", figure(self.fun)), ("method", method)]
         rows.append(("work", f"{self.nit:,} steps, {self.nfev:,} evaluations"))
         return Sheet(f"{self.status}: {self.message}", rows=rows + self._active())
@@ -75,3 +76,14 @@ class Result(Displayed):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"task": None}
+
+
+def changed_rate(result: Result) -> bool:
+    return result.final_lr not in (None, result.lr)
+
+
+def rate_text(result: Result) -> str:
+    """A rule's first rate, and its last if that is another."""
+    if result.lr is None:
+        return ""
+    return f"{result.lr:g} to {result.final_lr:.2g}" if changed_rate(result) else f"{result.lr:g}"

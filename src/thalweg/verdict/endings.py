@@ -35,6 +35,7 @@ class Ending(IntEnum):
     STEPS_TAKEN = auto()
     TOO_SLOW = auto()
     CIRCLING = auto()
+    CLIMBED = auto()  # out of steps, and above the start
     ENDLESS = auto()  # out of steps on a slope with no bottom
     INFEASIBLE = auto()
     JAMMED = auto()  # under constraints, with no step that helps

@@ -20,6 +20,7 @@ from thalweg.problem.points import (
     copy,
     distance,
     evaluate,
+    evaluate_along,
     is_held,
     project,
     span,
@@ -47,6 +48,7 @@ _PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second where slop
 _DIFFERENCE = 1e-6  # of a variable's size: the step for differences of a gradient
 _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
+_BESIDE = 1e-2  # of a probe's distance: nearer than a minimum can be placed for certain
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
 _FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
 _LOST = 1e-3  # of the whole fall: with this much blur, far from the start, f fell beyond measuring
@@ -71,8 +73,8 @@ def verify(
         else:
             e.regular = is_regular_at_large(problem, v, hessian)
         if e.regular and has_tape(problem) and not problem.smooth:
-            e.regular = not _steps_down(problem, v)
-        if not (e.regular or e.lower):
+            e.regular = not _meets_another_piece(problem, v)
+        if not (e.regular or e.lower or e.continuity == Continuity.JUMP):
             _probe(problem, v, hessian)
         elif e.regular and by_differences(problem):
             e.roughness = roughness(problem, v)
@@ -142,8 +144,11 @@ def _falls_inwards(problem: Problem, v: Verifier) -> bool:
 
 
 @compiled
-def _steps_down(problem: Problem, v: Verifier) -> bool:
-    """Derivatives describe one piece of a formula, and a lower one may begin at the point."""
+def _meets_another_piece(problem: Problem, v: Verifier) -> bool:
+    """Derivatives describe one piece of a formula. A lower one may begin at the point; or a higher
+    one, which may hold the very bottom that the slope still leads to.
+    """
+    jumps = False
     aim(problem, v.way, v.home, v.unit)
     for turn in range(4):  # into each quadrant
         for j in range(turn % 2, len(v.way), 2):
@@ -152,7 +157,30 @@ def _steps_down(problem: Problem, v: Verifier) -> bool:
         if drop > 100 * uncertainty(problem, v.home.f) and evaluate(problem, v.found):
             v.evidence.lower = True
             return True
-    return False
+        jumps = jumps or _jumps_up(problem, v, -drop)
+    if jumps and not _attains_bottom(problem, v):
+        v.evidence.continuity = Continuity.JUMP
+    return v.evidence.continuity == Continuity.JUMP
+
+
+@compiled
+def _jumps_up(problem: Problem, v: Verifier, height: float) -> bool:
+    """Whether f's height at `v.way` is more than curvature explains, and as great far nearer."""
+    explained = 100 * uncertainty(problem, v.home.f)
+    for j in range(len(v.way)):
+        explained += len(v.way) * v.curvatures[j] * v.way[j] ** 2
+    if not height > explained:
+        return False
+    return value_along(problem, v.probe, v.home, _BESIDE, v.way) - v.home.f > height / 2
+
+
+@compiled
+def _attains_bottom(problem: Problem, v: Verifier) -> bool:
+    """Whether a Newton step for each variable ends on this piece, with no slope left at all."""
+    for j in range(len(v.way)):
+        v.way[j] = -v.home.projected[j] / v.curvatures[j] if v.curvatures[j] else 0.0
+    evaluate_along(problem, v.probe, v.home, 1.0, v.way)
+    return v.probe.f <= v.home.f and v.probe.norm == 0
 
 
 @compiled

@@ -88,12 +88,13 @@ def element(
         items = source.split(source.inside(at + 1), ",")
         subscripts = [s for item in items for s in _subscripts(source, item, counters)]
         stem, square = word[:-1], False
+        if f"{word}{'_'.join(map(str, subscripts))}" not in declared:
+            _check_spelling(source, at, "", subscripts, counters)
     elif touches and after.kind == "[" and word.lower() not in names.FUNCTIONS and word != "pi":
         items = source.split(source.inside(at + 1), ",")
         subscripts = [s for item in items if (s := Index.read(source, item, counters))]
         if len(subscripts) < len(items):
-            mend = f"give an element a whole number, or write {word}*(...) for a product"
-            raise source.error(at + 1, f"this is ambiguous: {mend}")
+            raise source.error(at + 1, _not_an_element(word))
         stem, square = word, True
     elif token.kind == "name" and counters and word not in declared:
         stem, *labels = word.split("_")
@@ -112,6 +113,17 @@ def element(
     return Element(whole, subscripts, square), stop
 
 
+def _not_an_element(word: str) -> str:
+    if names.function(word):
+        return f"write {word}(...) for the function, or give an element a whole number"
+    if mend := unsupported.lacking(word):
+        return f"unknown function {word!r}; {mend}"
+    if len(word) > 2 and word[0].isupper():
+        mend = "write it out, or pass a Python function"
+        return f"unknown function {word[:30]!r}; {mend}. If it is a variable, write '*' after it"
+    return f"this is ambiguous: give an element a whole number, or write {word}*(...) for a product"
+
+
 def _kind(source: Bracketed, at: int, stem: str, stop: int) -> str:
     """A subscripted letter multiplies a bracket as a letter does, but `f_1(x)` is a function."""
     called = source.tokens[stop].kind == "(" and source.closing[stop] == stop + 2
@@ -120,9 +132,11 @@ def _kind(source: Bracketed, at: int, stem: str, stop: int) -> str:
 
 
 def _counters_in(label: str, counters: Collection[str]) -> list[str]:
-    """Two for the `ij` of `a_ij`."""
-    apart = label and label not in counters and all(letter in counters for letter in label)
-    return list(label) if apart else [label]
+    """Two for the `ij` of `a_ij`, and for the `i1` of `x_i1`."""
+    letters = label.rstrip("0123456789")
+    if not letters or label in counters or any(letter not in counters for letter in letters):
+        return [label]
+    return [*letters, *filter(None, [label[len(letters) :]])]
 
 
 def _subscripts(source: Bracketed, span: range, counters: Collection[str]) -> list[str | Index]:
@@ -131,6 +145,9 @@ def _subscripts(source: Bracketed, span: range, counters: Collection[str]) -> li
         return [s for token in tokens for s in _counters_in(token.text, counters)]
     if len(tokens) == 1 and tokens[0].text.isdecimal():
         return [tokens[0].text]
+    if len(tokens) == 2 and tokens[0].text in ("0", "1") and tokens[1].text in counters:
+        mend = f"write {tokens[0].text},{tokens[1].text} for two subscripts"  # no factor is 0 or 1
+        raise source.error(span.start, f"this subscript is ambiguous: {mend}")
     if index := Index.read(source, span, counters):
         return [index]
     reason = "a subscript must be a word, or arithmetic on whole numbers and the index of a sum"
@@ -146,5 +163,6 @@ def _check_spelling(
             continue
         if re.fullmatch(r"\w\w", word) and (found := [c for c in word if c in counters]):
             name, i = source.tokens[at].text, found[0]
-            mend = f"write a subscript as x_{i} or x_{{2{i}}}, and a product with *"
+            name += f"{{{word}}}" * name.endswith("_")
+            mend = f"write a subscript as x_{i}, x_{{2{i}}} or x_{{{i},k}}, and a product with *"
             raise source.error(at, f"{name} holds the index {i}, and is ambiguous: {mend}")

@@ -9,6 +9,7 @@ from thalweg.errors import InputError
 from thalweg.formula import names
 from thalweg.formula.notation.brackets import Bracketed
 from thalweg.formula.slips import unsupported
+from thalweg.formula.slips.goals import NO_GOAL
 from thalweg.formula.tokens import Token, plain, refuse, token_at
 
 _GREEK = {
@@ -39,6 +40,7 @@ _LABEL = re.compile(
 _BRACKET = re.compile(r"\s*(?:\\left\s*)?\((?P<lone>\s*\\?\w+\s*(?:\\right\s*)?\))?")
 _GROUP = functools.reduce(lambda inner, _: rf"\{{(?:[^{{}}]|{inner})*+\}}", range(5), r"\{\}")
 _POWER = re.compile(rf"\s*\^\s*(?:{_GROUP}|\\?\w)|")
+_BELOW = re.compile(r"\s*(?:\\limits\s*)?_")
 _MIXED = re.compile(r"\s*(?:\{\s*[0-9]+\s*\}|[0-9])\s*(?:\{\s*[0-9]+\s*\}|[0-9])")
 _DERIVATIVE = re.compile(
     r"\{\s*(?:d|\\mathrm\{d\})(?:[^{}]|\{\w\})*\}\s*\{\s*(?:d|\\mathrm\{d\}) ?\w"
@@ -197,6 +199,8 @@ class Reader:
                 self.put("number", digits[0])
             else:
                 self.argument()
+        elif word in names.ANY_ARGUMENTS and _BELOW.match(self.text, self.at):
+            raise self.error(NO_GOAL.format(rf"\{word} and its subscript"))
         else:
             self.put("function", word)
         if self.more() and self.text[self.at] == "^":

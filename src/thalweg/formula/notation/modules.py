@@ -12,6 +12,7 @@ _MODULE = re.compile(
 )
 _OTHER_NAMES = {"power": "pow", "absolute": "abs", "fabs": "abs", "expit": "sigmoid"}
 _OTHER_NAMES |= {"maximum": "max", "minimum": "min", "psi": "digamma"}
+_OF_ARRAYS = ("np", "numpy", "jnp", "jax.numpy", "torch")
 _PLAIN_SINC = ("sympy", "sym", "mp", "mpmath")
 
 
@@ -47,6 +48,9 @@ def _mend(text: str, dot: Token) -> str:
 
 def _member(text: str, token: Token) -> Token:
     module, _, word = token.text.rpartition(".")
+    if word in ("max", "min") and module in _OF_ARRAYS:
+        mend = f"write {word}(a, b) or np.{word}imum(a, b) to compare two numbers"
+        raise refuse(text, token.start, f"{token.text} takes an array and an axis: {mend}")
     shown, word = token.text[:60], _OTHER_NAMES.get(word, word)
     if not _MODULE.fullmatch(module):
         mend = f"write `{shown}` in backticks for one name, or * for a product"

@@ -6,13 +6,15 @@ from collections.abc import Container
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula import names
-from thalweg.formula.notation import modules, pasted, sums
+from thalweg.formula.notation import modules, pasted, sums, wolfram
 from thalweg.formula.parser import Parsed, Parser
+from thalweg.formula.slips import superscripts
 from thalweg.formula.tokens import RELATIONS, Token, Tokens, refuse, tokenize
 from thalweg.graph.nodes import Graph
 
 _NAMES = ("name", "quoted")
-_HEAD = re.compile(r"n(?:\((?:n,)*n\))?=")  # on a letter for each token
+_HEAD = re.compile(r"n(?:\((?:(?:n|\{n\}),)*(?:n|\{n\})\))?=")  # on a letter for each token
+_SYMBOL = re.compile(r"[^\W\d_](?:_?[0-9]+)?")
 
 
 class _Everything:
@@ -23,13 +25,16 @@ class _Everything:
 def parse_rare(text: str, declared: frozenset[str], graph: Graph) -> Parsed:
     tokens = rewritten(text, declared)
     shape = "".join(
-        "n" if t.kind in _NAMES else t.kind if t.kind in "(,)=" else "?" for t in tokens
+        "n" if t.kind in _NAMES else t.kind if t.kind in "({,})=" else "?" for t in tokens
     )
     head = tokens[: match.end()] if (match := _HEAD.match(shape)) else []
     if head and head[0].text.lower() in names.FUNCTIONS:
         head = []
     del tokens[: len(head)]
-    listed = [token.text for token in head[2:-1:2]]
+    listed = [token.text for token in head[1:] if token.kind in _NAMES]
+    if listed:
+        known = declared.union(listed)
+        tokens[:] = [part for token in tokens for part in _as_listed(token, listed, known)]
     root, used, _ = Parser(text, tokens, declared.union(listed), graph).whole()
     if head and head[0].text in used:
         reason = f"{head[0].text} is on both sides, so this is an equation: give it as a constraint"
@@ -46,6 +51,20 @@ def parse_rare(text: str, declared: frozenset[str], graph: Graph) -> Parsed:
     return Parsed(root, [*variables, *others], in_order=True)
 
 
+def _as_listed(token: Token, listed: list[str], known: Container[str]) -> list[Token]:
+    """A head lists every variable. So after `f(x, y) =`, `xy` is a product and `e` is Euler's."""
+    word = token.text
+    if token.kind != "name" or word in known or word in names.PI or names.function(word):
+        return [token]
+    if word == "e":
+        return [token.as_a("e")]
+    parts = list(_SYMBOL.finditer(word))
+    joined = "".join(part[0] for part in parts if part[0] in listed) == word
+    if not joined or any(name in word and not _SYMBOL.fullmatch(name) for name in listed):
+        return [token]
+    return [Token("name", p[0], token.start + p.start(), token.start + p.end()) for p in parts]
+
+
 def _elements(word: str, used: list[str], listed: list[str]) -> tuple[str, ...]:
     """The x of `f(x) = x[0] + x[1]` is a vector."""
     element = re.compile(rf"{re.escape(word)}(?:\[.*\]|[_0-9]+)").fullmatch
@@ -57,7 +76,11 @@ def rewritten(text: str, declared: Container[str]) -> Tokens:
     pasted.check_escapes(text)
     typeset = pasted.is_latex(text)
     tokens = modules.resolved(text, pasted.tokenize(text, declared) if typeset else tokenize(text))
+    if "[" in text:
+        tokens = wolfram.with_round_brackets(text, tokens, declared)
     if typeset or "^{" in text:
+        if "(" in text:
+            superscripts.check_indices(text, tokens, declared)
         tokens = pasted.with_euler(text, tokens, declared)
     if any(token.kind in RELATIONS for token in tokens):
         tokens = [_logical(token, declared) for token in tokens]

@@ -164,16 +164,21 @@ class _Writer:
         if source.kinds(last)[1:2] == ["="] and self.tokens[first].kind in NAMES:
             if len(limits := source.split(last[2:], "..")) == 2:
                 return _Head(sign, first, limits[0], limits[1], body, stop)
-        elif source.kinds(last) == ["("] and body:
+        elif source.kinds(last) in (["("], ["{"]) and body:
             counter, *limits = source.split(source.inside(first), ",")
             if source.kinds(counter) == ["name"] and len(limits) == 2:
                 return _Head(sign, counter.start, limits[0], limits[1], body, stop)
+        if source.kinds(inside) == ["["]:  # a list, where a generator would do
+            inside = source.inside(inside.start)
         body, *loops = source.split(inside, "for")
         words = [self.tokens[k].text for loop in loops for k in source.outermost(loop)]
         if len(loops) == 1 and words[1:] == ["in", "range", "("]:
             *low, high = source.split(source.inside(loops[0][3]), ",")
             if len(low) < 2 and self.tokens[loops[0].start].kind in NAMES:
                 return _Head(sign, loops[0].start, low[0] if low else None, high, body, stop, True)
+        if loops:
+            reason = "this takes one loop, `for i in range(a, b)`, with no step and no condition"
+            raise source.error(loops[0].start - 1, f"{reason}; nest it for more loops")
         return None
 
     def _under_sign(self, at: int, stop: int) -> _Head | None:

@@ -19,6 +19,7 @@ _SPELT = {
     **dict.fromkeys(("if", "else", "ifelse", "iif"), "where(condition, a, b)"),
     **dict.fromkeys(("sum", "prod", "product"), "its limits too, as in {}(x_i^2, i=1..5)"),
     "round": "floor(x + 1/2), which rounds halves up",
+    **dict.fromkeys(("top", "intercal"), "a product of vectors out, as in sum(w_i*x_i, i=1..3)"),
     "relu": "max(x, 0)",
     "hypot": "sqrt(a^2 + b^2)",
     "clip": "min(max(x, low), high)",

@@ -1,6 +1,6 @@
 """Basins of attraction: which minimum each place of a picture leads to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from thalweg.solve.runs import Minimum
 
 _STEPS = 5_000
 _FINE = 401
+BY_NEAREST = "Each place has the colour of its nearest start or minimum, so borders are rough."
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,21 @@ class Basins:
     cells: Integers
     minima: list[Minimum]
     keys: list[tuple[str, str]]  # for a legend: each minimum in words, and its colour
+    note: str = ""
 
     @classmethod
     def searched(cls, scene: Scene) -> "Basins | None":
-        """If the scene is of many starts, each place goes with the nearest."""
+        """If the scene is of many starts, each place goes with the nearest start or minimum."""
         if not (runs := scene.search):
             return None
         from scipy.spatial import KDTree
 
         grid = np.meshgrid(*scene.plane.grid(scene.window, _FINE))
-        starts = KDTree(framing.shares(runs.starts[:, scene.axes], scene.window))
-        nearest = starts.query(framing.shares(np.stack(grid, axis=-1), scene.window))[1]
-        return cls._coloured(scene, runs.basin[nearest], runs.minima)
+        known = np.vstack([runs.starts, *(minimum.x for minimum in runs.minima)])
+        basin = np.concatenate([runs.basin, np.arange(len(runs.minima))])
+        tree = KDTree(framing.shares(known[:, scene.axes], scene.window))
+        nearest = tree.query(framing.shares(np.stack(grid, axis=-1), scene.window))[1]
+        return replace(cls._coloured(scene, basin[nearest], runs.minima), note=BY_NEAREST)
 
     @classmethod
     def solved(cls, scene: Scene, method: Any) -> "Basins":

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg.display import point_text, shortened
+from thalweg.formula.formula import Formula
+from thalweg.formula.notation.pasted import is_latex
 from thalweg.native.structs import Matrix, Vector
 from thalweg.plot.geometry import framing, regions, survey
 from thalweg.plot.geometry.plane import Plane
@@ -61,13 +63,21 @@ class Scene:
     def title(self, longest: int = 64) -> str:
         formula, anchor, held = self.task.objective.formula, self.plane.anchor, self.plane.held
         short = formula and formula.with_gradient.point.size < 2000
-        lines = [shortened(str(formula), longest)] if short else []
+        lines = [shortened(_in_plain_text(formula), longest)] if formula and short else []
         if held:
             rounded = np.where(np.abs(anchor) < 1e-7 * np.ptp(self.window), 0, anchor)
             where = point_text(rounded[held], lambda j: self.task.start.layout.name(held[j]), 4)
             through = "the best point, " * (self.at is None)
             lines.append(shortened(f"slice through {through}{where}", longest + 8))
-        return "\n".join(lines)
+        return "\n".join(lines + ["no step of any path is inside this window"] * self.misses_paths)
+
+    @property
+    def misses_paths(self) -> bool:
+        """Whether the window that was given leaves out every step."""
+        if not (self._ranges and self.tracks):
+            return False
+        places = (track.points[:, self.axes] for track in self.tracks)
+        return not any(framing.is_inside(path, self.window).any() for path in places)
 
     def best_value(self) -> float | None:
         """The value at the best minimum that the runs reached, more exact than any rule's."""
@@ -225,3 +235,7 @@ class Scene:
         if ends and not any(r.success for r in ends):
             return min(ends, key=lambda r: self.sign * r.fun).flat
         return self.minima[0].x if self.minima else self.task.start.x
+
+
+def _in_plain_text(formula: Formula) -> str:
+    return formula.plain_text().replace("**", "^") if is_latex(text := str(formula)) else text

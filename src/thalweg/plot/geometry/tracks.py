@@ -9,7 +9,7 @@ from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
 from thalweg.plot.style import ON_REGIONS, colours
-from thalweg.solve.ranking import is_astray
+from thalweg.solve.ranking import is_astray, why_unranked
 from thalweg.solve.result import Result
 from thalweg.solve.runs import Runs
 from thalweg.status import Status
@@ -27,6 +27,7 @@ class Track:
     values: Vector
     status: Status
     astray: bool
+    unranked: str | None  # why, if it is
 
     @property
     def dotted(self) -> bool:
@@ -36,7 +37,8 @@ class Track:
     @property
     def label(self) -> str:
         ordinary = self.status in (Status.CONVERGED, Status.MAXITER)
-        return shortened(self.name, 24) + ("" if ordinary else f" ({self.status})")
+        remark = self.unranked if ordinary else self.status
+        return shortened(self.name, 24) + (f" ({remark})" if remark else "")
 
 
 def read_results(runs: Any) -> dict[str, Result]:
@@ -63,5 +65,6 @@ def read_tracks(results: Mapping[str, Result], *, on_basins: bool = False) -> li
         if result.path is None or result.values is None:
             raise InputError(f"the run {name!r} has no path to draw; run it with record=True")
         path = result.path, result.values
-        tracks.append(Track(name, colour, *path, result.status, is_astray(result)))
+        ending = result.status, is_astray(result), why_unranked(result)
+        tracks.append(Track(name, colour, *path, *ending))
     return tracks

@@ -13,6 +13,7 @@ from typing import Any
 from thalweg.display import Sheet
 from thalweg.files import replacing
 from thalweg.plot.files import checked
+from thalweg.plot.geometry.basins import BY_NEAREST
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.page.data import page_data
 
@@ -62,7 +63,9 @@ def _result(scene: Scene) -> tuple[str, Sheet | None]:
         sheet, summary = scene.race.sheet(), scene.race.summary
         return summary, dataclasses.replace(sheet, notes=[n for n in sheet.notes if n != summary])
     if shown := scene.search or next(iter(scene.results.values()), None):
-        return (sheet := shown.sheet()).title, dataclasses.replace(sheet, title="")
+        sheet = shown.sheet()
+        notes = [*sheet.notes, *[BY_NEAREST] * bool(scene.search)]
+        return sheet.title, dataclasses.replace(sheet, title="", notes=notes)
     return "", None
 
 

@@ -17,7 +17,7 @@ from thalweg.problem.evaluator import Budget
 from thalweg.problem.objective import Objective
 from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Start, Task
-from thalweg.solve.conclusion import answer
+from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
 from thalweg.solve.methods import Limits, Method
 from thalweg.solve.rate_trial import with_rate
@@ -127,6 +127,7 @@ class _Rounds:
             run = runner.go()
         if runner.error:
             raise runner.error
+        course.last_rate = last_rate(method, run)
         if method.rule and not method.finds_rate:
             self._state = run.stepper.state.copy()
         return run

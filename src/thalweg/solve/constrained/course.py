@@ -67,6 +67,7 @@ class Course:
     on_step: Callable[[End, int], bool] | None = None
     nit: int = 0
     rate: float | None = None
+    last_rate: float | None = None
     last: End | None = None
 
     @property

@@ -52,7 +52,9 @@ def report(
         multipliers=multipliers_of(end, model.box) if end.succeeded else end.weights[1:] * np.nan,
     )
     kind = model.parts.derivatives.name.lower()
-    return dataclasses.replace(result, derivatives=kind, lr=course.rate), ending
+    return dataclasses.replace(
+        result, derivatives=kind, lr=course.rate, final_lr=course.last_rate
+    ), ending
 
 
 def _stationarity(model: Model, end: End) -> float:
