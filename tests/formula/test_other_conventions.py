@@ -103,7 +103,15 @@ def test_an_element_needs_no_space():
 
 
 @pytest.mark.parametrize(
-    "text", ["cbrt(x)", r"\sqrt[5]{x}", "x*cbrt(x + 1)", "-where(x < 0, -sqrt(-x), x - log(x))"]
+    "text",
+    [
+        "cbrt(x)",
+        r"\sqrt[5]{x}",
+        "x*cbrt(x + 1)",
+        r"x \sqrt[5]{x + 1}",
+        r"\sin(\sqrt[7]{x^3})",
+        "-where(x < 0, -sqrt(-x), x - log(x))",
+    ],
 )
 def test_printed_derivatives_read_back_on_both_sides_of_zero(text):
     x, slope = np.array([-8.0, 8.0]), tw.Formula(text).diff()

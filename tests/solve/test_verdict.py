@@ -226,7 +226,7 @@ def test_a_bottom_that_a_jump_cuts_off_is_no_minimum(text, start, method):
     [
         ("(x - 2.5)^2 + floor(x)", 2.7, 2.5),
         ("max(x, 0) + x^2", -1, 0),
-        ("where(x >= 0, x^2, 1)", 1.3, 0),
+        ("(x - 2)^2 + ceil(x)", 1.5, 2),
     ],
 )
 def test_a_minimum_near_a_jump_or_at_a_kink_is_one(text, start, x):

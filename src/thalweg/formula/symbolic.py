@@ -70,17 +70,12 @@ def _chain(a: Any, b: Any) -> Any:
     if a == 0 or b == 0:
         return sympy.S.Zero
     for part, other in ((a, b), (b, a)):
-        if part.is_Add and any(map(_piecewise_factor, part.args)):
-            return _sum([_chain(term, other) for term in part.args])
-        if pieces := _piecewise_factor(part):
-            rest = sympy.Mul(other, *(f for f in sympy.Mul.make_args(part) if f is not pieces))
+        factors = sympy.Mul.make_args(part)
+        if pieces := next((factor for factor in factors if factor.is_Piecewise), None):
+            rest = sympy.Mul(other, *(factor for factor in factors if factor is not pieces))
             scaled = [(_chain(value, rest), holds) for value, holds in pieces.args]
             return sympy.Piecewise(*scaled, evaluate=False)
     return a * b
-
-
-def _piecewise_factor(term: Any) -> Any:
-    return next((factor for factor in sympy.Mul.make_args(term) if factor.is_Piecewise), None)
 
 
 def _sum(terms: list[Any]) -> Any:

@@ -154,11 +154,12 @@ def _root(n: Node, a: Node) -> Node:
     """An odd root is real below 0 too."""
     if n.value is None or n.value % 2 != 1:
         return a ** (1 / n)
-    return _("cbrt", a) if n.value == 3 else _odd_root(n, a)
+    return _("cbrt", a) if n.value == 3 else _("where", *_real_root(n, a))
 
 
-def _odd_root(n: Node, a: Node) -> Node:
-    return _("where", _("less", a, 0), -((-a) ** (1 / n)), a ** (1 / n))
+def _real_root(n: Node, a: Node) -> tuple[Node, Node, Node]:
+    """Whether a is negative, its root if so, and its root if not."""
+    return _("less", a, 0), -((-a) ** (1 / n)), a ** (1 / n)
 
 
 def _where_slopes(y: Node, holds: Node, a: Node, b: Node) -> tuple[float, Node, Node]:
@@ -257,7 +258,9 @@ OPERATIONS = {
     "scipy_wofz_imag": Operation(
         lambda a, b: _scipy("wofz", complex(a, b)).imag, lambda y, a, b: _wofz_slopes(a, b)[::-1]
     ),
-    "cbrt": _written(lambda a: _odd_root(a.graph.number(3), a), lambda y, a: (1 / (3 * y**2),)),
+    "cbrt": _written(
+        lambda a: special.either(*_real_root(a.graph.number(3), a)), lambda y, a: (1 / (3 * y**2),)
+    ),
     "lgamma": _written(
         lambda a: _("scipy_gammaln", a), lambda y, a: (_("digamma", a),), "gammaln", "psi"
     ),

@@ -15,7 +15,7 @@ from thalweg import checks
 from thalweg.display import point_text
 from thalweg.errors import InputError
 from thalweg.files import replacing
-from thalweg.plot.axes import figure_legend
+from thalweg.plot.axes import figure_legend, fix_layout
 from thalweg.plot.files import checked
 from thalweg.plot.geometry.basins import Basins
 from thalweg.plot.geometry.scene import Scene
@@ -57,7 +57,7 @@ def _images(scene: Scene, frames: int) -> list[Image.Image]:
     figure = Figure(
         figsize=(12, 5.4) if close else (8, 6.6),
         dpi=100,
-        layout="constrained" if close else "compressed",
+        layout="constrained",
     )
     canvas: Any = FigureCanvasAgg(figure)
     ax = figure.add_subplot(121 if close else 111)
@@ -67,6 +67,7 @@ def _images(scene: Scene, frames: int) -> list[Image.Image]:
         artists += draw_close_up(close, figure.add_subplot(122), ax)
         trails += [close.trail(track) for track in close.tracks]
     figure_legend(figure, ax)
+    fix_layout(figure)
     box = {"fc": "white", "ec": "none", "alpha": 0.8}
     clock = ax.text(0.015, 0.98, "", transform=ax.transAxes, va="top", bbox=box)
     bar = Line2D([0, 0], [0.003, 0.003], lw=3, color=INK)  # so that no two frames are alike

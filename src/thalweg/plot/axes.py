@@ -56,8 +56,22 @@ def figure_legend(figure: Figure, ax: Axes) -> None:
     """The legend of one Axes, below the whole figure."""
     handles, labels = entries(ax)
     if handles:
-        columns = _columns(labels, room=11.5 * figure.get_figwidth())
+        columns = _columns(labels, room=10.5 * figure.get_figwidth())
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def fix_layout(figure: Figure) -> None:
+    """Find the margins while each Axes fills its cell. Matplotlib counts on the space that equal
+    scales leave over, then takes that space away, and so cuts off titles.
+    """
+    aspects = {ax: ax.get_aspect() for ax in figure.axes}
+    for ax in aspects:
+        ax.set_aspect("auto")
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    for ax, aspect in aspects.items():
+        ax.set_aspect(aspect)
 
 
 def _columns(labels: list[str], room: float) -> int:

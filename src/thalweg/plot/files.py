@@ -85,6 +85,9 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def write(figure: "Figure", file: Path) -> None:
+    from thalweg.plot.axes import fix_layout
+
+    fix_layout(figure)
     with replacing(file) as stream:
         figure.savefig(stream, format=_kind(file), dpi=figure.dpi)
 
@@ -95,7 +98,6 @@ def _landscape(scene: "Scene") -> "Figure":
     from thalweg.plot.landscape import draw_landscape
 
     figure = new_figure(8, 6.8)
-    figure.set_layout_engine("compressed")  # the other misjudges the margins of axes to scale
     draw_landscape(scene, ax := figure.add_subplot(), Basins.searched(scene))
     figure_legend(figure, ax)
     return figure
