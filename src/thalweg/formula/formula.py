@@ -11,7 +11,7 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula import names
 from thalweg.formula.text import parse
-from thalweg.formula.tokens import plain
+from thalweg.formula.tokens import plain, usual
 from thalweg.graph.collector import in_bulk
 from thalweg.graph.derivatives import gradient, hessian_product
 from thalweg.graph.nodes import Node
@@ -142,7 +142,7 @@ class Formula:
     def position(self, variable: Any) -> int:
         """Where a name or a SymPy symbol stands in `variables`."""
         name = str(variable)
-        found = self._positions.get(name, self._positions.get(_usual(name)))
+        found = self._positions.get(name, self._positions.get(usual(name)))
         if found is None:
             known = checks.listing(self.variables) or "none"
             hint = checks.suggestion(name, self.variables)
@@ -192,7 +192,7 @@ class Formula:
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
         exact = {name: position for position, name in enumerate(self.variables)}
-        return {_usual(name): position for name, position in exact.items()} | exact
+        return {usual(name): position for name, position in exact.items()} | exact
 
     def _values(self, point: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         """One value for each variable, from keywords, a mapping, a sequence or arguments."""
@@ -269,16 +269,10 @@ def _declared(variables: Iterable[Any]) -> tuple[str, ...]:
     return tuple(declared)
 
 
-def _usual(name: str) -> str:
-    """One spelling for lookalikes, and for `A[1,2]` and `A[1, 2]`."""
-    stem, bracket, indices = plain(name).partition("[")
-    return stem + bracket + "".join(indices.split())
-
-
 def _as_declared(used: Collection[str], declared: tuple[str, ...]) -> tuple[str, ...]:
     """The declared names, spelt as the formula spells them: SymPy's are not normalised."""
-    spellings = {_usual(name): name for name in used} | {name: name for name in used}
-    variables = tuple(spellings.get(n) or spellings.get(_usual(n), plain(n)) for n in declared)
+    spellings = {usual(name): name for name in used} | {name: name for name in used}
+    variables = tuple(spellings.get(n) or spellings.get(usual(n), plain(n)) for n in declared)
     if len(set(variables)) < len(variables):
         raise InputError("variables names the same variable twice")
     if missing := set(used) - set(variables):

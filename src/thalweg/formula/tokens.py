@@ -52,6 +52,7 @@ _OPERATORS = {
     **dict.fromkeys("∂∇", "a derivative: write its result, which Formula.diff can give"),
 }
 _START = operator.attrgetter("start")
+_ELEMENT = re.compile(r"(\w+)\[([0-9, ]+)\]")
 _QUOTED = re.compile("`[^`]*`")
 _BRACKET = re.compile(r"[()\[\]{}]")
 _OPENING, _CLOSING = (*"([{", "\\begin{cases}"), (*")]}", "\\end{cases}")
@@ -97,6 +98,14 @@ def plain(name: str) -> str:
         "".join(run) if raised else unicodedata.normalize("NFKC", "".join(run))
         for raised, run in runs
     )
+
+
+def usual(name: str) -> str:
+    """`plain`, and an element as formulas spell it: `A[1, 2]` for `A[1,2]`."""
+    name = plain(name)
+    if name.endswith("]") and (element := _ELEMENT.fullmatch(name)):
+        return f"{element[1]}[{', '.join(re.findall('[0-9]+', element[2]))}]"
+    return name
 
 
 def _is_superscript(character: str) -> bool:

@@ -117,7 +117,7 @@ def draw_landscape(
         _draw_constraints(ax, scene.infeasible)
     if scene.outside:
         _draw_outside(ax, scene.outside)
-    title = "\n".join(filter(None, [scene.title(), basins and basins.note]))
+    title = "\n".join(filter(None, [scene.title(), basins.note if basins else None]))
     label(ax, title, *[*scene.names, "f"][:2])
     ax.set(xlim=scene.limits[0], ylim=scene.limits[1])
     ax.set_aspect("equal" if scene.is_to_scale else "auto")

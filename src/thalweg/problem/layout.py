@@ -10,6 +10,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula.formula import Formula
+from thalweg.formula.tokens import usual
 from thalweg.native.structs import Vector
 from thalweg.trees import Structure, dotted, spelt
 
@@ -43,7 +44,8 @@ class Layout:
         """The flat indices that a key of `bounds` names."""
         if self._names is None:
             raise InputError("x0 has no names, so bounds must be a list of (low, high) pairs")
-        return self._names.index(checks.choice("a key of bounds", str(key), self._names))
+        name = str(key) if str(key) in self._names else usual(str(key))
+        return self._names.index(checks.choice("a key of bounds", name, self._names))
 
 
 class NamedLayout(Layout):

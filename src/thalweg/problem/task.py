@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.formula.formula import Formula, is_sympy
-from thalweg.formula.tokens import plain
+from thalweg.formula.tokens import plain, usual
 from thalweg.native.structs import Vector
 from thalweg.problem.frameworks import FrameworkLayout, FrameworkObjective, framework_of
 from thalweg.problem.layout import Layout, read_bounds, read_start
@@ -62,7 +62,9 @@ def with_constraints(
     if not isinstance(given := constraints, Given):
         given = Given(constraints, [*_keys([x0, bounds]), *(formula.variables if formula else ())])
     if isinstance(x0, Mapping):
-        others = {key for key in _keys([x0]) if given.has_functions or key in given.users}
+        others = {
+            key for key in map(usual, _keys([x0])) if given.has_functions or key in given.users
+        }
     else:
         complete = formula and hasattr(x0, "__len__") and len(x0) == len(formula.variables)
         others = set() if complete else set(given.users)

@@ -1,7 +1,7 @@
 """The passes in their order, and the head of a definition such as `f(x, y) = ...`."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from thalweg import checks
 from thalweg.errors import InputError
@@ -32,10 +32,10 @@ def parse_rare(text: str, declared: frozenset[str], graph: Graph) -> Parsed:
         head = []
     del tokens[: len(head)]
     listed = [token.text for token in head[1:] if token.kind in _NAMES]
+    known = declared.union(listed)
     if listed:
-        known = declared.union(listed)
-        tokens[:] = [part for token in tokens for part in _as_listed(token, listed, known)]
-    root, used, _ = Parser(text, tokens, declared.union(listed), graph).whole()
+        tokens[:] = _as_listed(tokens, listed, known)
+    root, used, _ = Parser(text, tokens, known, graph).whole()
     if head and head[0].text in used:
         reason = f"{head[0].text} is on both sides, so this is an equation: give it as a constraint"
         raise refuse(text, head[0].start, reason)
@@ -51,13 +51,21 @@ def parse_rare(text: str, declared: frozenset[str], graph: Graph) -> Parsed:
     return Parsed(root, [*variables, *others], in_order=True)
 
 
-def _as_listed(token: Token, listed: list[str], known: Container[str]) -> list[Token]:
+def _as_listed(tokens: Tokens, listed: list[str], known: Container[str]) -> Iterator[Token]:
     """A head lists every variable. So after `f(x, y) =`, `xy` is a product and `e` is Euler's."""
+    for token in tokens:
+        word = token.text
+        if token.kind != "name" or word in known or word in names.PI or names.function(word):
+            yield token
+        elif word == "e":
+            yield token.as_a("e")
+        else:
+            yield from _factors(token, listed)
+
+
+def _factors(token: Token, listed: list[str]) -> list[Token]:
+    """The listed symbols that a name is made of, if it can be read in no other way."""
     word = token.text
-    if token.kind != "name" or word in known or word in names.PI or names.function(word):
-        return [token]
-    if word == "e":
-        return [token.as_a("e")]
     parts = list(_SYMBOL.finditer(word))
     joined = "".join(part[0] for part in parts if part[0] in listed) == word
     if not joined or any(name in word and not _SYMBOL.fullmatch(name) for name in listed):

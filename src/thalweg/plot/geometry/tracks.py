@@ -64,7 +64,6 @@ def read_tracks(results: Mapping[str, Result], *, on_basins: bool = False) -> li
     for (name, result), colour in zip(results.items(), inks, strict=False):
         if result.path is None or result.values is None:
             raise InputError(f"the run {name!r} has no path to draw; run it with record=True")
-        path = result.path, result.values
         ending = result.status, is_astray(result), why_unranked(result)
-        tracks.append(Track(name, colour, *path, *ending))
+        tracks.append(Track(name, colour, result.path, result.values, *ending))
     return tracks
