@@ -19,7 +19,7 @@ def test_basins_hold_their_minima_and_leave_a_margin(thalweg_command, tmp_path, 
     pixels = np.asarray(Image.open(tmp_path / "b.png").convert("L"))
     assert (pixels[[0, 1, -1]] == 255).all()
 
-    scene = Scene(tw.multistart(text, starts))
+    scene = Scene(tw.multistart(text, starts, bounds=[(-8, 8), (-6, 6)]))
     basins = Basins.searched(scene)
     assert "nearest start" in basins.note
     for minimum, (_, colour) in zip(basins.minima, basins.keys, strict=False):
