@@ -39,6 +39,9 @@ _MENDS = {
     "#": "leave out the comment",
     "°": "angles are in radians, so write 30° as (30*pi/180)",
     ":": "write a range as i=1..5",
+    "∛": "write cbrt(...)",
+    "∜": "write (...)^(1/4)",
+    "‖": "write a norm out, as in sqrt(x^2 + y^2)",
 }
 _OTHER_SIGN = "the operators are + - * / ^, and a name that holds other signs goes in `backticks`"
 BIG_SIGNS = {"∑_": "+", "Σ_": "+", "sum_": "+", "∏_": "*", "Π_": "*", "prod_": "*"}
@@ -49,6 +52,7 @@ _OPERATORS = {
     **dict.fromkeys("∂∇", "a derivative: write its result, which Formula.diff can give"),
 }
 _START = operator.attrgetter("start")
+_ELEMENT = re.compile(r"(\w+)\[([0-9, ]+)\]")
 _QUOTED = re.compile("`[^`]*`")
 _BRACKET = re.compile(r"[()\[\]{}]")
 _OPENING, _CLOSING = (*"([{", "\\begin{cases}"), (*")]}", "\\end{cases}")
@@ -94,6 +98,14 @@ def plain(name: str) -> str:
         "".join(run) if raised else unicodedata.normalize("NFKC", "".join(run))
         for raised, run in runs
     )
+
+
+def usual(name: str) -> str:
+    """`plain`, and an element as formulas spell it: `A[1, 2]` for `A[1,2]`."""
+    name = plain(name)
+    if name.endswith("]") and (element := _ELEMENT.fullmatch(name)):
+        return f"{element[1]}[{', '.join(re.findall('[0-9]+', element[2]))}]"
+    return name
 
 
 def _is_superscript(character: str) -> bool:
@@ -181,8 +193,13 @@ def _unicode_name(text: str, start: int, word: str) -> str:
             raise refuse(text, at, f"{character} stands for {_OPERATORS[character]}")
         if character in _MENDS:
             raise refuse(text, at, f"{character} has no meaning in a formula; {_MENDS[character]}")
+        if unicodedata.decomposition(character).startswith("<fraction>"):
+            fraction = plain(character).replace("⁄", "/")
+            mend = f"write ({fraction}), with + before it in a mixed number"
+            raise refuse(text, at, f"{character} has no meaning in a formula; {mend}")
         if _is_superscript(character):
             raise refuse(text, at, "only digits may be superscripts; write the power with ^")
     if not (name := plain(word)).isidentifier():
-        raise refuse(text, start, f"{word[:30]!r} is not a name; put it in `backticks`")
+        mend = "write any operation in plain signs, or if it is all one name put it in `backticks`"
+        raise refuse(text, start, f"{word[:30]!r} is not a name; {mend}")
     return name

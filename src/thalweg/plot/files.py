@@ -85,6 +85,9 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def write(figure: "Figure", file: Path) -> None:
+    from thalweg.plot.axes import fix_layout
+
+    fix_layout(figure)
     with replacing(file) as stream:
         figure.savefig(stream, format=_kind(file), dpi=figure.dpi)
 
