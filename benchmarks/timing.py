@@ -4,6 +4,8 @@ import math
 import statistics
 import time
 
+SPINNING = 0.15  # seconds, for which OpenBLAS's threads would go on to slow the next contestant
+
 
 def seconds(work, *, budget=0.25, rounds=5):
     """The time of one call: the fastest of several rounds, after one call to warm up."""
@@ -17,7 +19,7 @@ def seconds(work, *, budget=0.25, rounds=5):
         for _ in range(calls):
             work()
         times.append((time.perf_counter() - start) / calls)
-    time.sleep(0.03)  # threads that spin after their work must not slow the next contestant
+    time.sleep(SPINNING)
     return min(times)
 
 
@@ -25,7 +27,9 @@ def once(work):
     """The time of one call, and its result."""
     start = time.perf_counter()
     result = work()
-    return time.perf_counter() - start, result
+    duration = time.perf_counter() - start
+    time.sleep(SPINNING)
+    return duration, result
 
 
 def shown(duration):

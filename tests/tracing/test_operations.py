@@ -339,7 +339,7 @@ def test_machine_code_gives_the_interpreter_s_very_bits(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_one_factorisation_serves_a_large_matrix(seed):
+def test_solutions_and_determinants_of_a_large_matrix(seed):
     random = rng_for(seed)
     parts, b = random.normal(size=(3, 60, 60)), random.normal(size=(60, 2))
 

@@ -8,9 +8,7 @@ import numpy as np
 from thalweg.tracing.algebra import summed_to
 from thalweg.tracing.algebra import transposed as _t
 from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import Array, call, operand
-
-_WORTH_KEEPING = 50  # rows, from which one LU factorisation serves all that a matrix is asked
+from thalweg.tracing.values import call, operand
 
 
 def _by_columns(rule: Rule, a: Any, b: Any) -> Any:
@@ -78,81 +76,8 @@ def _eigenvalues_share(seed: Any, _: Any, a: Any) -> Any:
     return (vectors * seed[..., None, :]) @ _t(vectors) * (2 * np.tri(size) - np.eye(size))
 
 
-def _factorise(a: Any) -> Any:
-    """LU of the transpose, which is how LAPACK sees C's order; and the pivots, as a last row."""
-    from scipy.linalg.lapack import dgetrf
-
-    lu, pivots, _ = dgetrf(a.T)
-    return np.vstack([lu.T, pivots])
-
-
-def _unpacked(factor: Any) -> tuple[Any, Any]:
-    if not factor.diagonal().all():
-        raise np.linalg.LinAlgError("Singular matrix")
-    return factor[:-1].T, factor[-1].astype(np.int32)
-
-
-def _by_factor(_: Any, b: Any, factor: Any, transposed: bool) -> Any:
-    from scipy.linalg.lapack import dgetrs
-
-    return dgetrs(*_unpacked(factor), b, trans=int(not transposed))[0]
-
-
-def _inverse(_: Any, factor: Any) -> Any:
-    from scipy.linalg.lapack import dgetri
-
-    return dgetri(*_unpacked(factor), lwork=64 * len(factor))[0].T
-
-
-def _determinant(_: Any, factor: Any) -> Any:
-    swaps = np.count_nonzero(factor[-1] != np.arange(len(factor) - 1))
-    pivots = factor.diagonal()
-    return np.array([np.sign(pivots).prod() * (-1) ** swaps, np.log(abs(pivots)).sum()])
-
-
-@functools.cache
-def _solving(transposed: bool) -> Rule:
-    """Each rule from here on takes the matrix for its slope, and the factor for its value."""
-
-    def by_b(s: Any, _: Any, a: Any, b: Any, factor: Any) -> Any:
-        return call(_solving(not transposed), a, s, factor)
-
-    def by_a(s: Any, x: Any, *args: Any) -> Any:
-        return x @ _t(-by_b(s, x, *args)) if transposed else -by_b(s, x, *args) @ _t(x)
-
-    return Rule(functools.partial(_by_factor, transposed=transposed), [by_a, by_b])
-
-
-_INVERSE = Rule(_inverse, [lambda s, y, *_: -_t(y) @ s @ _t(y)])
-_FACTORED_SLOGDET = Rule(_determinant, [lambda s, _, *args: s[1] * _t(call(_INVERSE, *args))])
-
-
-def _factor_of(a: Any) -> Any:
-    """The trace's one factorisation of a large matrix, or None."""
-    if type(a) is not Array or not (a.ndim == 2 and a.shape[0] == a.shape[1] >= _WORTH_KEEPING):
-        return None
-    if a.trace.most_unrolled or not a.storage.first:
-        return None
-    if (key := (a.storage.first + a.offset, a.shape, a.value.strides)) not in a.trace.factors:
-        a.trace.factors[key] = (factor := call(Rule(_factorise), a)).value, factor.storage
-    return Array(a.trace, *a.trace.factors[key])
-
-
-def _solve(a: Any, b: Any) -> Any:
-    if (factor := _factor_of(a := operand(a))) is None or np.ndim(b := operand(b)) > 2:
-        return _by_columns(_SOLVE, a, b)
-    return call(_solving(False), a, b.reshape(len(b), -1), factor).reshape(b.shape)
-
-
-def _slogdet(a: Any) -> Any:
-    factor = _factor_of(a := operand(a))
-    return _Determinant(
-        *(call(_SLOGDET, a) if factor is None else call(_FACTORED_SLOGDET, a, factor))
-    )
-
-
 FUNCTIONS: dict[Any, Any] = {
-    np.linalg.solve: _solve,
+    np.linalg.solve: functools.partial(_by_columns, _SOLVE),
     np.linalg.cholesky: cholesky,
     np.linalg.inv: functools.partial(
         call, Rule(np.linalg.inv, [lambda s, y, _: -_t(y) @ s @ _t(y)])
@@ -160,6 +85,6 @@ FUNCTIONS: dict[Any, Any] = {
     np.linalg.det: functools.partial(
         call, Rule(np.linalg.det, [lambda s, y, a: _scaled(s * y, _t(np.linalg.inv(a)))])
     ),
-    np.linalg.slogdet: _slogdet,
+    np.linalg.slogdet: lambda a: _Determinant(*call(_SLOGDET, a)),
     np.linalg.eigvalsh: functools.partial(call, Rule(np.linalg.eigvalsh, [_eigenvalues_share])),
 }

@@ -137,7 +137,6 @@ class Trace:
         self.numbers: dict[int, list[int]] = defaultdict(list)  # code, a, b, result
         self.loops: dict[tuple[int, int], Loop] = {}
         self.calls: dict[int, list[Call]] = defaultdict(list)
-        self.factors: dict[Any, Any] = {}  # of matrices, by their slots
         self.constants: dict[float, int] = {}
         self.blocks: list[tuple[int, Any]] = []  # of constants, with the first slot of each
         self.guards: dict[int, float] = {}  # the trace holds while these slots have these values
