@@ -27,11 +27,16 @@ class TracedObjective(Objective):
     def __init__(self, function: FunctionObjective) -> None:
         self.function, self.calls = function, 0
         self._recordings: list[Any] = []
+        self._start: Vector | None = None  # where its first trace has been run already
 
     def value(self, x: Vector) -> float:
         return self.function.value(x)
 
     def evaluate(self, x: Vector, g: Vector) -> float:
+        start, self._start = self._start, None
+        if start is not None and self._recordings and np.array_equal(x, start):
+            g[:] = self._recordings[0].gradient
+            return self._recordings[0].value  # type: ignore[no-any-return]
         for age, recording in enumerate(self._recordings):
             value = recording.program.evaluate(x, g)
             if value is not None and (math.isfinite(value) or not recording.may_raise):
@@ -91,6 +96,7 @@ class TracedObjective(Objective):
 
         (recording := self._record(start.x)).check(value)
         recording.program.count(_FEWEST_EVALUATIONS)
+        self._start = None if recording.program.is_whole else start.x
         if math.isfinite(value) and not np.isfinite(recording.gradient).all():
             raise Untraceable("its exact slope is not finite at the start")
         if recording.doubtful:

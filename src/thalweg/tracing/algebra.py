@@ -105,7 +105,8 @@ def _product(a: Any, b: Any) -> Any:
     if (fused := _in_a_loop(a, b) if len(right) == 1 else _in_a_loop(b.T, a)) is not None:
         return fused
     rows, columns = a[None] if len(left) == 1 else a, b[:, None] if len(right) == 1 else b
-    large = _multiplications(rows, columns) > _WORTH_BLAS
+    thin = min(rows.shape[-2], columns.shape[-1]) == 1  # so that BLAS uses no element twice
+    large = _multiplications(rows, columns) > _WORTH_BLAS * (4 if thin else 1)
     whole = call(_PRODUCT, rows, columns) if large else _by_sums(rows, columns)
     return whole[..., 0] if len(right) == 1 else whole[..., 0, :] if len(left) == 1 else whole
 

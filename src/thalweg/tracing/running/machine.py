@@ -70,7 +70,8 @@ class Machine:
     first: int = 0  # the parts to run
     stop: int = 0
     way: Way = Way.FORWARD
-    parity: int = 0  # of the slabs to run
+    rounds: int = 0  # 2 if even and odd slabs run apart,
+    parity: int = 0  # and which do now
 
 
 @compiled
@@ -225,7 +226,7 @@ def run(m: Machine, task: int) -> None:
     if task == RANGE:
         _parts(m, m.first, m.stop, m.way)
     elif task < SLABS:
-        part, slab = m.parts[m.first], 2 * task + m.parity
+        part, slab = m.parts[m.first], m.rounds * task + m.parity
         start, stop = slab_start(part[SIZE], slab), slab_start(part[SIZE], slab + 1)
         _blocks(m, m.first, start, stop, slab, m.way)
     else:

@@ -17,7 +17,7 @@ from thalweg.tracing.running.fusing import Fuser
 from thalweg.tracing.running.machine import BLOCK, RANGE, SLABS, Machine, Way, run, slab_start
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 
-_WORTH_THREADS = 200_000  # elements times steps
+_WORTH_THREADS = 600_000  # elements times steps
 _MAPPED = 1 << 16  # slots, beyond which only those that are used take memory
 _NO_PORTS, _NO_WORK = np.empty((0, 3), np.int64), np.empty((0, 0))
 _NAMES = list(CODES)
@@ -110,7 +110,7 @@ class Program:
                 )
 
     def _add_loop(self, loop: Loop, known: dict[int, float]) -> None:
-        first, size, active = len(self._steps) // 5, loop.size, []
+        first, size, active, before = len(self._steps) // 5, loop.size, [], self.work
         written = []  # the places that are added to, with the way in which that happens
         for code, a, b, access in loop.steps:
             place = -1 if access is None else self._add_place(access, size, b * (code == SUM))
@@ -140,7 +140,7 @@ class Program:
         self._fuser.add(part, loop, self._steps[5 * first :], first, eager)
         self._height = max(self._height, 2 * len(loop.steps))
         self._width = max(self._width, min(size + -size % PADDING, BLOCK))
-        if size * len(loop.steps) >= _WORTH_THREADS and size >= SLABS * BLOCK:
+        if self.work - before >= _WORTH_THREADS and size >= SLABS * BLOCK:
             self._share(part, size, written)
 
     def _add_place(self, access: Access, size: int, extent: int) -> int:
@@ -160,7 +160,7 @@ class Program:
     def _share(self, part: int, size: int, written: list[tuple[int, Access, bool]]) -> None:
         """Give a loop to threads, if each place is small enough to copy, or slabs keep apart in it.
 
-        Even slabs run first and odd ones after, so neighbours may touch.
+        In the latter case even slabs run first and odd ones after, so neighbours may touch.
         """
         own, spans, sums = [], [], []
         edges = np.array([slab_start(size, slab) for slab in range(SLABS + 1)])
@@ -183,16 +183,20 @@ class Program:
         for place, _, _, copies in own:
             self._places[place * (places.OWN + 1) + places.OWN] = data_of(copies)
         self._slabs = SLABS
-        self._stops.append((part, part + 1, partial(self._in_threads, part, own, sums)))
+        self._stops.append(
+            (part, part + 1, partial(self._in_threads, part, own, sums, 1 + bool(spans)))
+        )
 
-    def _in_threads(self, part: int, own: list[Any], sums: list[slice], way: Way) -> None:
+    def _in_threads(
+        self, part: int, own: list[Any], sums: list[slice], rounds: int, way: Way
+    ) -> None:
         m, forward, eager = self.machine, way == Way.FORWARD, self._parts[4 * part + machine.EAGER]
         for where in sums * forward:
             self.values[where] = 0
         if forward or not eager:
-            m.first, m.way = part, Way.BOTH if eager else way
-            for m.parity in range(2):
-                run_together(run, m, SLABS // 2)
+            m.first, m.way, m.rounds = part, Way.BOTH if eager else way, rounds
+            for m.parity in range(rounds):
+                run_together(run, m, SLABS // rounds)
             for _, where, is_sum, copies in own:
                 if is_sum == forward or eager:
                     (self.values if is_sum else self.adjoints)[where] += copies[:, :-8].sum(axis=0)
