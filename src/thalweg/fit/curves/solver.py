@@ -27,7 +27,7 @@ from thalweg.fit.result import lengths
 from thalweg.native.kernels import Kernel
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.native.threads import spread
-from thalweg.solve.methods import Limits, Method
+from thalweg.solve.methods import Limits, read_method
 
 _SAMPLE, _SEARCHED = 2_000, 1 << 18  # rows at hand: for a given start, and for a search
 _ROWS_PER_CALL = 20_000  # so that Ctrl-C is heard
@@ -255,7 +255,9 @@ def at_kinks(setup: Setup, fits: Lone, found: Found) -> None:
             dataclasses.replace(setup, start=start),
             Loss(fits.own(index), setup.model, scale),
         )
-        second, run = by_method(there, loss, Method("auto"), Limits.read(None, _STEPS_AT_A_KINK))
+        second, run = by_method(
+            there, loss, read_method("auto", len(start)), Limits.read(None, _STEPS_AT_A_KINK)
+        )
         if run.success:
             found.adopt(index, second, 0)
 
