@@ -104,14 +104,18 @@ def global_fits(groups=1000):
             return fits.rss.sum(), fits.stderr
 
         θ0 = np.repeat(p0, [groups] * own + [1]).astype(float)
-        modes = {"sparsity": {"jac_sparsity": jacobian(θ0 + 0.1) != 0}, "jac": {"jac": jacobian}}
-        peers = {}
-        for (mode, options), scale in itertools.product(modes.items(), (1.0, "jac")):
-            theirs = partial(least_squares, residuals, θ0, x_scale=scale, **options)
-            np.testing.assert_allclose(ours()[0], 2 * theirs().cost, rtol=1e-7)
-            peers[f"least_squares, {mode}, x_scale={scale}"] = seconds(theirs, rounds=2)
-        table.row(f"{name}, {rows} rows each", seconds(ours), peers)
-    table.summary()
+        modes = {
+            "pattern": {"jac_sparsity": jacobian(θ0 + 0.1) != 0},
+            "Jacobian": {"jac": jacobian},
+        }
+        mine = seconds(ours)
+        for mode, options in modes.items():
+            peers = {}
+            for scale in (1.0, "jac"):
+                theirs = partial(least_squares, residuals, θ0, x_scale=scale, **options)
+                np.testing.assert_allclose(ours()[0], 2 * theirs().cost, rtol=1e-7)
+                peers[f"least_squares, x_scale={scale}"] = seconds(theirs, rounds=2)
+            table.row(f"{name}, {rows} rows each, given the {mode}", mine, peers)
 
 
 def without_a_start(cases=100):
