@@ -4,7 +4,14 @@ import math
 import statistics
 import time
 
-SPINNING = 0.15  # seconds, for which OpenBLAS's threads would go on to slow the next contestant
+
+def settle():
+    """Wait for threads that spin after their work, which would slow the next contestant."""
+    for _ in range(60):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
 
 
 def seconds(work, *, budget=0.25, rounds=5):
@@ -19,7 +26,7 @@ def seconds(work, *, budget=0.25, rounds=5):
         for _ in range(calls):
             work()
         times.append((time.perf_counter() - start) / calls)
-    time.sleep(SPINNING)
+    settle()
     return min(times)
 
 
@@ -28,7 +35,7 @@ def once(work):
     start = time.perf_counter()
     result = work()
     duration = time.perf_counter() - start
-    time.sleep(SPINNING)
+    settle()
     return duration, result
 
 
