@@ -121,7 +121,7 @@ def test_a_family_too_long_for_one_function(monkeypatch):
     right = tw.regress(x, y, family="logistic").coef
     long = dataclasses.replace(families.LOGISTIC, loss=loss)
     monkeypatch.setitem(families.FAMILIES, "logistic", long)
-    rows = families.row_losses(long, weighted=False, curved=True, offset=False, guiding=False)
+    rows = families.row_losses(long, weighted=False, curved=True, offset=False, guides=False)
     assert len(rows.workspace())
     assert tw.regress(x, y, family="logistic").coef == pytest.approx(right, rel=1e-6)
 

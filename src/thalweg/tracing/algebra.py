@@ -106,6 +106,7 @@ def _product(a: Any, b: Any) -> Any:
         return fused
     rows, columns = a[None] if len(left) == 1 else a, b[:, None] if len(right) == 1 else b
     thin = min(rows.shape[-2], columns.shape[-1]) == 1  # so that BLAS uses no element twice
+    thin &= not getattr(trace_of([a, b]), "most_unrolled", 0)  # which needs the matrix's zeros
     large = _multiplications(rows, columns) > _WORTH_BLAS * (4 if thin else 1)
     whole = call(_PRODUCT, rows, columns) if large else _by_sums(rows, columns)
     return whole[..., 0] if len(right) == 1 else whole[..., 0, :] if len(left) == 1 else whole
