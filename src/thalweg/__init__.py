@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from thalweg.solve.runs import Runs as Runs
     from thalweg.status import Status as Status
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0.dev0"
 
 _HOMES = {
     "errors": ["ConvergenceWarning", "InputError"],

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from thalweg import checks
+from thalweg.collector import in_bulk
 from thalweg.errors import InputError
 from thalweg.formula import names
 from thalweg.formula.text import parse
 from thalweg.formula.tokens import plain, usual
-from thalweg.graph.collector import in_bulk
 from thalweg.graph.derivatives import gradient, hessian_product
 from thalweg.graph.nodes import Node
 from thalweg.graph.stability import stabilised

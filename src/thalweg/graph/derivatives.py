@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from thalweg.graph.collector import in_bulk
+from thalweg.collector import in_bulk
 from thalweg.graph.nodes import Node, ordered
 from thalweg.graph.operations import OPERATIONS
 

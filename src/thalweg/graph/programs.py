@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.graph.collector import in_bulk
+from thalweg.collector import in_bulk
 from thalweg.graph.emitter import Emitter, Lanes
 from thalweg.graph.interpreter import on_graphs
 from thalweg.graph.nodes import Node, expanded, ordered

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.collector import in_bulk
 from thalweg.native import kernels, primitives
 from thalweg.native.door import Outcome
 from thalweg.native.kernels import Halt, compiled
@@ -14,6 +15,7 @@ from thalweg.native.machine import assemble
 from thalweg.native.structs import Matrix, address_of, struct
 
 
+@in_bulk()
 def object_code(function: Callable[..., None], kind: type) -> bytes:
     with _jit_enabled():
         _self_test()

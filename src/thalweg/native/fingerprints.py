@@ -12,7 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_BACK_END = ("compiler", "door", "lowering", "machine", "objects", "primitives", "structs")
+_BACK_END = (
+    *("compiler", "door", "lowering", "machine"),
+    *("objects", "pipeline", "primitives", "structs"),
+)
 
 
 def of(*things: Any) -> bytes:

@@ -3,6 +3,7 @@
 Numba is imported only when the disk cache does not hold the kernel.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,58 +11,28 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, imputils
-from numba.core.registry import CPUDispatcher
 from numba.core.typing import templates
-from numba.np.arrayobj import populate_array
 
-from thalweg.native import door, primitives
+from thalweg.native import door, pipeline, primitives
 from thalweg.native.machine import processor, whole_program
 from thalweg.native.objects import DATA, SHAPE
 from thalweg.native.structs import Address, is_enum, is_struct
 
-# Without Numba's runtime a kernel cannot allocate, so its code stands alone and can be cached.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "nopython": True}
-_OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_translated = functools.cache(pipeline.translated)
 _WORD, _REAL = ir.IntType(64), ir.DoubleType()
 _VECTOR = types.Array(types.float64, 1, "C")
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
-_calls: dict[Any, set[Any]] = {}  # for each compiled function, those that it calls
-_open: list[set[Any]] = []  # the same for the functions being compiled now
-
-
 def register(function: Callable[..., Any]) -> None:
-    """Let kernels call this function.
-
-    Each function is compiled once and called by name. Numba's own way, linking and optimising
-    every callee again in every caller, takes three times as long on the solver.
-    """
-    dispatcher = _dispatcher(function)
+    """Let kernels call this function, which is translated once for each set of types."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        callee = dispatcher.overloads[signature.args]
-        _open[-1].add(callee.library)
+        callee = _translated(function, signature.args)
+        context.add_linking_libs([callee.library])
         return context.call_internal(builder, callee.fndesc, signature, values)
 
-    _declare(function, lambda *kinds: _compile(dispatcher, kinds).signature, lower)
-
-
-def _dispatcher(function: Any) -> Any:
-    freedom = {"reassoc", "contract", "nsz"} if getattr(function, "reorders", False) else False
-    return CPUDispatcher(function, locals={}, targetoptions=_OPTIONS | {"fastmath": freedom})
-
-
-def _compile(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
-    if kinds not in dispatcher.overloads:
-        callees: set[Any] = set()
-        _open.append(callees)
-        try:
-            dispatcher.compile(kinds)
-        finally:
-            _open.pop()
-        _calls[dispatcher.overloads[kinds].library] = callees.union(*[_calls[c] for c in callees])
-    return dispatcher.overloads[kinds]
+    _declare(function, lambda *kinds: _translated(function, kinds).signature, lower)
 
 
 def _declare(function: Any, typer: Callable[..., Any], lower: Callable[..., Any]) -> None:
@@ -73,9 +44,9 @@ def _declare(function: Any, typer: Callable[..., Any], lower: Callable[..., Any]
 def translate(function: Callable[..., None], record: type) -> str:
     """LLVM text for a kernel and its `door`."""
     indexed = function.__code__.co_argcount == 2
-    kernel = _compile(_dispatcher(function), (StructType(record), *[types.int64] * indexed))
+    kernel = _translated(function, (StructType(record), *[types.int64] * indexed))
     ways_in = door.text(kernel.fndesc.mangled_name, record, indexed=indexed)
-    callees = sorted(library.get_llvm_str() for library in _calls[kernel.library])
+    callees = [library.get_llvm_str() for library in kernel.library.callees]
     text = whole_program([kernel.library.get_llvm_str() + ways_in, *callees], door.WAYS_IN)
     if needed := re.findall(r"^declare .*@((?:numba_|NRT_|_?Py)\w+)", text, re.MULTILINE):
         raise TypeError(f"{function.__name__} needs Numba's runtime for {needed}")
@@ -129,12 +100,24 @@ def _read_field(context: Any, builder: Any, owner: StructType, record: Any, name
     source = _load(builder, address, cgutils.voidptr_t)
     lengths = _load(builder, source, cgutils.voidptr_t, SHAPE)
     shape = [_load(builder, lengths, _WORD, 8 * axis) for axis in range(kind.ndim)]
-    itemsize = _WORD(kind.dtype.bitwidth // 8)
-    strides = [itemsize] if kind.ndim == 1 else [builder.mul(shape[1], itemsize), itemsize]
-    array = context.make_array(kind)(context, builder)
-    data = _load(builder, source, array.data.type, DATA)
-    populate_array(array, data, shape, strides, itemsize, meminfo=None)
-    return array._getvalue()
+    data = _load(builder, source, context.get_data_type(kind.dtype).as_pointer(), DATA)
+    return _array(context, builder, kind, data, shape)
+
+
+def _array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A vector or matrix in C order that owns nothing."""
+    model, itemsize = context.data_model_manager[kind], _WORD(kind.dtype.bitwidth // 8)
+    strides = [builder.mul(length, itemsize) for length in shape[1:]] + [itemsize]
+    array = model.get_value_type()(None)
+    for name, value in [
+        ("data", data),
+        ("itemsize", itemsize),
+        ("nitems", functools.reduce(builder.mul, shape)),
+        ("shape", cgutils.pack_array(builder, shape)),
+        ("strides", cgutils.pack_array(builder, strides)),
+    ]:
+        array = model.set(builder, array, value, name)
+    return array
 
 
 def _write_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
@@ -200,10 +183,8 @@ def _offset(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _vector_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(_VECTOR)(context, builder)
-    data = builder.inttoptr(values[0], array.data.type)
-    populate_array(array, data, [values[1]], [_WORD(8)], _WORD(8), meminfo=None)
-    return array._getvalue()
+    data = builder.inttoptr(values[0], _REAL.as_pointer())
+    return _array(context, builder, _VECTOR, data, [values[1]])
 
 
 def _sqrt(context: Any, builder: Any, signature: Any, values: Any) -> Any:

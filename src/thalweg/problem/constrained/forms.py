@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from thalweg import checks
+from thalweg.collector import in_bulk
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.formula.formula import is_sympy
-from thalweg.graph.collector import in_bulk
 from thalweg.graph.flat import Flat, flattened, renumbered
 from thalweg.graph.stability import stabilised
 from thalweg.native.structs import Integers, Vector

@@ -1,4 +1,4 @@
-"""Pauses Python's cycle collector, whose passes over a growing graph slow its building."""
+"""Pauses Python's cycle collector, whose passes slow the building of a large graph or program."""
 
 import gc
 import os
