@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # reading and printing a formula need neither NumPy nor LLVM
     from numpy.typing import NDArray
 
     from thalweg.formula.evaluation import Evaluator
+    from thalweg.formula.shortcut import Shortcut
 
 _WHOLE_HESSIAN = 12  # variables; with more, the code for one column is run for each
 
@@ -98,22 +99,28 @@ class Formula:
 
     def __call__(self, /, *point: Any, **named: Any) -> Any:
         """The value: a float, or an array if any variable is one. NaN outside the domain."""
+        if (value := self._value_at_point(point, named)) is not None:
+            return value
         return self._value(self._values(point, named))[0]
 
     def gradient(self, /, *point: Any, **named: Any) -> NDArray[float64]:
         """The first derivatives, in the order of `variables` along the first axis."""
+        slopes: NDArray[float64] | None = self._gradient_at_point(point, named)
+        if slopes is not None:
+            return slopes
         return self.with_gradient.where_defined(self._values(point, named))
 
     def hessian(self, /, *point: Any, **named: Any) -> NDArray[float64]:
         """The second derivatives, in the order of `variables` along the first two axes."""
-        values = self._values(point, named)
-        count = len(values)
-        if count <= _WHOLE_HESSIAN:
-            entries = self._with_hessian.where_defined(values)
+        if (count := len(self.variables)) <= _WHOLE_HESSIAN:
+            entries: NDArray[float64] | None = self._hessian_at_point(point, named)
+            if entries is not None:
+                return entries
+            entries = self._with_hessian.where_defined(self._values(point, named))
             return entries.reshape(count, count, *entries.shape[1:])
         import numpy as np
 
-        product = self._with_product.where_defined
+        values, product = self._values(point, named), self._with_product.where_defined
         matrix = np.array([product([*values, *_unit(j, count)]) for j in range(count)])
         symmetric: NDArray[float64] = matrix / 2 + matrix.swapaxes(0, 1) / 2
         return symmetric
@@ -190,6 +197,23 @@ class Formula:
         return _evaluator([*self.inputs, *v], [self.root, *product])
 
     @functools.cached_property
+    def _value_at_point(self) -> Shortcut:
+        return self._shortcut(self._value, None)
+
+    @functools.cached_property
+    def _gradient_at_point(self) -> Shortcut:
+        return self._shortcut(self.with_gradient, (len(self.variables),))
+
+    @functools.cached_property
+    def _hessian_at_point(self) -> Shortcut:
+        return self._shortcut(self._with_hessian, (len(self.variables),) * 2)
+
+    def _shortcut(self, evaluator: Evaluator, shape: tuple[int, ...] | None) -> Shortcut:
+        from thalweg.formula.shortcut import shortcut
+
+        return shortcut(evaluator, self.variables, shape)
+
+    @functools.cached_property
     def _positions(self) -> dict[str, int]:
         exact = {name: position for position, name in enumerate(self.variables)}
         return {usual(name): position for name, position in exact.items()} | exact
@@ -197,8 +221,6 @@ class Formula:
     def _values(self, point: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         """One value for each variable, from keywords, a mapping, a sequence or arguments."""
         count = len(self.variables)
-        if not point and tuple(named) == self.variables:
-            return list(map(_real, named, named.values()))
         if point and named:
             raise InputError("give the variables either by name or by position, not both")
         if not point or (len(point) == 1 and isinstance(point[0], Mapping)):

@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, imputils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import templates
 
 from thalweg.native import door, pipeline, primitives
@@ -44,7 +45,8 @@ def _declare(function: Any, typer: Callable[..., Any], lower: Callable[..., Any]
 def translate(function: Callable[..., None], record: type) -> str:
     """LLVM text for a kernel and its `door`."""
     indexed = function.__code__.co_argcount == 2
-    kernel = _translated(function, (StructType(record), *[types.int64] * indexed))
+    with global_compiler_lock:
+        kernel = _translated(function, (StructType(record), *[types.int64] * indexed))
     ways_in = door.text(kernel.fndesc.mangled_name, record, indexed=indexed)
     callees = [library.get_llvm_str() for library in kernel.library.callees]
     text = whole_program([kernel.library.get_llvm_str() + ways_in, *callees], door.WAYS_IN)

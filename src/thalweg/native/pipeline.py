@@ -8,7 +8,6 @@ import dis
 from typing import Any
 
 from numba.core import compiler, typed_passes, untyped_passes
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -65,7 +64,6 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [manager]
 
 
-@global_compiler_lock
 def translated(function: Any, kinds: tuple[Any, ...]) -> Any:
     """Numba's result for a function on these types. Its `library` is a `Module`."""
     flags = compiler.Flags()
