@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from thalweg.solve.minimize import minimize as minimize
     from thalweg.solve.multistart import multistart as multistart
     from thalweg.solve.result import Result as Result
-    from thalweg.solve.runs import Runs as Runs
+    from thalweg.solve.starts.minima import Runs as Runs
     from thalweg.status import Status as Status
 
 __version__ = "0.1.0.dev0"
@@ -71,7 +71,7 @@ _HOMES = {
     "solve.methods": ["LineSearch"],
     "solve.minimize": ["maximize", "minimize"],
     "solve.multistart": ["multistart"],
-    "solve.runs": ["Runs"],
+    "solve.starts.minima": ["Runs"],
     "solve.result": ["Result"],
     "scipy": ["scipy_method"],
     "status": ["Status"],

@@ -13,7 +13,7 @@ from scipy.optimize import rosen, rosen_der
 
 import thalweg as tw
 from thalweg.descent.fused_loop import fused_loop
-from thalweg.solve import runner
+from thalweg.solve.driver import runner
 from thalweg.solve.methods import NAMES, RULE_NAMES
 
 every_method = pytest.mark.parametrize("method", NAMES)

@@ -14,7 +14,7 @@ from thalweg.errors import InputError
 if TYPE_CHECKING:
     from thalweg.problem.task import Task
     from thalweg.solve.methods import Limits, Method
-    from thalweg.solve.runs import Runs
+    from thalweg.solve.starts.minima import Runs
 
 _STARTS = 48
 _DESCENTS = 6  # as many paths as can be told apart over the basins

@@ -20,7 +20,7 @@ from thalweg.plot.geometry.marks import ARROW, Arrows, Symbol, marks
 from thalweg.plot.geometry.regions import Region
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.geometry.tracks import Track
-from thalweg.solve.runs import Runs
+from thalweg.solve.starts.minima import Runs
 
 _DOT = 8  # times the paths' width: in so wide a landscape they are little more than a dot
 _WHITE = {"ls": "", "mfc": "white", "mec": style.INK, "zorder": 5}

@@ -6,6 +6,7 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.differences import Differences
 from thalweg.problem.evaluator import Evaluator
+from thalweg.problem.sizes import whole_box
 from thalweg.problem.task import Task
 
 MOST_VARIABLES = 5_000
@@ -48,7 +49,7 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
     differences.rounding, differences.noise = evaluator.rounding, noise
     for _ in range(2):  # the first finds the steps
         differences.gradient(x, f, np.empty_like(x))
-    lower, upper = task.start.box or (x - np.inf, x + np.inf)
+    lower, upper = whole_box(task.start.box, len(x))
     steps = np.minimum(_WIDER * differences.steps, (upper - lower) / 4)
     if evaluator.by_differences:  # a second difference needs room on both sides
         x = np.clip(x, lower + 2 * steps, upper - 2 * steps)

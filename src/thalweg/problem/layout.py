@@ -12,6 +12,7 @@ from thalweg.errors import InputError
 from thalweg.formula.formula import Formula
 from thalweg.formula.tokens import usual
 from thalweg.native.structs import Vector
+from thalweg.problem.sizes import Box, whole_box
 from thalweg.trees import Structure, dotted, spelt
 
 
@@ -128,11 +129,11 @@ def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layo
     return layout, flat
 
 
-def read_bounds(bounds: Any, layout: Layout) -> tuple[Vector, Vector] | None:
+def read_bounds(bounds: Any, layout: Layout) -> Box | None:
     """The lower and upper limits, from a dict by name, a list of pairs or SciPy's `Bounds`."""
     if bounds is None:
         return None
-    lower, upper = np.full(layout.size, -np.inf), np.full(layout.size, np.inf)
+    lower, upper = whole_box(None, layout.size)
     if hasattr(bounds, "lb"):
         _set_limits(lower, upper, slice(None), (bounds.lb, bounds.ub), "bounds")
     elif isinstance(bounds, Mapping):

@@ -13,7 +13,7 @@ from thalweg.native.structs import Vector
 from thalweg.problem.frameworks import FrameworkLayout, FrameworkObjective, framework_of
 from thalweg.problem.layout import Layout, read_bounds, read_start
 from thalweg.problem.objective import FormulaObjective, FunctionObjective, Objective
-from thalweg.problem.sizes import inside
+from thalweg.problem.sizes import Box, inside
 
 if TYPE_CHECKING:
     from thalweg.problem.constrained.forms import Constraints, Given
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 class Start:
     layout: Layout
     x: Vector
-    box: tuple[Vector, Vector] | None
+    box: Box | None
+
+    def confined(self, points: Vector) -> Vector:
+        """A point, or a row for each of many, moved inside the bounds."""
+        return np.clip(points, *self.box) if self.box else points
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,11 @@ class Task:
     start: Start
     maximize: bool = False
     constraints: "Constraints | None" = None
+
+    @property
+    def sign(self) -> float:
+        """The factor that makes the objective one to minimise."""
+        return -1.0 if self.maximize else 1.0
 
     def starting_at(self, x: Vector) -> "Task":
         start = Start(self.start.layout, x, self.start.box)

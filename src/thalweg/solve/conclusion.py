@@ -12,18 +12,18 @@ from thalweg.problem.evaluator import Budget
 from thalweg.problem.objective import DOUBLE
 from thalweg.problem.points import Derivatives, Point
 from thalweg.problem.task import Task
+from thalweg.solve.driver.state import Run
 from thalweg.solve.messages import message_for, status_of
 from thalweg.solve.methods import Method
 from thalweg.solve.result import Result
-from thalweg.solve.run import Run
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending, went_astray
 
-_WORTH_NAMING = 1e-11  # of f's size or fall: noise below this is ordinary rounding
+WORTH_NAMING = 1e-11  # of f's size or fall: noise below this is ordinary rounding
 
 
 def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
-    sign, point, noise = -1.0 if task.maximize else 1.0, answer(run), _noise(run)
+    sign, point, noise = task.sign, answer(run), _noise(run)
     table = run.path[: run.nit + 1] if len(run.path) else None
     return result_of(
         task,
@@ -95,7 +95,7 @@ def _noise(run: Run) -> float:
     if not noise or problem.derivatives == Derivatives.EXACT or problem.rounding > DOUBLE:
         return 0.0
     scale = max(abs(run.here.f), min(run.first_value - run.best.f, 1e6 * abs(run.here.f) + 1))
-    return noise if noise > _WORTH_NAMING * scale else 0.0
+    return noise if noise > WORTH_NAMING * scale else 0.0
 
 
 def _remarks(task: Task, run: Run, point: Point, noise: float) -> list[str]:

@@ -14,7 +14,7 @@ from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
 from thalweg.rules import RULES
-from thalweg.solve.run import Goal
+from thalweg.solve.driver.state import Goal
 
 _LONG_MEMORY = 20_000  # variables, beyond which past steps no longer fit the cache
 _MOST_BFGS = 5_000

@@ -20,21 +20,20 @@ from thalweg.problem.task import Task, read_task
 from thalweg.problem.traced import CALLS_TO_TRACE, TracedObjective, with_trace
 from thalweg.progress import progress_bar
 from thalweg.solve.conclusion import conclude
-from thalweg.solve.memory import release
+from thalweg.solve.driver.memory import release
+from thalweg.solve.driver.runner import Runner
+from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method, read_method
 from thalweg.solve.rate_trial import with_rate
 from thalweg.solve.result import Result
-from thalweg.solve.run import Goal, Run
-from thalweg.solve.runner import Runner
 from thalweg.verdict.endings import Ending
 
-Hook = Callable[
-    [Vector, float, Vector, int], bool
-]  # from x, f, its gradient and the step, to "stop"
+# From x, f, its gradient and the count of steps, to whether the run is to stop.
+Hook = Callable[[Vector, float, Vector, int], bool]
 
 
 @dataclass(frozen=True)
-class Iterate:
+class IntermediateResult:
     """What a callback gets if its parameter is named `intermediate_result`."""
 
     x: Any
@@ -69,8 +68,8 @@ def minimize(
     objective: text, a `Formula`, a SymPy expression, or a function of an array or a dict of arrays.
     method: "auto", "lbfgs", "bfgs", "cg", "steepest", a `LineSearch`, a rule's name (its rate is
         then found by trial), or a rule such as `Adam(lr=0.01)`, which runs exactly as given.
-    jac: a function's gradient, True if it returns `(value, gradient)`, or for differences None,
-        "2-point" or "3-point".
+    jac: a function's gradient, or True if it returns `(value, gradient)`. None traces the function
+        for an exact one, where it can; "2-point" and "3-point" always take differences.
     bounds: `{"x": (0, None)}`, or a `(low, high)` pair for each variable.
     constraints: a list of texts such as "x + y <= 1", or of SciPy's dicts and constraint objects.
     gtol: None needs no scale; a number stops at `norm(gradient) <= gtol`; 0 takes `maxiter` steps.
@@ -188,7 +187,7 @@ def solve(
         pass  # the rule keeps its usual rate, for what is left
     with Runner(task, method, limits, budget, record=record) as runner:
         if on_step:
-            sign = -1.0 if task.maximize else 1.0
+            sign = task.sign
             runner.on_step = lambda r: on_step(r.here.x, sign * r.here.f, sign * r.here.g, r.nit)
         run = _go_with_bar(runner) if progress else runner.go()
     if run.ending == Ending.BAD_START and task.objective.formula:
@@ -215,16 +214,16 @@ def _solve_constrained(
                 advance(nit, f"step {nit:,}, f = {figure(end.values[0])}")
             return bool(on_step and on_step(end.x, end.values[0], end.gradient(), nit))
 
-        hook, solver = watch if on_step or progress else None, Solver(task)
-        result = solver.solve(task.start.x, method, limits, record=record, on_step=hook)
-    if solver.ending is Ending.BAD_START and task.objective.formula:
+        hook = watch if on_step or progress else None
+        result = Solver(task).solve(task.start.x, method, limits, record=record, on_step=hook)
+    if result.ending is Ending.BAD_START and task.objective.formula:
         what = "the formula or a constraint has no finite value or slope"
         raise InputError(_undefined_start(task, what))
     return result
 
 
 def _go_with_bar(runner: Runner) -> Run:
-    sign = -1.0 if runner.task.maximize else 1.0
+    sign = runner.task.sign
     with progress_bar(runner.run.maxiter if runner.run.goal == Goal.STEPS else None) as advance:
 
         def show(run: Run) -> None:
@@ -252,7 +251,8 @@ def _step_hook(task: Task, callback: Any) -> Hook:
     def on_step(x: Vector, f: float, g: Vector, nit: int) -> bool:
         try:
             if wants_all:
-                answer = callback(intermediate_result=Iterate(build(x.copy()), f, build(g), nit))
+                state = IntermediateResult(build(x.copy()), f, build(g), nit)
+                answer = callback(intermediate_result=state)
             else:
                 answer = callback(build(x.copy()))
         except StopIteration:

@@ -13,15 +13,16 @@ from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.native.structs import Matrix
 from thalweg.problem.evaluator import Budget
+from thalweg.problem.sizes import whole_box
 from thalweg.problem.task import Task, read_task, with_constraints
 from thalweg.problem.traced import with_trace
-from thalweg.solve.batches import run_starts
 from thalweg.solve.methods import Limits, read_method
 from thalweg.solve.minimize import confirmed
 from thalweg.solve.rate_trial import with_rate
-from thalweg.solve.runs import Runs, collect
+from thalweg.solve.starts.batches import run_starts
+from thalweg.solve.starts.minima import Runs, collect
 
-MAX_NUMBERS = 200_000_000  # starts times variables
+_MOST_NUMBERS = 200_000_000  # starts times variables
 _TRIAL_STARTS = 5
 _CANDIDATES = 20_000  # numbers, in each search for a point of the domain
 _ONE_BY_ONE = 200  # points: so few are not worth compiling a program for arrays
@@ -57,7 +58,7 @@ def multistart(
     checks.no_others(unknown, multistart)
     limits, seed = Limits.read(gtol, maxiter), checks.count("seed", seed)
     formula, constraints = with_constraints(objective, constraints, None, bounds)
-    drawn = np.ndim(starts) == 0 if not isinstance(starts, list | tuple) else False
+    drawn = not isinstance(starts, list | tuple) and np.ndim(starts) == 0
     if drawn:
         count = checks.count("starts", starts, at_least=1)
         if bounds is None or (formula is None and isinstance(bounds, Mapping)):
@@ -66,18 +67,19 @@ def multistart(
     else:
         points = _table(starts, one_variable=formula is not None and len(formula.variables) == 1)
         x0 = points[0]
-    options = {
-        "jac": jac,
-        "args": args,
-        "bounds": bounds,
-        "constraints": constraints,
-        "maximize": checks.flag("maximize", maximize),
-    }
-    task = read_task(formula or objective, x0, **options)
+    task = read_task(
+        formula or objective,
+        x0,
+        jac=jac,
+        args=args,
+        bounds=bounds,
+        constraints=constraints,
+        maximize=checks.flag("maximize", maximize),
+    )
     if drawn:
-        points = draw(task, count, seed)
+        points = _draw(task, count, seed)
     runs = with_trace(
-        task.starting_at(np.clip(points[0], *task.start.box) if task.start.box else points[0]),
+        task.starting_at(task.start.confined(points[0])),
         lambda task: solve_all(task, points, method, limits),
         lambda objective, runs: dataclasses.replace(runs, best=confirmed(objective, runs.best)),
     )
@@ -87,7 +89,7 @@ def multistart(
 
 
 def solve_all(task: Task, points: Matrix, given: Any, limits: Limits) -> Runs:
-    points = np.array(np.clip(points, *task.start.box) if task.start.box else points, order="C")
+    points = np.array(task.start.confined(points), order="C")
     method = read_method(given, points.shape[1])
     if task.constraints:
         from thalweg.solve.constrained.starts import solve_each
@@ -101,9 +103,9 @@ def solve_all(task: Task, points: Matrix, given: Any, limits: Limits) -> Runs:
     return collect(task, method, run_starts(task, method, limits, points))
 
 
-def draw(task: Task, count: int, seed: int) -> Matrix:
+def _draw(task: Task, count: int, seed: int) -> Matrix:
     """Starts inside the task's bounds."""
-    lower, upper = task.start.box or (np.full(1, -np.inf), np.full(1, np.inf))
+    lower, upper = whole_box(task.start.box, len(task.start.x))
     if not np.isfinite(width := upper - lower).all():
         name = task.start.layout.name(int(np.argmin(np.isfinite(width))))
         raise InputError(f"to draw starts, {name} needs a low and a high bound; or give the starts")
@@ -113,7 +115,7 @@ def draw(task: Task, count: int, seed: int) -> Matrix:
 def scatter(task: Task, count: int, *, keep_start: bool = False) -> Matrix:
     """Starts all over the bounds, and where there are none, up to 10 from the task's own start."""
     x0 = task.start.x
-    lower, upper = task.start.box or (np.full_like(x0, -np.inf), np.full_like(x0, np.inf))
+    lower, upper = whole_box(task.start.box, len(x0))
     shares = _hypercube(count, len(x0), seed=0)
     points: Matrix = x0 + np.sinh(6 * shares - 3)  # most of them close by
     points = np.where(
@@ -159,13 +161,13 @@ def _candidates(task: Task, points: Matrix, random: np.random.Generator) -> Iter
     count = max(1, _CANDIDATES // points.shape[1])
     yield (mixed := random.permuted(random.choice(points, count), axis=0))
     for scale, pool in itertools.product(_SCALES, (np.abs(mixed), mixed)):
-        yield np.clip(scale * pool, *task.start.box) if task.start.box else scale * pool
+        yield task.start.confined(scale * pool)
 
 
 def _hypercube(count: int, variables: int, seed: int) -> Matrix:
     """Points in the unit cube that cover each variable's range evenly."""
-    if count * variables > MAX_NUMBERS:
-        raise InputError(f"starts times variables must be at most {MAX_NUMBERS:,}")
+    if count * variables > _MOST_NUMBERS:
+        raise InputError(f"starts times variables must be at most {_MOST_NUMBERS:,}")
     random = np.random.default_rng(seed)
     strata = random.permuted(np.tile(np.arange(count), (variables, 1)), axis=1).T
     return np.asarray((strata + random.random(strata.shape)) / count)

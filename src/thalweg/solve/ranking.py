@@ -8,12 +8,11 @@ import numpy as np
 
 from thalweg import checks
 from thalweg.display import figure
-from thalweg.solve.result import FEASIBLE, Result
+from thalweg.solve.result import FEASIBLE, SAME_PLACE, Result
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 
 DIGITS = 6  # of a final value: what the table shows, and so what decides between two runs
-_SAME_PLACE = 1e-4  # of a variable's size, as `multistart` merges its ends
 _ROUNDING = 1e-12  # of a run's fall: all that tells one minimum of zero from another
 _UNRANKED = "A run that diverged, ran away or ended worse than its start has no rank."
 
@@ -105,7 +104,7 @@ class Ranking:
     def _beats(self, rival: Result, success: Result) -> bool:
         """Whether a run has found better ground than the minimum at which another converged."""
         apart = np.abs(success.flat - rival.flat)
-        if (apart <= _SAME_PLACE * np.minimum(_journey(success), 1 + np.abs(success.flat))).all():
+        if (apart <= SAME_PLACE * np.minimum(_journey(success), 1 + np.abs(success.flat))).all():
             return False
         size = abs(success.fun)
         fall = size if success.values is None else abs(success.values[0] - success.fun)

@@ -10,13 +10,14 @@ from thalweg.optimizers.rule import Rule
 from thalweg.optimizers.tracing import State
 from thalweg.problem.evaluator import Budget, Evaluator
 from thalweg.problem.task import Task
+from thalweg.solve.driver.runner import Runner
+from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method, read_method
-from thalweg.solve.run import Run
-from thalweg.solve.runner import Runner
 from thalweg.verdict.endings import Ending
 
 _FACTORS = 10 ** (np.arange(-12, 7) / 3)  # on the rate whose first step is a line search's
-_COMPILED_WORK, _LONG, _SHORT = 5_000_000, 1_000, 100
+_LONG, _SHORT = 1_000, 100  # steps in a trial
+_COMPILED_WORK = 5_000_000  # operations: a formula whose long trial takes more gets the short one
 
 
 def with_rate(task: Task, method: Method, maxiter: int, budget: Budget) -> Method:

@@ -13,6 +13,7 @@ from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 
 FEASIBLE = 1e-6  # the greatest `violation` of a success
+SAME_PLACE = 1e-4  # of each variable's size: two ends that are closer are at one minimum
 _LISTED = 10
 
 

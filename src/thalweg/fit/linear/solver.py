@@ -25,9 +25,9 @@ from thalweg.native.structs import Vector
 from thalweg.problem.layout import Layout
 from thalweg.problem.objective import Objective
 from thalweg.problem.task import Start, Task
+from thalweg.solve.driver.runner import Runner
+from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
-from thalweg.solve.run import Run
-from thalweg.solve.runner import Runner
 from thalweg.status import Status
 
 _SAMPLED_STEPS, _SCALED_STEPS, _MOST_STEPS = 30, 500, 20_000  # the first two before Newton's

@@ -12,7 +12,7 @@ from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.style import BLANK, REGIONS, rgb
 from thalweg.solve.methods import Limits
 from thalweg.solve.multistart import solve_all
-from thalweg.solve.runs import Minimum
+from thalweg.solve.starts.minima import Minimum
 
 _STEPS = 5_000
 _FINE = 401

@@ -9,7 +9,7 @@ import numpy as np
 from thalweg.native.structs import Matrix, Vector
 from thalweg.plot.geometry import framing
 from thalweg.plot.geometry.scene import Scene
-from thalweg.solve.runs import Minimum
+from thalweg.solve.starts.minima import Minimum
 
 _MOST_MINIMA = 200
 _MOST_STARTS = 1000  # more dots than these would hide the basins

@@ -21,7 +21,7 @@ from thalweg.solve.methods import Limits
 from thalweg.solve.multistart import scatter, solve_all
 from thalweg.solve.ranking import is_astray
 from thalweg.solve.result import Result
-from thalweg.solve.runs import Minimum, Runs
+from thalweg.solve.starts.minima import Minimum, Runs
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 

@@ -7,11 +7,11 @@ from thalweg.plot.geometry import framing
 from thalweg.plot.geometry.plane import Plane, neighbours
 from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Task
+from thalweg.solve.driver.runner import Runner
 from thalweg.solve.messages import status_of
 from thalweg.solve.methods import Limits, read_method
 from thalweg.solve.multistart import solve_all
-from thalweg.solve.runner import Runner
-from thalweg.solve.runs import Minimum
+from thalweg.solve.starts.minima import Minimum
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 

@@ -11,7 +11,7 @@ from thalweg.native.structs import Matrix, Vector
 from thalweg.plot.style import ON_REGIONS, colours
 from thalweg.solve.ranking import is_astray, why_unranked
 from thalweg.solve.result import Result
-from thalweg.solve.runs import Runs
+from thalweg.solve.starts.minima import Runs
 from thalweg.status import Status
 
 _DOTTED = 60

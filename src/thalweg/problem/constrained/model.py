@@ -148,7 +148,7 @@ class Model:
                 np.maximum.at(changes, self.rows, np.abs(self.slopes) * size[self.columns])
         self.is_level = not changes[0] > _NO_SLOPE
         changes[~(changes > _NO_SLOPE)] = 1.0
-        changes[0] *= -1 if self.task.maximize else 1
+        changes[0] *= self.task.sign
         return size, 1 / changes, finite
 
     def noise(self) -> Matrix:

@@ -14,7 +14,7 @@ from thalweg.verdict.constrained import Finding, examine
 from thalweg.verdict.endings import Ending, is_minimum
 
 NEARBY_MU = 1e-6  # for a run that is to stay near its start
-_STEPS = 1_000  # in one run
+MOST_STEPS = 1_000  # in one run
 _MOST_ESCAPES = 20
 _CLEARLY = 1e-11  # of f, and of its scale
 _ENDINGS = {
@@ -71,7 +71,7 @@ class Attempts:
 
     def _run(self, x: Vector, approach: Approach, mu: float) -> tuple[End, Finding]:
         model, method = self.model, self.method
-        outcome = method.run(x, min(_STEPS, self.course.left), approach, mu)
+        outcome = method.run(x, min(MOST_STEPS, self.course.left), approach, mu)
         if outcome is not Outcome.STATIONARY:
             ending = _ENDINGS[outcome] if self.course.left > 0 else Ending.TOO_SLOW
             model.move_to(method.stepper.x)

@@ -19,11 +19,11 @@ from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
+from thalweg.solve.driver.runner import Runner
+from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
 from thalweg.solve.rate_trial import with_rate
 from thalweg.solve.result import FEASIBLE
-from thalweg.solve.run import Run
-from thalweg.solve.runner import Runner
 from thalweg.verdict.endings import Ending, went_astray
 
 _FIRST_PENALTY, _MOST_PENALTY = 10.0, 1e12  # on scaled rows, beside an objective of slope 1

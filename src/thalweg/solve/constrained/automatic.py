@@ -74,7 +74,7 @@ def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None)
 
 def _most_telling(model: Model, start: End, ends: list[End]) -> End:
     """`infeasible` is not said if any point was feasible, nor `unbounded` unless one was."""
-    sign = -1.0 if model.task.maximize else 1.0
+    sign = model.task.sign
     best = min(ends, key=lambda end: end.rank(sign))
     if ends[0].ending is Ending.BAD_START:
         return ends[0]

@@ -9,7 +9,7 @@ from thalweg.display import figure
 from thalweg.problem.constrained.model import Model, sums_by
 from thalweg.problem.constrained.parts import Route
 from thalweg.problem.points import Derivatives
-from thalweg.solve.conclusion import held_at_bounds, result_of
+from thalweg.solve.conclusion import WORTH_NAMING, held_at_bounds, result_of
 from thalweg.solve.constrained.course import Course, End
 from thalweg.solve.constrained.multipliers import multipliers_of
 from thalweg.solve.methods import Method
@@ -20,13 +20,8 @@ _IN_CONFLICT = 1e-4  # of the greatest force among the rows that cannot be met
 
 
 def report(
-    model: Model,
-    method: Method,
-    gtol: float | None,
-    end: End,
-    course: Course,
-    calls: int,
-) -> tuple[Result, Ending]:
+    model: Model, method: Method, gtol: float | None, end: End, course: Course, calls: int
+) -> Result:
     if model.parts.traced:
         rows, columns, slopes = end.jacobian
         terms = sums_by(rows, np.abs(slopes * end.x[columns]), len(end.values))
@@ -52,9 +47,7 @@ def report(
         multipliers=multipliers_of(end, model.box) if end.succeeded else end.weights[1:] * np.nan,
     )
     kind = model.parts.derivatives.name.lower()
-    return dataclasses.replace(
-        result, derivatives=kind, lr=course.rate, final_lr=course.last_rate
-    ), ending
+    return dataclasses.replace(result, derivatives=kind, lr=course.rate, final_lr=course.last_rate)
 
 
 def _stationarity(model: Model, end: End) -> float:
@@ -74,7 +67,7 @@ def _remarks(model: Model, end: End) -> list[str]:
         bad = [*np.flatnonzero(~np.isfinite(end.values)), *rows[~np.isfinite(slopes)], 0][0]
         remarks += [f"That is so of {constraints.label(bad - 1)}."] if bad else []
     noises = model.noise()[0]
-    if noise := noises.max(where=noises > 1e-11 * np.abs(end.values), initial=0):
+    if noise := noises.max(where=noises > WORTH_NAMING * np.abs(end.values), initial=0):
         remarks.append(f"A function's values carry a noise of about {noise:.1g}, which limits x.")
     if end.violation > FEASIBLE:
         worst = constraints.label(int(constraints.excess(end.values[1:]).argmax()))

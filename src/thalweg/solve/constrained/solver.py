@@ -14,26 +14,20 @@ from thalweg.problem.sizes import inside, sizes
 from thalweg.problem.task import Task
 from thalweg.problem.traced import CALLS_TO_TRACE
 from thalweg.solve.constrained import augmented, automatic
-from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
+from thalweg.solve.constrained.attempt import MOST_STEPS, NEARBY_MU, Attempts, is_lower
 from thalweg.solve.constrained.course import Course, End, Stop
 from thalweg.solve.constrained.report import report
+from thalweg.solve.driver.runner import STOPS
 from thalweg.solve.methods import Limits, Method
-from thalweg.solve.result import FEASIBLE, Result
+from thalweg.solve.result import FEASIBLE, SAME_PLACE, Result
 from thalweg.verdict.endings import Ending
-
-_NEAR = 1e-4  # of each variable's size: a chosen method that ends so near a minimum has reached it
-_STOPS = {
-    KeyboardInterrupt: Ending.INTERRUPTED,
-    OutOfCalls: Ending.OUT_OF_CALLS,
-    OutOfTime: Ending.OUT_OF_TIME,
-}
 
 
 class Solver:
     """It keeps the model, so that many starts and many methods trace the functions once."""
 
     def __init__(self, task: Task) -> None:
-        self.task, self.ending = task, Ending.RUNNING  # of the latest solve
+        self.task = task
         self._routes: Routes = {}
         self._model: Model | None = None
 
@@ -75,11 +69,11 @@ class Solver:
             by = automatic.solve if method.automatic else _chosen
             end = by(model, x0, method, limits.gtol, course)
         except (Stop, KeyboardInterrupt, OutOfCalls, OutOfTime) as error:
-            ending = error.ending if isinstance(error, Stop) else _STOPS[type(error)]
+            ending = error.ending if isinstance(error, Stop) else STOPS[type(error)]
             assert course.last
             end, stop = dataclasses.replace(course.last, ending=ending), error
         model.parts.budget = Budget()
-        result, self.ending = report(model, method, limits.gtol, end, course, budget.calls)
+        result = report(model, method, limits.gtol, end, course, budget.calls)
         if isinstance(stop, KeyboardInterrupt):
             stop.result = result  # type: ignore[attr-defined]
             raise stop
@@ -105,10 +99,10 @@ def _chosen(model: Model, x0: Vector, method: Method, gtol: float | None, course
         return end
     if not model.second_order or (end.violation > FEASIBLE and end.ending is Ending.TOO_SLOW):
         return end
-    bottom = Attempts(model, Course(1000)).make(end.x, mu=NEARBY_MU)
+    bottom = Attempts(model, Course(MOST_STEPS)).make(end.x, mu=NEARBY_MU)
     if end.ending is Ending.INFEASIBLE:
         return dataclasses.replace(end, ending=Ending.JAMMED) if bottom.succeeded else end
-    near = (np.abs(bottom.x - end.x) <= _NEAR * sizes(end.x, model.box, x0)).all()
+    near = (np.abs(bottom.x - end.x) <= SAME_PLACE * sizes(end.x, model.box, x0)).all()
     lower = is_lower(bottom, dataclasses.replace(end, weights=bottom.weights))
     if bottom.succeeded and (near or (bottom.ending is Ending.VALLEY and not lower)):
         return dataclasses.replace(end, ending=bottom.ending, weights=bottom.weights)

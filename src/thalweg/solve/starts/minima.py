@@ -12,14 +12,13 @@ from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.problem.evaluator import Evaluator
 from thalweg.problem.task import Task
 from thalweg.solve.conclusion import result_of
-from thalweg.solve.lanes import Ends
 from thalweg.solve.messages import status_of
 from thalweg.solve.methods import Method
-from thalweg.solve.result import FEASIBLE, Result
+from thalweg.solve.result import FEASIBLE, SAME_PLACE, Result
+from thalweg.solve.starts.lanes import Ends
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 
-_SAME = 1e-4  # of a variable's range: minima closer than this in every variable are one
 _LISTED = 10
 
 
@@ -73,7 +72,6 @@ def collect(task: Task, method: Method, ends: Ends, results: Sequence[Result] = 
     """`results` has one for each start, if they were solved one by one."""
     statuses = np.array([status_of(e) if e else None for e in Ending], object)
     success = (statuses == Status.CONVERGED)[ends.ending]
-    sign = -1.0 if task.maximize else 1.0
     rows = np.flatnonzero(success)
     rows = rows[np.argsort(ends.fun[rows], kind="stable")]
     spread = np.ptp(ends.starts, axis=0)
@@ -82,7 +80,7 @@ def collect(task: Task, method: Method, ends: Ends, results: Sequence[Result] = 
     order = np.argsort(lowest)
     basin = np.full(len(success), -1, np.int64)
     basin[rows] = np.argsort(order)[labels]
-    fun = sign * ends.fun + 0.0
+    fun = task.sign * ends.fun + 0.0
     minima = [
         Minimum(ends.x[row], float(fun[row]), count)
         for row, count in zip(rows[lowest[order]].tolist(), counts[order].tolist(), strict=True)
@@ -111,7 +109,7 @@ def _clusters(points: Matrix, extents: Matrix, spread: Vector) -> Integers:
         for column, extent, widest in zip(points.T, extents.T, spread, strict=True):
             order = np.lexsort((column, labels))
             values = column[order]
-            allowed = _SAME * np.minimum(widest, np.maximum(np.abs(values[1:]), 1))
+            allowed = SAME_PLACE * np.minimum(widest, np.maximum(np.abs(values[1:]), 1))
             allowed += extent[order][1:] + extent[order][:-1]
             apart = (np.diff(values) > allowed) | (np.diff(labels[order]) != 0)
             labels[order] = np.concatenate([[0], np.cumsum(apart)])

@@ -15,8 +15,8 @@ from thalweg.problem.hessian import MOST_DENSE, Hessian
 from thalweg.problem.noise import SAMPLES
 from thalweg.problem.points import NO_PIN, Point, Problem
 from thalweg.problem.task import Task
+from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method
-from thalweg.solve.run import Goal, Run
 from thalweg.verdict.verifier import Verifier
 
 _VECTORS = 64

@@ -11,8 +11,8 @@ from thalweg.native.primitives import call, sqrt
 from thalweg.native.structs import NOWHERE, Address, Integers, Matrix, Vector, struct
 from thalweg.native.vectors import assign, fill
 from thalweg.problem.points import Request, ask, clipped
-from thalweg.solve.driver import FIRST_LOOK
-from thalweg.solve.run import Goal, Run
+from thalweg.solve.driver.loop import FIRST_LOOK
+from thalweg.solve.driver.state import Goal, Run
 from thalweg.verdict.endings import went_astray
 
 

@@ -19,7 +19,7 @@ from thalweg.problem.points import (
     rise,
     uncertainty,
 )
-from thalweg.solve.run import Goal, Run, count_step
+from thalweg.solve.driver.state import Goal, Run, count_step
 from thalweg.verdict.curvature import MARGIN, NEAR
 from thalweg.verdict.endings import Ending, is_minimum
 from thalweg.verdict.evidence import Continuity

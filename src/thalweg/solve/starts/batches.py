@@ -13,11 +13,11 @@ from thalweg.problem.evaluator import UNLIMITED
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
 from thalweg.solve.conclusion import answer
-from thalweg.solve.driver import drive
-from thalweg.solve.lanes import Batch, Ends, run_batch
+from thalweg.solve.driver.loop import drive
+from thalweg.solve.driver.runner import Runner
+from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method
-from thalweg.solve.run import Goal, Run
-from thalweg.solve.runner import Runner
+from thalweg.solve.starts.lanes import Batch, Ends, run_batch
 from thalweg.verdict.endings import Ending
 
 _LANE_NUMBERS = 512  # variables times lanes, so that a block and its state stay in the L1 cache

@@ -9,8 +9,8 @@ from thalweg.descent.steps import restart, step
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.vectors import assign, fill, largest
 from thalweg.problem.points import blocked, copy, evaluate, measure, ran_away
-from thalweg.solve.judge import has_paused, judge, sharpen
-from thalweg.solve.run import Goal, Run, count_step, record
+from thalweg.solve.driver.judge import has_paused, judge, sharpen
+from thalweg.solve.driver.state import Goal, Run, count_step, record
 from thalweg.verdict.endings import Ending
 
 FIRST_LOOK = 1e-6  # of the first gradient's norm: when a slow method is first examined

@@ -15,16 +15,16 @@ from thalweg.problem.evaluator import UNLIMITED, Budget, Evaluator, OutOfCalls, 
 from thalweg.problem.points import Point, Request
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
-from thalweg.solve.driver import drive
-from thalweg.solve.memory import allocate
+from thalweg.solve.driver.loop import drive
+from thalweg.solve.driver.memory import allocate
+from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
-from thalweg.solve.run import Run
 from thalweg.verdict.endings import Ending
 
 _RATES_AHEAD = 256
 _POLL_SECONDS = 0.05
 _HOOK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)
-_STOPS = {
+STOPS = {  # the exceptions that end a run with a result
     KeyboardInterrupt: Ending.INTERRUPTED,
     OutOfCalls: Ending.OUT_OF_CALLS,
     OutOfTime: Ending.OUT_OF_TIME,
@@ -85,9 +85,9 @@ class Runner:
             self.error = late
         self._count_work()
         if self.error:
-            if type(self.error) not in _STOPS:
+            if type(self.error) not in STOPS:
                 raise self.error
-            run.ending = _STOPS[type(self.error)]
+            run.ending = STOPS[type(self.error)]
         return run
 
     def _serve(self) -> Generator[float, int, None]:
@@ -117,7 +117,7 @@ class Runner:
                 handlers[data_of(point.x) + Request.VALUE] = partial(self._traced, point.x, point.g)
             return handlers
         evaluator, problem = Evaluator(self.task, self._budget), run.problem
-        sign = -1.0 if self.task.maximize else 1.0
+        sign = self.task.sign
 
         def first_value(x: Vector, g: Vector) -> float:
             handlers[data_of(x) + Request.VALUE] = value_at(x, g)
@@ -220,13 +220,13 @@ class Runner:
             stepper = run.stepper
             if run.nit >= stepper.first_rate + len(stepper.rates):
                 ahead = 1 if self.on_step else _RATES_AHEAD  # a callback may steer the schedule
-                stepper.rates = rates(rule.rate, run.nit, min(run.nit + ahead, run.maxiter))
+                stepper.rates = _rates(rule.rate, run.nit, min(run.nit + ahead, run.maxiter))
                 stepper.first_rate = run.nit
             due.append(stepper.first_rate + len(stepper.rates))
         run.next_report = min(due)
 
 
-def rates(rate: Callable[[int], float], first: int, stop: int) -> Vector:
+def _rates(rate: Callable[[int], float], first: int, stop: int) -> Vector:
     """A schedule's rates from step `first`, cut short before a bad one that may never be needed."""
     found = [rate(first)]
     try:
