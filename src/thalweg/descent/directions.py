@@ -10,6 +10,8 @@ from thalweg.native.vectors import add, add_then_dot, assign, dot, fill
 
 FEW = 20  # variables, for which the most thorough way also costs little
 _DEPENDENT = 1e-6  # of a step: a smaller part outside the others' span is rounding
+_LEAST_KEPT = 0.1  # of a variable's curvature, so that one step cannot wipe it out
+_MOST_GROWTH = 100.0  # of the whole inverse in one step: BFGS is slow to mend too small an estimate
 
 
 class Direction(IntEnum):
@@ -80,9 +82,8 @@ def point_downhill(curvature: Curvature, g: Vector, way: Vector) -> None:
         product = add_then_dot(
             way, α[k] - product / curvature.sy[k], s[k], y[(k + 1) % ring] if age else way
         )
-    if (
-        curvature.pairs and curvature.direction == Direction.CG
-    ):  # Hestenes and Stiefel's β, never negative
+    if curvature.pairs and curvature.direction == Direction.CG:
+        # Hestenes and Stiefel's β, never negative.
         k = (curvature.pairs - 1) % ring
         add(way, max(0.0, -dot(curvature.y[k], way) / curvature.sy[k]), curvature.s[k])
 
@@ -132,7 +133,7 @@ def _learn_diagonal(diagonal: Vector, s: Vector, y: Vector, sy: float, ratio: fl
     for j in range(len(s)):
         d = ratio * diagonal[j]
         kept = max(1 - s[j] / d * s[j] / sbs, 0.0) + y[j] * d * y[j] / sy
-        diagonal[j] = d / max(kept, 0.1)
+        diagonal[j] = d / max(kept, _LEAST_KEPT)
 
 
 @compiled
@@ -144,7 +145,7 @@ def _learn_inverse(curvature: Curvature, s: Vector, y: Vector, sy: float) -> Non
             h[i, i] = curvature.diagonal[i]
         hy[i] = dot(h[i], y)
     yhy = dot(y, hy)
-    growth = min(max(sy / yhy, 1.0), 100.0)  # BFGS is slow to mend too small an estimate
+    growth = min(max(sy / yhy, 1.0), _MOST_GROWTH)
     for i in range(len(s)):
         row, along = h[i], ((1 + growth * yhy / sy) * s[i] - growth * hy[i]) / sy
         across = growth * s[i] / sy

@@ -24,6 +24,9 @@ from thalweg.problem.points import (
 
 _ARMIJO = 1e-4
 _TRIES = 200
+_TIED = 1e-6  # of the fall at the bracket's low end: a point so near it in height is no higher
+_NARROWEST = 1e-13  # of the step: a narrower bracket is lost in its rounding
+_SHRINKS = 0.7  # a bracket that an interpolation narrowed by less is halved instead
 
 
 class Search(IntEnum):
@@ -75,14 +78,13 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
         line.rise, slope = _try(problem, line, here, t)
         if trial.f < here.f and ran_away(problem, trial):
             return Search.BOTTOMLESS
-        enough = line.rise <= _ARMIJO * min(
-            (tangents(here, trial)[0] if problem.bounded else first * t), 0.0
-        )
+        predicted = tangents(here, trial)[0] if problem.bounded else first * t
+        enough = line.rise <= _ARMIJO * min(predicted, 0.0)
         if enough and line.rise < 0 and line.steep * first <= slope <= -line.overshot * first:
             return Search.FOUND
         if enough and line.rise < best_rise:
             best, best_rise = t, line.rise
-        if enough and slope < 0 and line.rise <= low_rise * (1 - 1e-6):
+        if enough and slope < 0 and line.rise <= low_rise * (1 - _TIED):
             low, low_rise, low_slope = t, line.rise, slope
         else:
             if line.rise / t > 0.7 * high_rise / high and line.rise > clear:
@@ -93,10 +95,10 @@ def search(problem: Problem, line: Line, here: Point, t: float) -> Search:
             continue
         span = high - low
         lost = rough and -first * span < uncertainty(problem, here.f) / 10
-        if span <= 1e-13 * high or lost or not _moves(problem, here, span, line.way):
+        if span <= _NARROWEST * high or lost or not _moves(problem, here, span, line.way):
             break
         share = _interpolation(low_slope * span, high_rise - low_rise, high_slope * span)
-        t = low + span * (share if span < 0.7 * width or low == 0 else 0.5)
+        t = low + span * (share if span < _SHRINKS * width or low == 0 else 0.5)
         width = span
     if best == 0:
         across = across if rough else 0.0 if high_slope <= 0 else high

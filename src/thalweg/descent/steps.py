@@ -22,13 +22,15 @@ from thalweg.native.vectors import add, assign, dot, in_units, scatter, subtract
 from thalweg.problem.hessian import Hessian, evaluate_hessian, factorise, invert, newton_step
 from thalweg.problem.points import Point, Problem, blocked, copy, is_held, span, uncertainty
 
-_IDLE_STEPS = 300
+_IDLE_STEPS = 300  # with no new record, after which a descent has failed
 _LONGEST = 30.0  # times any step so far: on level ground, rounding alone can aim a step anywhere
 # Steps that gain less than this share of the whole fall are the approach to wherever they end. The
 # second is for many variables, whose descent is slow and goes on longer.
 _LATE, _LATER = 1e-8, 1e-12
 _CANCELLED = 1e3  # times f's usual rounding, where it is a difference of larger terms
 _QUADRATIC = 1e-6  # of the whole fall: by then the descent is a Krylov method on one Hessian
+_KINK = 1e-3  # of the first gradient: a rising slope that is gentler may be mere noise
+_OTHER_GROUND = 100.0  # times the fall at a random turn: a step that gains more has left that place
 
 
 @struct
@@ -139,7 +141,7 @@ def _quasi_newton(problem: Problem, descent: Descent, here: Point) -> Search:
         outcome = search(problem, line, here, _first_guess(problem, descent, here))
         if outcome != Search.FAILED:
             return outcome
-        kinked = line.kinked and line.trial.norm > 1e-3 * descent.first_norm  # not mere noise
+        kinked = line.kinked and line.trial.norm > _KINK * descent.first_norm
         if kinked and curvature.direction >= Direction.LBFGS and probes < min(len(here.x), FEW):
             probes += 1  # no step, but the far side of the kink shows the way along it
             _learn(problem, descent, here)
@@ -202,7 +204,7 @@ def _accept(problem: Problem, descent: Descent, here: Point) -> None:
         reset(descent.curvature, here.projected, descent.unit, descent.length)
     note_move(descent, descent.s, descent.gain)
     record = here.f < descent.lowest or here.norm < descent.flattest
-    descent.idle = 0 if record else descent.idle + (10 if has_slowed(descent, 1e-12) else 1)
+    descent.idle = 0 if record else descent.idle + (10 if has_slowed(descent, _LATER) else 1)
     descent.lowest = min(descent.lowest, here.f)
     descent.flattest = min(descent.flattest, here.norm)
 
@@ -214,7 +216,7 @@ def note_move(descent: Descent, move: Vector, gain: float) -> None:
         assign(descent.approach, 1.0, move)
     else:
         add(descent.approach, 1.0, move)
-    if gain > 100 * descent.perturbed_at:  # it has gone on to other ground
+    if gain > _OTHER_GROUND * descent.perturbed_at:
         descent.perturbed_at = 0.0
 
 

@@ -12,6 +12,7 @@ from thalweg.problem.task import Task
 MOST_VARIABLES = 5_000
 _WIDER = 10.0  # a second derivative is best taken over longer steps than a first
 _SINGULAR = 1e-13  # the least eigenvalue that a unit diagonal can vouch for
+_MOVED = 1e-8  # of a variable's variance: a smaller part along level directions is rounding
 
 
 def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) -> Matrix:
@@ -36,7 +37,7 @@ def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) ->
     level = np.abs(values) < (_SINGULAR if formula else _SINGULAR**0.5)
     moves = vectors / scale[:, None] if tangents is None else tangents @ (vectors / scale[:, None])
     inverse: Matrix = (moves[:, ~level] / values[~level]) @ moves[:, ~level].T
-    free = (moves[:, level] ** 2).sum(axis=1) > 1e-8 * (moves**2).sum(axis=1)
+    free = (moves[:, level] ** 2).sum(axis=1) > _MOVED * (moves**2).sum(axis=1)
     inverse[free] = inverse[:, free] = np.nan
     return inverse
 
@@ -63,7 +64,8 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
         g = np.empty_like(x)
         if not evaluator.by_differences:
             evaluator.evaluate(point, g)
-        for j in range(count * evaluator.by_differences):
+            return g[:count]
+        for j in range(count):
             ahead, behind, width = across(point, j)
             g[j] = (evaluator.value(ahead) - evaluator.value(behind)) / width
         return g[:count]

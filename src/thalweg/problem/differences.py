@@ -10,12 +10,15 @@ from collections.abc import Callable
 import numpy as np
 
 from thalweg.native.structs import Matrix, Vector
+from thalweg.problem.points import DOUBLE
+from thalweg.problem.sizes import whole_box
 
 Box = tuple[Vector, Vector] | None
 
 _FIRST_GUESS = 1e-5  # of a variable
 _SHORTEST = 2e-12  # of a variable: ten thousand of its own last places
 _CLEAR_OF_NOISE, _CLEAR_OF_ROUNDING, CLEAREST = 30.0, 1e3, 1e5  # second difference over noise
+_NOISY = 1e-10  # of f's fall: a larger error is noise, and not rounding
 _SLACK = 100.0  # the factor by which a second difference may miss its aim
 _TRIES = 8
 _REFRESH = 8  # forward gradients between two central ones, which keep the steps current
@@ -24,13 +27,13 @@ _REFRESH = 8  # forward gradients between two central ones, which keep the steps
 class Differences:
     def __init__(self, value: Callable[[Vector], float], x0: Vector, box: Box) -> None:
         self._value, self._x0 = value, x0
-        self._lower, self._upper = (b.tolist() for b in box or np.outer([-1, 1], x0 * 0 + np.inf))
+        self._lower, self._upper = (b.tolist() for b in whole_box(box, len(x0)))
         self._steps = (_FIRST_GUESS * np.where(x0 == 0, 1.0, np.minimum(np.abs(x0), 1.0))).tolist()
         self._curvatures = np.zeros(len(x0))
         self._first_value, self._since_central = math.nan, _REFRESH
         self._rises: list[tuple[float, float]] = []  # a step along each variable, and f's rise
         self._central_at = x0[:0]
-        self.rounding, self.noise = 2.0**-52, 0.0
+        self.rounding, self.noise = DOUBLE, 0.0
 
     def gradient(self, x: Vector, f: float, g: Vector, *, central: bool = True) -> None:
         """Never leaves the box, and looks from one side at its edge or at the domain's."""
@@ -73,8 +76,8 @@ class Differences:
         sizes = np.maximum(np.abs(x), np.minimum(np.abs(x - self._x0), 1))
         terms = abs(f) + min(fall, float(np.abs(self._curvatures) @ sizes**2))
         noise = self.noise + self.rounding * terms
-        least = _CLEAR_OF_NOISE if noise > 1e-10 * (fall or abs(f)) else _CLEAR_OF_ROUNDING
         signal = fall or abs(f)
+        least = _CLEAR_OF_NOISE if noise > _NOISY * signal else _CLEAR_OF_ROUNDING
         return noise, min(max((signal / noise) ** (1 / 3), least), CLEAREST) if noise else least
 
     def _rise(self, j: int, h: float) -> float:
@@ -110,20 +113,15 @@ class Differences:
             elif abs(bend) > aim:
                 better = h * max(math.sqrt(aim / abs(bend)), 1 / _SLACK)
             else:
-                better = (
-                    h * min(max(math.sqrt(aim / signal), 1.0), _SLACK) if signal else _SLACK * h
-                )
+                better = h * (min(max(math.sqrt(aim / signal), 1.0), _SLACK) if signal else _SLACK)
             better = self._exact(j, min(better, longest))
-            near_enough = (
-                1 / _SLACK < (better / h) ** 2 < min(_SLACK, aim / noise / 10 if noise else _SLACK)
-            )
+            most = min(_SLACK, aim / noise / 10) if noise else _SLACK
+            near_enough = 1 / _SLACK < (better / h) ** 2 < most
             if near_enough or (shrunk and better > h) or tries + 1 == _TRIES or not better:
                 break
             h, shrunk = better, better < h
-        self._steps[j], self._curvatures[j] = (
-            better or h,
-            bend / h / h if math.isfinite(bend) else 0,
-        )
+        self._steps[j] = better or h
+        self._curvatures[j] = bend / h / h if math.isfinite(bend) else 0
         self._rises.append((step, near))
         return slope if abs(slope) * h > noise / 4 or not math.isfinite(slope) else 0.0
 

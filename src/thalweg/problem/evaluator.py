@@ -9,11 +9,12 @@ import numpy as np
 
 from thalweg.native.structs import Vector
 from thalweg.problem.differences import Differences
-from thalweg.problem.objective import SINGLE, Single
-from thalweg.problem.points import Derivatives
+from thalweg.problem.objective import Single
+from thalweg.problem.points import SINGLE, Derivatives
 from thalweg.problem.task import Task
 
 UNLIMITED = 2**62
+_NUDGE = 1e-3 * math.pi  # of a variable: to a point whose value has no reason to be round
 
 
 class OutOfCalls(Exception):
@@ -86,9 +87,9 @@ class Evaluator:
         """Values may be computed in float32 even if they arrive as Python floats."""
         if self._objective.derivatives is Derivatives.EXACT or not _fits(value, 24):
             return
-        nudged, box = x + 1e-3 * math.pi * (np.abs(x) + 0.1), self._start.box
+        nudged, box = x + _NUDGE * (np.abs(x) + 0.1), self._start.box
         if box:
-            nudged = np.where(nudged < box[1], nudged, x + (box[0] - x).clip(-1) * 1e-3 * math.pi)
+            nudged = np.where(nudged < box[1], nudged, x + (box[0] - x).clip(-1) * _NUDGE)
         other = value if type(value) is Single else self.value(nudged)
         if type(value) is Single or (_fits(other, 24) and not _fits(other, 12) and other != value):
             self.rounding = SINGLE

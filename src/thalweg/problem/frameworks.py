@@ -10,7 +10,8 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.native.structs import Vector
 from thalweg.problem.layout import Layout, read_start
-from thalweg.problem.objective import DOUBLE, SINGLE, Objective
+from thalweg.problem.objective import Objective
+from thalweg.problem.points import DOUBLE, SINGLE
 
 
 def framework_of(x0: Any) -> str | None:

@@ -10,8 +10,10 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Vector
 from thalweg.problem.differences import Differences
 from thalweg.problem.evaluator import Evaluator
-from thalweg.problem.points import Derivatives, rules_out
+from thalweg.problem.points import CLEARLY, Derivatives, rules_out
 from thalweg.problem.task import read_task
+
+_SUSPECT = 1e-3  # a relative difference at which an entry is put to the values
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,12 @@ def check_gradient(objective: Any, x0: Any, jac: Any = None, *, args: Any = ()) 
     differences.gradient(x, here, estimated)
     scale = np.maximum(np.abs(given), np.abs(estimated))
     errors = np.nan_to_num(np.abs(given - estimated) / np.where(scale, scale, 1), nan=np.inf)
-    for j in np.argsort(-errors)[: np.count_nonzero(errors > 1e-3)].tolist():
+    for j in np.argsort(-errors)[: np.count_nonzero(errors > _SUSPECT)].tolist():
         way = np.zeros_like(x)
         way[j] = function.rounding ** (1 / 3) * (abs(x[j]) or 1)
         noise = function.rounding * abs(here)
         if errors[j] == np.inf or _contradicts(
-            function.value, x, here, given[j] * way[j], way, 100 * noise
+            function.value, x, here, given[j] * way[j], way, CLEARLY * noise
         ):
             message = (
                 f"The gradient is wrong at {layout.name(j)}: it gives {given[j]:.6g} where the"

@@ -13,9 +13,8 @@ from thalweg.formula.formula import Formula
 from thalweg.graph.programs import PointProgram
 from thalweg.native.structs import Vector
 from thalweg.problem.layout import Layout
-from thalweg.problem.points import Derivatives
+from thalweg.problem.points import DOUBLE, Derivatives
 
-DOUBLE, SINGLE = 2.0**-52, 2.0**-23
 _PAIR = tuple, list
 _SCHEMES = ("2-point", "3-point")
 

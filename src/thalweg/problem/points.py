@@ -11,7 +11,10 @@ from thalweg.native.structs import Address, Vector, struct
 
 UNDERFLOW = 1e-280  # slopes and differences below this have lost their digits
 NO_PIN = -1
-_ROUNDINGS = 8  # that a value is taken to have suffered, until its noise has been measured
+DOUBLE, SINGLE = 2.0**-52, 2.0**-23  # the relative error of one operation
+ROUNDINGS = 8  # that a value is taken to have suffered; and standard deviations of its noise
+CLEARLY = 100.0  # times f's uncertainty: a difference that no error explains
+_COARSE = 1e-10  # a relative error that no sum of doubles has, and that float32 exceeds
 _HUGE_VALUE, _HUGE_POINT = 1e300, 1e40
 
 
@@ -75,6 +78,12 @@ def by_differences(problem: Problem) -> bool:
 
 
 @compiled
+def is_noisy(problem: Problem) -> bool:
+    """Whether values have more error than the rounding of doubles."""
+    return problem.noise > 0 or problem.rounding > _COARSE
+
+
+@compiled
 def ask(problem: Problem, message: int) -> float:
     answer = call(problem.hook, message)
     if problem.halted:
@@ -95,7 +104,7 @@ def evaluate_value(problem: Problem, point: Point) -> float:
     if problem.nfev >= problem.next_poll:
         ask(problem, Request.POLL.value)
     if problem.bounded:
-        confine(point.x, problem.lower, problem.upper)
+        _confine(point.x, problem.lower, problem.upper)
     problem.nfev += 1
     if problem.function:
         value = call(problem.function, point.x, point.g, problem.work)
@@ -130,7 +139,7 @@ def project(problem: Problem, point: Point) -> None:
 
 
 @vectorised
-def confine(x: Vector, lower: Vector, upper: Vector) -> None:
+def _confine(x: Vector, lower: Vector, upper: Vector) -> None:
     for j in range(len(x)):
         x[j] = clipped(x[j], lower[j], upper[j])
 
@@ -166,7 +175,7 @@ def copy(target: Point, source: Point) -> None:
 
 
 @vectorised
-def place(target: Point, start: Point, t: float, way: Vector) -> None:
+def _place(target: Point, start: Point, t: float, way: Vector) -> None:
     x, x0 = target.x, start.x
     for j in range(len(x)):
         x[j] = x0[j] + t * way[j]
@@ -174,18 +183,18 @@ def place(target: Point, start: Point, t: float, way: Vector) -> None:
 
 @compiled
 def evaluate_along(problem: Problem, target: Point, start: Point, t: float, way: Vector) -> bool:
-    place(target, start, t, way)
+    _place(target, start, t, way)
     return evaluate(problem, target)
 
 
 @compiled
 def value_along(problem: Problem, target: Point, start: Point, t: float, way: Vector) -> float:
-    place(target, start, t, way)
+    _place(target, start, t, way)
     return evaluate_value(problem, target)
 
 
 @vectorised
-def measure(problem: Problem, x: Vector) -> None:
+def measure_sizes(problem: Problem, x: Vector) -> None:
     """Take each variable's size from where it is and where it has been, never from f.
 
     The distance travelled stands in for a variable that is heading for zero, and limits one that
@@ -226,7 +235,7 @@ def tangents(a: Point, b: Point) -> tuple[float, float]:
 @compiled
 def uncertainty(problem: Problem, f: float) -> float:
     """How far two values near f may differ by error alone."""
-    return _ROUNDINGS * (problem.rounding * abs(f) + problem.noise)
+    return ROUNDINGS * (problem.rounding * abs(f) + problem.noise)
 
 
 @compiled

@@ -9,8 +9,9 @@ from thalweg.native.vectors import scatter
 
 Box = tuple[Vector, Vector]
 
-MARGIN = 1e-2
-_PERIOD = 1009
+MARGIN = 1e-2  # of a variable's size: how far inside its bounds a start is put
+BARELY = 1e-9  # the same, for a point that only has to be off them
+_PERIOD = 1009  # a prime, so that the pattern lines up with no shape of x
 FINEST = 1e-6  # of a variable: the least that its size may be
 
 

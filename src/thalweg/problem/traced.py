@@ -17,8 +17,8 @@ R = TypeVar("R")
 CALLS_TO_TRACE = 10  # a budget no larger than this is not spent on a trace
 _MOST_KEPT = 4  # traces of different branches
 _FEWEST_EVALUATIONS = 15  # that a solve can be expected to take
-_COSTLY = 1_000_000
-_SAME = 1e-12
+_COSTLY = 1_000_000  # operations in one evaluation
+_SAME = 1e-12  # of a value: a larger difference from the trace's calls for a fresh trace
 
 
 class TracedObjective(Objective):

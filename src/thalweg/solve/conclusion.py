@@ -9,8 +9,7 @@ from thalweg.display import figure, point_text
 from thalweg.native.structs import Vector
 from thalweg.optimizers.tracing import RATE
 from thalweg.problem.evaluator import Budget
-from thalweg.problem.objective import DOUBLE
-from thalweg.problem.points import Derivatives, Point
+from thalweg.problem.points import DOUBLE, ROUNDINGS, Derivatives, Point
 from thalweg.problem.task import Task
 from thalweg.solve.driver.state import Run
 from thalweg.solve.messages import message_for, status_of
@@ -20,6 +19,7 @@ from thalweg.status import Status
 from thalweg.verdict.endings import Ending, went_astray
 
 WORTH_NAMING = 1e-11  # of f's size or fall: noise below this is ordinary rounding
+_ELSEWHERE = 1e-2  # of a variable's size: a point that is farther off is worth a remark
 
 
 def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
@@ -98,13 +98,18 @@ def _noise(run: Run) -> float:
     return noise if noise > WORTH_NAMING * scale else 0.0
 
 
+def _passed_lower_ground(run: Run, point: Point, noise: float) -> bool:
+    """Elsewhere, and by more than the rounding of f and of the terms that may cancel in it."""
+    best = run.best
+    rounding = 1e-13 * abs(best.f) + 1e-12 * min(run.first_value - best.f, 1e6 * abs(best.f))
+    if not point.f - best.f > rounding + ROUNDINGS * noise:
+        return False
+    return bool((np.abs(point.x - best.x) > _ELSEWHERE * run.problem.size).any())
+
+
 def _remarks(task: Task, run: Run, point: Point, noise: float) -> list[str]:
     remarks, best, name = [], run.best, task.start.layout.name
-    clearly = 1e-13 * abs(best.f) + 1e-12 * min(run.first_value - best.f, 1e6 * abs(best.f))
-    if (
-        point.f - best.f > clearly + 8 * noise
-        and (np.abs(point.x - best.x) > 1e-2 * run.problem.size).any()
-    ):
+    if _passed_lower_ground(run, point, noise):
         word, value = ("higher", -best.f) if task.maximize else ("lower", best.f)
         remarks.append(
             f"The run passed {word} ground on the way: f = {figure(value, 6)} at"

@@ -8,6 +8,7 @@ import numpy as np
 
 from thalweg import checks
 from thalweg.display import figure
+from thalweg.problem.points import ROUNDINGS
 from thalweg.solve.result import FEASIBLE, SAME_PLACE, Result
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
@@ -109,8 +110,8 @@ class Ranking:
         size = abs(success.fun)
         fall = size if success.values is None else abs(success.values[0] - success.fun)
         unfinished = self._gtol * np.linalg.norm(apart)  # the most, in a convex basin
-        slack = unfinished + 10.0**-DIGITS * min(size, fall) + _ROUNDING * fall + 8 * success.noise
-        return bool(self._sign * (success.fun - rival.fun) > slack)
+        slack = unfinished + 10.0**-DIGITS * min(size, fall) + _ROUNDING * fall
+        return bool(self._sign * (success.fun - rival.fun) > slack + ROUNDINGS * success.noise)
 
 
 def is_astray(result: Result) -> bool:

@@ -25,6 +25,8 @@ _CLOSE_PROBE = 1e-7  # for slopes that may be wrong
 _JUMP = 1e3 * _CLOSE_PROBE  # a fall over that distance, once scaled, that no slope explains
 _UNSETTLED = 1e-3  # of a size: a Newton step that is still so long may be on a tail
 _AHEAD = (4.0, 30.0)  # times that step
+_CANCELLED = 1e-3  # of the sizes of a slope's terms: a smaller sum has no sign to trust
+_ROUNDING = 1e-14  # of the sizes of the Lagrangian's terms
 
 
 class Finding(NamedTuple):
@@ -100,7 +102,7 @@ def _lower_ground(
         level *= 4
     here, free = model.values.copy(), it.limits[0, :count] < it.limits[1, :count]
     terms = np.abs(weights[model.rows] * model.slopes) @ np.abs(x)[model.columns]
-    rounding = 1e-14 * (np.abs(weights) @ np.abs(here) + terms + 1) + 3 * it.doubt
+    rounding = _ROUNDING * (np.abs(weights) @ np.abs(here) + terms + 1) + 3 * it.doubt
     slope = model.gradient(weights)  # what the bounds bear, and whatever error is left
     lengths = (*_PROBES, _CLOSE_PROBE) if model.curvature else _PROBES
     found = []
@@ -127,7 +129,7 @@ def _tail(model: Model, system: System, x: Vector, step: Vector, weights: Vector
         if (np.clip(point, *model.box) != point).any() or not model.move_to(point):
             return None
         shares = weights[model.rows] * model.slopes * way[model.columns]
-        falls = shares.sum() < -1e-3 * np.abs(shares).sum() or (times and not shares.any())
+        falls = shares.sum() < -_CANCELLED * np.abs(shares).sum() or (times and not shares.any())
         excess = model.constraints.excess(model.values[1:]) * it.scale[1:]
         if not falls or (excess[weights[1:] == 0] > _LEVEL).any():
             return None

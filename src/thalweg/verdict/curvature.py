@@ -25,6 +25,7 @@ from thalweg.problem.points import (
     copy,
     evaluate_along,
     is_held,
+    is_noisy,
     rise,
     uncertainty,
 )
@@ -32,9 +33,12 @@ from thalweg.verdict.verifier import Verifier
 
 ACCURACY = 1e-10  # of each variable's size: where Newton's steps may stop,
 NEAR = 1e-5  # and where they must have got to, if rounding stops them first
-MARGIN = 100.0  # the radius of the region, in Newton steps
+RADIUS = 100.0  # of the region, in Newton steps
 LAST_PLACES = 1e-12  # of a variable: a shorter move is lost in the rounding of its gradient
 MISFIT = 0.25  # of the gradient's change, that the Hessian may fail to predict
+_ROUGH_ACCURACY = 1e3 * ACCURACY  # where slopes are differences
+_CONTRACTS = 1 / 16  # the decrement, in each Newton step that is still converging
+_UNMEASURED = 1e-12  # of the whole fall: rounding that f may have, beyond its own last places
 _CHORD_STEPS = 8
 _INVERSE_ITERATIONS = 6
 
@@ -63,15 +67,14 @@ def _polish(problem: Problem, v: Verifier, hessian: Hessian) -> float:
     decrement = newton_step(hessian, home.projected, step)
     for _ in range(_CHORD_STEPS):
         blur = uncertainty(problem, home.f)
-        if in_units(step, problem.size) <= ACCURACY * (1e3 if rough else 1.0) and (
-            decrement <= blur or decrement <= ACCURACY**2 * v.fall
-        ):
+        short = in_units(step, problem.size) <= (_ROUGH_ACCURACY if rough else ACCURACY)
+        if short and (decrement <= blur or decrement <= ACCURACY**2 * v.fall):
             break
         if not evaluate_along(problem, probe, home, 1.0, step):
             return math.inf
         shorter = newton_step(hessian, probe.projected, v.soft)
-        # The values' rounding has not been measured, so it may be more than `blur`.
-        if not shorter < decrement / 16 or rise(problem, home, probe) > max(blur, 1e-12 * v.fall):
+        allowed = max(blur, _UNMEASURED * v.fall)
+        if not shorter < _CONTRACTS * decrement or rise(problem, home, probe) > allowed:
             break
         copy(home, probe)
         assign(step, 1.0, v.soft)
@@ -90,13 +93,13 @@ def _polish(problem: Problem, v: Verifier, hessian: Hessian) -> float:
 def _holds_good(problem: Problem, v: Verifier, hessian: Hessian, decrement: float) -> bool:
     """Whether the Hessian predicts the gradient on both sides, at the edge of the region."""
     rough = by_differences(problem)  # whose decrement is their own noise
-    energy = max((4.0 if rough else MARGIN) ** 2 * decrement, UNDERFLOW)
+    energy = max((4.0 if rough else RADIUS) ** 2 * decrement, UNDERFLOW)
     for j in range(len(v.way)):  # and wide enough for the gradient's change to be measured
         least = hessian.steps[j] if rough else LAST_PLACES * v.home.x[j]
         energy = max(energy, v.curvatures[j] * least**2 * hessian.free[j])
     fits = False
-    problem.central = not rough or problem.noise > 0 or problem.rounding > 1e-10
-    for wider in (1.0, MARGIN):  # the gradient's noise may be more than its last place
+    problem.central = not rough or is_noisy(problem)
+    for wider in (1.0, RADIUS):  # the gradient's noise may be more than its last place
         radius = wider * sqrt(energy)
         scatter(v.way)
         colour(hessian, v.way)
@@ -129,7 +132,9 @@ def _find_softest(v: Verifier, hessian: Hessian) -> None:
     soft = v.soft
     scatter(soft)
     colour(hessian, soft)
-    for _ in range(_INVERSE_ITERATIONS if hessian.shift else 0):
+    if not hessian.shift:
+        return
+    for _ in range(_INVERSE_ITERATIONS):
         longest = largest(soft)
         for j in range(len(soft)):
             soft[j] = -soft[j] / longest * hessian.scale[j] ** 2

@@ -15,10 +15,10 @@ from thalweg.native.structs import Vector
 from thalweg.native.vectors import add, assign, dot, fill, in_units, scatter
 from thalweg.problem.hessian import Hessian, has_tape, mark_free, multiply
 from thalweg.problem.points import UNDERFLOW, Problem, evaluate_along, rise, span, uncertainty
-from thalweg.verdict.curvature import LAST_PLACES, MARGIN, MISFIT, NEAR
+from thalweg.verdict.curvature import LAST_PLACES, MISFIT, NEAR, RADIUS
 from thalweg.verdict.verifier import Verifier
 
-CHANCE = 1e-4  # of missing a way down
+_CHANCE = 1e-4  # of missing a way down
 _REFINES = 0.1  # a solve that shrinks the point by this is repeated, for its products' errors
 _SOLVED = 1e-6  # of the first residual: as far as differences of gradients can be trusted
 
@@ -56,7 +56,7 @@ def _comes_back(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
         soft[j] *= sqrt(v.metric[j])
         sizes += problem.size[j] ** 2 / v.metric[j] if hessian.free[j] else 0.0
     allowed = NEAR * sqrt(sizes / count)
-    assign(soft, allowed / CHANCE, soft)
+    assign(soft, allowed / _CHANCE, soft)
     if not allowed:
         return True
     end, before = Iteration.SOLVED, math.inf
@@ -105,7 +105,7 @@ def _minimise_model(problem: Problem, v: Verifier, hessian: Hessian, allowed: fl
         first = square if first == math.inf else first
         if _length(p, metric) <= allowed:
             return Iteration.HOME
-        if not square > (_SOLVED * CHANCE ** has_tape(problem)) ** 2 * first / len(p):
+        if not square > (_SOLVED * _CHANCE ** has_tape(problem)) ** 2 * first / len(p):
             return Iteration.SOLVED
         for j in range(len(p)):
             way[j] = square / before * way[j] - metric[j] * residual[j]
@@ -128,18 +128,13 @@ def _responds(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
     energy = UNDERFLOW
     for j in range(len(way)):
         if hessian.free[j]:
-            energy = max(energy, (MARGIN * home.g[j]) ** 2 * v.metric[j])
-            energy = max(energy, (MARGIN * LAST_PLACES * home.x[j]) ** 2 / v.metric[j])
+            energy = max(energy, (RADIUS * home.g[j]) ** 2 * v.metric[j])
+            energy = max(energy, (RADIUS * LAST_PLACES * home.x[j]) ** 2 / v.metric[j])
     scatter(way)
     for j in range(len(way)):
         way[j] *= sqrt(energy * v.metric[j])
-        if (
-            problem.bounded
-            and not problem.lower[j]
-            < home.x[j] - abs(way[j])
-            < home.x[j] + abs(way[j])
-            < problem.upper[j]
-        ):
+        low, high = home.x[j] - abs(way[j]), home.x[j] + abs(way[j])
+        if problem.bounded and not problem.lower[j] < low < high < problem.upper[j]:
             way[j] = 0.0
     if not evaluate_along(problem, v.probe, home, 1.0, way):
         return False

@@ -16,6 +16,7 @@ _SMOOTH = 1e-10  # of f: a fourth difference that rounding and smooth terms expl
 _HALVINGS = 5
 _WORTH_A_SECOND_LOOK = 100  # calls, beside which eight more are few
 _NEARER = 1 / 64  # from each distance to the next, on the way to the point
+_UNSLOWED = 0.9  # of one stride's fall: a next that gains as much is on a pole, as log's is
 
 
 @compiled
@@ -63,7 +64,7 @@ def contradicts(problem: Problem, v: Verifier, share: float) -> bool:
 
 
 @compiled
-def test_continuity(problem: Problem, v: Verifier) -> float:
+def probe_continuity(problem: Problem, v: Verifier) -> float:
     """Near home from both sides, and return f's height at a probe's distance.
 
     That height should shrink on the way in, and shrink ever less.
@@ -74,9 +75,10 @@ def test_continuity(problem: Problem, v: Verifier) -> float:
         middle = value_along(problem, v.probe, v.home, side * _NEARER, v.way)
         near = value_along(problem, v.probe, v.home, side * _NEARER**2, v.way)
         found, gap = Continuity.CONTINUOUS, abs(near - v.home.f)
+        unslowed = _UNSLOWED * (far - middle) + 10 * uncertainty(problem, far)
         if not math.isfinite(far + middle + near):
             found = Continuity.EDGE
-        elif far > middle and middle - near > 0.9 * (far - middle) + 10 * uncertainty(problem, far):
+        elif far > middle and middle - near > unslowed:
             found = Continuity.POLE
         elif gap > 10 * v.blur and abs(far - near) < gap / 2:
             found, e.roughness = Continuity.JUMP, max(e.roughness, gap)

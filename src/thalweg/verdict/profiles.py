@@ -17,6 +17,7 @@ from thalweg.native.vectors import assign, dot, scatter, subtract
 from thalweg.problem.hessian import Hessian, evaluate_hessian, has_tape
 from thalweg.problem.points import (
     NO_PIN,
+    ROUNDINGS,
     Point,
     Problem,
     copy,
@@ -40,6 +41,8 @@ _SINGULAR = 1e-2  # a Hessian that needs a smaller shift than this is singular, 
 _RESOLUTIONS = 100.0  # the least length of a walk, in distances over which f can change
 _STRIDE, _LONG_STRIDE, _LEAP = 2.0, 8.0, 1e3  # from one distance to the next
 _BISECTIONS = 60
+_CALM = 1e-6  # of a probe's height above home: a step that gains less changes no finding
+_FLATTENED = 1e-3  # of a probe's first slope: a descent that keeps more is at a kink
 
 
 class Side(IntEnum):
@@ -77,9 +80,8 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point) -> bool
     if first * length <= blur:
         return True
     assign(descent.unit, 1.0, v.unit)
-    descent.curvature.direction = (
-        Direction.BFGS if len(descent.curvature.inverse) else Direction.LBFGS
-    )
+    has_matrix = len(descent.curvature.inverse) > 0
+    descent.curvature.direction = Direction.BFGS if has_matrix else Direction.LBFGS
     restart(descent, point, length / 2)
     descent.exact_hessian = v.dense and problem.smooth
     if v.dense and not problem.smooth:
@@ -101,8 +103,11 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point) -> bool
         problem.central = True
         v.evidence.bottomless |= outcome == Search.BOTTOMLESS
         slope = _slope_over_unit(v, point)
-        calm = calm + 1 if descent.gain <= max(blur / 100, 1e-6 * abs(point.f - v.home.f)) else 0
-        patience = 2 if slope < 1e-3 * first else min(len(v.unit), FEW) + 3  # longer at a kink
+        slight = max(blur / 100, _CALM * abs(point.f - v.home.f))
+        calm = calm + 1 if descent.gain <= slight else 0
+        patience = (
+            2 if slope < _FLATTENED * first else min(len(v.unit), FEW) + 3
+        )  # longer at a kink
         patience = 1 if descent.exact_hessian else patience
         if outcome != Search.FOUND or slope * length <= blur or calm >= patience:
             return True
@@ -184,7 +189,7 @@ def follow(
             return Side.STOPS
         blur, unsettled = v.blur, _blur_at(problem, v, probe)
         if not -blur <= height - lowest <= unsettled and t > NEARBY and math.isfinite(height):
-            blur += 8 * noise_around(problem, v, probe)  # which may grow with x
+            blur += ROUNDINGS * noise_around(problem, v, probe)  # which may grow with x
         if first:
             assign(v.outer, 1.0, home.x)
             v.outer_at, first = 0.0, False

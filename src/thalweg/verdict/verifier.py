@@ -5,6 +5,8 @@ from thalweg.native.structs import Matrix, Vector, struct
 from thalweg.problem.points import Point
 from thalweg.verdict.evidence import Evidence
 
+LOST = 1e-3  # of the whole fall: with this much blur, f's changes are beyond measuring
+
 
 @struct
 class Verifier:

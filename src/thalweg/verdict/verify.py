@@ -11,6 +11,7 @@ from thalweg.native.vectors import add, largest
 from thalweg.problem.differences import CLEAREST
 from thalweg.problem.hessian import Hessian, factorise, has_tape, newton_step
 from thalweg.problem.points import (
+    CLEARLY,
     NO_PIN,
     UNDERFLOW,
     Derivatives,
@@ -20,7 +21,6 @@ from thalweg.problem.points import (
     copy,
     distance,
     evaluate,
-    evaluate_along,
     is_held,
     project,
     span,
@@ -30,9 +30,10 @@ from thalweg.problem.points import (
 from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
 from thalweg.verdict.endings import Ending
 from thalweg.verdict.evidence import Continuity, Floor, clear, decide
-from thalweg.verdict.floors import comb_idle_variables, retrace_approach, walk
+from thalweg.verdict.flat_directions import retrace_approach, walk, walk_idle_variables
 from thalweg.verdict.lanczos import is_regular_at_large
-from thalweg.verdict.noise import aim, contradicts, noise_around, roughness, test_continuity
+from thalweg.verdict.noise import aim, contradicts, noise_around, probe_continuity, roughness
+from thalweg.verdict.pieces import meets_another_piece
 from thalweg.verdict.profiles import (
     HORIZON,
     NEARBY,
@@ -42,16 +43,16 @@ from thalweg.verdict.profiles import (
     relax,
 )
 from thalweg.verdict.simplex import search_simplex
-from thalweg.verdict.verifier import Verifier
+from thalweg.verdict.verifier import LOST, Verifier
 
 _PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second where slopes are differences
 _DIFFERENCE = 1e-6  # of a variable's size: the step for differences of a gradient
+_SHORTEST = 1e-10  # of a variable: the least such step, which its rounding leaves six digits of
 _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
-_BESIDE = 1e-2  # of a probe's distance: nearer than a minimum can be placed for certain
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
 _FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
-_LOST = 1e-3  # of the whole fall: with this much blur, far from the start, f fell beyond measuring
+_SECANT = 0.1  # of a probe's distance: where values put a given gradient to the test
 
 
 @compiled
@@ -62,7 +63,7 @@ def verify(
     e, noise = v.evidence, problem.noise
     _prepare(problem, v, hessian, descent, point)
     aim(problem, v.way, v.home, v.unit)
-    if problem.derivatives == Derivatives.GIVEN and contradicts(problem, v, 0.1):
+    if problem.derivatives == Derivatives.GIVEN and contradicts(problem, v, _SECANT):
         e.contradicted = not _noise_explains_it(problem, v)
     if not (e.contradicted or _falls_inwards(problem, v)):
         v.perturbed &= not _came_far(problem, v)
@@ -73,13 +74,13 @@ def verify(
         else:
             e.regular = is_regular_at_large(problem, v, hessian)
         if e.regular and has_tape(problem) and not problem.smooth:
-            e.regular = not _meets_another_piece(problem, v)
+            e.regular = not meets_another_piece(problem, v)
         if not (e.regular or e.lower or e.continuity == Continuity.JUMP):
             _probe(problem, v, hessian)
         elif e.regular and by_differences(problem):
             e.roughness = roughness(problem, v)
         travelled = largest(problem.reach) > HORIZON * (1 + largest(problem.origin))
-        if travelled and max(v.blur, uncertainty(problem, point.f)) > _LOST * v.fall:
+        if travelled and max(v.blur, uncertainty(problem, point.f)) > LOST * v.fall:
             e.regular, e.bottomless = False, True
     problem.noise, problem.pinned = noise, NO_PIN
     if e.lower:
@@ -115,72 +116,32 @@ def _prepare(
         v.approach[j] = 0.0 if is_held(problem, point, j) else descent.approach[j]
         v.extent[j] = 0.0
         # A variable that is tiny by nature, and not on its way to zero, shows in the curvature.
-        natural = (
-            max(abs(point.x[j]), sqrt(level * v.metric[j])) if level * v.metric[j] else math.inf
-        )
-        hessian.steps[j] = max(_DIFFERENCE * min(problem.size[j], natural), 1e-10 * abs(point.x[j]))
+        square, own = level * v.metric[j], abs(point.x[j])
+        natural = max(own, sqrt(square)) if square else math.inf
+        hessian.steps[j] = max(_DIFFERENCE * min(problem.size[j], natural), _SHORTEST * own)
 
 
 @compiled
 def _noise_explains_it(problem: Problem, v: Verifier) -> bool:
     problem.noise = max(problem.noise, noise_around(problem, v, v.home))
-    return not contradicts(problem, v, 0.1)
+    return not contradicts(problem, v, _SECANT)
 
 
 @compiled
 def _falls_inwards(problem: Problem, v: Verifier) -> bool:
     """Leave all the bounds at once: in a corner, -sqrt(x·y) falls though neither slope shows it."""
+    if not problem.bounded:
+        return False
     held = 0
-    for j in range(len(v.way) if problem.bounded else 0):
+    for j in range(len(v.way)):
         is_on = is_held(problem, v.home, j) and problem.lower[j] < problem.upper[j]
         v.way[j] = math.copysign(v.unit[j], v.home.g[j]) if is_on else 0.0
         held += is_on
     if held > 1:
         drop = v.home.f - value_along(problem, v.found, v.home, 1.0, v.way)
-        v.evidence.lower = drop > 100 * uncertainty(problem, v.home.f) and evaluate(
-            problem, v.found
-        )
+        if drop > CLEARLY * uncertainty(problem, v.home.f):
+            v.evidence.lower = evaluate(problem, v.found)
     return v.evidence.lower
-
-
-@compiled
-def _meets_another_piece(problem: Problem, v: Verifier) -> bool:
-    """Derivatives describe one piece of a formula. A lower one may begin at the point; or a higher
-    one, which may hold the very bottom that the slope still leads to.
-    """
-    jumps = False
-    aim(problem, v.way, v.home, v.unit)
-    for turn in range(4):  # into each quadrant
-        for j in range(turn % 2, len(v.way), 2):
-            v.way[j] = -v.way[j]
-        drop = v.home.f - value_along(problem, v.found, v.home, 1.0, v.way)
-        if drop > 100 * uncertainty(problem, v.home.f) and evaluate(problem, v.found):
-            v.evidence.lower = True
-            return True
-        jumps = jumps or _jumps_up(problem, v, -drop)
-    if jumps and not _attains_bottom(problem, v):
-        v.evidence.continuity = Continuity.JUMP
-    return v.evidence.continuity == Continuity.JUMP
-
-
-@compiled
-def _jumps_up(problem: Problem, v: Verifier, height: float) -> bool:
-    """Whether f's height at `v.way` is more than curvature explains, and as great far nearer."""
-    explained = 100 * uncertainty(problem, v.home.f)
-    for j in range(len(v.way)):
-        explained += len(v.way) * v.curvatures[j] * v.way[j] ** 2
-    if not height > explained:
-        return False
-    return value_along(problem, v.probe, v.home, _BESIDE, v.way) - v.home.f > height / 2
-
-
-@compiled
-def _attains_bottom(problem: Problem, v: Verifier) -> bool:
-    """Whether a Newton step for each variable ends on this piece, with no slope left at all."""
-    for j in range(len(v.way)):
-        v.way[j] = -v.home.projected[j] / v.curvatures[j] if v.curvatures[j] else 0.0
-    evaluate_along(problem, v.probe, v.home, 1.0, v.way)
-    return v.probe.f <= v.home.f and v.probe.norm == 0
 
 
 @compiled
@@ -199,13 +160,12 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
         return
     moved = _settle(problem, v, hessian)
     aim(problem, v.way, v.home, v.unit)
-    height = test_continuity(problem, v)
+    height = probe_continuity(problem, v)
     for j in range(len(v.unit)):  # at a kink or a cusp, the Hessian's are far too large
         v.curvatures[j] = min(v.curvatures[j], 10 * height / v.unit[j] ** 2)
         v.way[j] *= ACCURACY * problem.size[j] / v.unit[j]
-    v.blur += (
-        min(abs(value_along(problem, v.probe, v.home, 1.0, v.way) - v.home.f), height / 1e3) / 10
-    )
+    misplaced = abs(value_along(problem, v.probe, v.home, 1.0, v.way) - v.home.f)
+    v.blur += min(misplaced, height / 1e3) / 10  # what home's own error may cost
     if e.continuity == Continuity.CONTINUOUS and not e.bottomless:
         if v.dense and not v.crawling:
             _keep_flat_part(problem, v, hessian, v.approach)
@@ -216,7 +176,7 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
             k = in_spans(problem, v, v.soft)[1]
             note_floor(v, walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
         if not (moved or e.lower or e.floor == Floor.TAIL):
-            comb_idle_variables(problem, v, hessian)
+            walk_idle_variables(problem, v, hessian)
         if e.kinked and by_differences(problem) and len(v.simplex) and not (moved or e.lower):
             search_simplex(problem, v)
     if moved:
@@ -249,12 +209,12 @@ def _falls_along_negative_curvature(problem: Problem, v: Verifier, hessian: Hess
     while t * length <= NEARBY:
         ahead = value_along(problem, v.probe, v.home, t, v.soft) - v.home.f
         behind = value_along(problem, v.found, v.home, -t, v.soft) - v.home.f
-        if min(ahead, behind) < -100 * v.blur:
+        if min(ahead, behind) < -CLEARLY * v.blur:
             if ahead < behind:
                 copy(v.found, v.probe)
             v.evidence.lower = evaluate(problem, v.found)
             return v.evidence.lower
-        if not max(ahead, behind) < 100 * v.blur:
+        if not max(ahead, behind) < CLEARLY * v.blur:
             break
         t *= 30
     return False

@@ -16,7 +16,8 @@ from thalweg.problem.sizes import FINEST
 
 ROUNDING = 2.0**-50
 _DRIFT = 1e-2  # times μ, a slope that keeps a variable from fleeing its only limit for ever
-_MOST_BLUR = 1e-2
+_MOST_BLUR = 1e-2  # of a scaled slope: noise excuses no greater error
+_SHOWN = 1e-8  # of a variable: a wider gap keeps half its digits in a difference from the limit
 _STRAY = 1e10  # how far a limit's multiplier may be from μ over its gap
 
 
@@ -177,7 +178,7 @@ def _boundary_share(it: Iterate) -> float:
 
 
 @compiled
-def survey_step(it: Iterate) -> None:
+def measure_step(it: Iterate) -> None:
     """After dv and dy have been found."""
     count, share = len(it.x), _boundary_share(it)
     it.longest, it.slope, it.stride = 1.0, 0.0, 0.0
@@ -186,9 +187,10 @@ def survey_step(it: Iterate) -> None:
             it.slope += (it.gradient[j] - it.dual[j] - it.force[j]) * it.dv[j]
             it.stride = max(it.stride, abs(it.dv[j]) / (1 + abs(it.v[j])))
             it.longest = min(it.longest, share * it.gaps[int(it.dv[j] > 0), j] / abs(it.dv[j]))
-    for i in range(len(it.r) if it.softness else 0):
-        change = it.softness * (it.y[i] + it.dy[i]) - it.r[i]
-        it.slope += it.r[i] * change / it.softness
+    if it.softness:
+        for i in range(len(it.r)):
+            change = it.softness * (it.y[i] + it.dy[i]) - it.r[i]
+            it.slope += it.r[i] * change / it.softness
     it.length = largest(it.dv[:count])
     it.slope = it.slope if math.isfinite(it.length) else math.nan
 
@@ -201,7 +203,7 @@ def advance(it: Iterate) -> None:
         it.trial[j] = min(max(it.v[j] + move, it.limits[0, j]), it.limits[1, j])
         for side in range(2):
             shown = abs(it.trial[j] - it.limits[side, j])
-            clear = it.gaps[side, j] < math.inf and shown > 1e-8 * abs(it.trial[j])
+            clear = it.gaps[side, j] < math.inf and shown > _SHOWN * abs(it.trial[j])
             it.trial_gaps[side, j] = shown if clear else it.gaps[side, j] + (1 - 2 * side) * move
     for j in range(len(it.x)):
         it.x[j] = it.trial[j] * it.size[j]

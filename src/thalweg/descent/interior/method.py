@@ -12,7 +12,7 @@ import numpy as np
 
 from thalweg.descent.interior import scaling, tolerances
 from thalweg.descent.interior.iterate import measure, prepare
-from thalweg.descent.interior.steps import Stepper
+from thalweg.descent.interior.steps import NewtonStepper
 from thalweg.descent.interior.tolerances import ACCEPTABLE, DUAL, PRIMAL, SOLVED, error
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
@@ -20,6 +20,7 @@ from thalweg.problem.sizes import MARGIN, inside
 
 FIRST_MU = 0.1
 _PATIENCE = 8  # acceptable steps in a row that fail to halve the error
+_LEAP = 1000  # by which μ falls at once, where steps no longer reduce the error
 _FAR = 1e20  # times the start
 _RETURN = 50  # steps, for a run that is so far away to get back to the constraints
 _FUNNEL = 100.0  # how far feasibility may be lost again, once μ has fallen
@@ -55,7 +56,7 @@ class InteriorPoint:
 
     def __init__(self, model: Model, on_step: Callable[[], None], gtol: float | None) -> None:
         self.model, self.on_step, self._gtol = model, on_step, gtol
-        self.stepper = Stepper(model)
+        self.stepper = NewtonStepper(model)
         self.it, self._filter = self.stepper.it, self.stepper.filter
 
     def run(self, x: Vector, steps: int, approach: Approach, mu: float) -> Outcome:
@@ -133,14 +134,11 @@ class InteriorPoint:
             if idle >= _PATIENCE:
                 if tolerances.is_acceptable(it):
                     return
-                if (
-                    idle > _PATIENCE**2
-                    and np.abs(it.y).max() > 1 / ACCEPTABLE
-                    and not self._relaxed
-                ):
+                stalled = idle > _PATIENCE**2 and not self._relaxed
+                if stalled and np.abs(it.y).max() > 1 / ACCEPTABLE:
                     raise Ended(Outcome.STUCK)  # the constraints seem to have no inside
                 if it.mu > last and max(it.dual_error, it.primal_error) <= ACCEPTABLE + it.doubt:
-                    self._set_mu(max(it.mu / 1000, last))
+                    self._set_mu(max(it.mu / _LEAP, last))
                     idle = 0
             self._lower_mu(last)
             if self._step(caution):
@@ -148,7 +146,7 @@ class InteriorPoint:
             elif tolerances.is_acceptable(it):
                 return
             elif it.mu > last and it.primal_error <= PRIMAL and it.mu <= ACCEPTABLE + it.doubt:
-                self._set_mu(max(it.mu / 1000, last))
+                self._set_mu(max(it.mu / _LEAP, last))
             else:
                 self._restore()
                 caution = 0.0

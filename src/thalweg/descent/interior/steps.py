@@ -13,7 +13,11 @@ from thalweg.problem.constrained.model import Model
 
 _CORRECTIONS = 4
 _GAIN, _ARMIJO = 1e-5, 1e-8  # the least shares by which a step must improve
-_MOST_DAMPING = 1e20
+_MERIT_ARMIJO = 1e-4  # the same, where the merit alone decides
+_THETA_POWER, _FALL_POWER = 1.1, 2.3  # the exponents of the switching condition (2.3)
+_SHRINKS = 0.99  # the infeasibility, in each second-order correction that is to have a next
+_TINY_STEP = 1e-13  # of v: a step whose effect is lost in rounding is taken untested (3.9)
+_FIRST_DAMPING, _MOST_DAMPING = 1e-4, 1e20
 _MOST_MULTIPLIER = 1e3  # for each row: a first estimate beyond this is not believed
 
 
@@ -35,7 +39,7 @@ class Filter:
         return (1 - _GAIN) * theta, phi - _ARMIJO * theta
 
 
-class Stepper:
+class NewtonStepper:
     """The model is at the iterate before and after each step."""
 
     def __init__(self, model: Model) -> None:
@@ -81,7 +85,7 @@ class Stepper:
         """With as little damping as gives the right inertia (3.1)."""
         if self.system.factorise(least):
             return True
-        damping, growth = (self.damping / 3, 8) if self.damping else (1e-4, 100)
+        damping, growth = (self.damping / 3, 8) if self.damping else (_FIRST_DAMPING, 100)
         while not self.system.factorise(least + damping):
             if (damping := damping * growth) > _MOST_DAMPING:
                 return False
@@ -104,7 +108,8 @@ class Stepper:
         it, filter_ = self.it, self.filter
         theta, phi, share = it.infeasibility, it.merit, it.longest
         fall, rounding = min(max(-it.slope, 0.0), 1e100), 4 * ROUNDING * (abs(phi) + 1) + it.doubt
-        by_merit = theta**1.1 / fall**2.3 if fall > 1e-100 and theta <= filter_.small else math.inf
+        switches = fall > 1e-100 and theta <= filter_.small
+        by_merit = theta**_THETA_POWER / fall**_FALL_POWER if switches else math.inf
         shortest = max(min(_GAIN, _ARMIJO * theta / fall if fall else 1, by_merit) / 20, 1e-30)
 
         def is_better() -> bool:
@@ -119,7 +124,7 @@ class Stepper:
             return better
 
         self._try(share)
-        if is_better() or (it.stride < 1e-13 and self._has_slopes()):
+        if is_better() or (it.stride < _TINY_STEP and self._has_slopes()):
             return True
         if it.infeasibility >= theta and self._corrected(is_better):
             return True
@@ -133,7 +138,7 @@ class Stepper:
         """Bend a step back to the constraints that it left by their curvature (2.4)."""
         it, target, before = self.it, self.it.r, math.inf
         for _ in range(_CORRECTIONS):
-            if not 0 < it.infeasibility < 0.99 * before:
+            if not 0 < it.infeasibility < _SHRINKS * before:
                 break
             before, target = it.infeasibility, it.share * target + it.trial_r
             self.system.solve(target)
@@ -151,7 +156,7 @@ class Stepper:
         phi, slope, share = it.merit, it.slope, it.longest
         while share * it.stride > ROUNDING:
             self._try(share)
-            enough = phi + 1e-4 * share * min(slope, 0.0) + 4 * ROUNDING * abs(phi)
+            enough = phi + _MERIT_ARMIJO * share * min(slope, 0.0) + 4 * ROUNDING * abs(phi)
             if -math.inf < it.merit <= enough and self._has_slopes():
                 return True
             share /= 2

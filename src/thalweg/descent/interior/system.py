@@ -11,13 +11,13 @@ import math
 import numpy as np
 
 from thalweg.descent.interior.factors import Dense, factors_for
-from thalweg.descent.interior.iterate import Iterate, is_fixed, survey_step
+from thalweg.descent.interior.iterate import Iterate, is_fixed, measure_step
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.structs import Integers, Vector, struct
 from thalweg.native.vectors import add, assign, fill
 
-_MOST_SHIFT = 1e-12
-_REFINED, _MOST_REFINEMENTS = 1e-9, 8
+_MOST_SHIFT = 1e-12  # for dependent rows: more would be too much for refinement to take out
+_REFINED, _MOST_REFINEMENTS = 1e-9, 8  # the first is a residual, over the right-hand side
 
 
 @struct
@@ -45,11 +45,10 @@ def _assemble(e: Equations) -> None:
     count, size = len(it.x), len(it.v)
     fill(data, 0.0)
     for j in range(size):
-        own = it.stiffness[j] + e.damping
         if j < count:
-            e.diagonal[j] = 1.0 if is_fixed(it, j) else own
+            e.diagonal[j] = 1.0 if is_fixed(it, j) else it.stiffness[j] + e.damping
         else:
-            e.diagonal[j] = -it.softness - (0.0 if is_fixed(it, j) else 1 / max(own, 1e-30))
+            e.diagonal[j] = -it.softness - _give(e, j)
         data[places[j]] = e.diagonal[j] + (e.primal_shift if j < count else -e.dual_shift)
     for k in range(len(it.jacobian)):
         if it.rows[k]:
@@ -103,7 +102,7 @@ def _refine(e: Equations) -> None:
         it.dv[j] = d[j] if j < count else _give(e, j) * (it.force[j] + d[j])
     assign(it.dy, 1.0, d[count:])
     e.error = math.sqrt(left / whole) if whole else 0.0
-    survey_step(it)
+    measure_step(it)
 
 
 class System:

@@ -10,9 +10,10 @@ DUAL, PRIMAL = 1e-9, 1e-10
 ACCEPTABLE = 1e-6  # for either, if no step can reduce it further
 GAP = 1e-11  # of f: what the barrier may still add to it
 SOLVED = 10.0  # times μ: the error at which a barrier problem is done
-_LEAST_MU = 1e-17
+_LEAST_MU = 1e-17  # below the rounding of a scaled slope
+_IDLE = 1e-4  # a limit's gap and its multiplier, if both are to vanish
 _SETTLED = 1e-5  # a step after which the next would be lost in the tolerances
-_NO_SLOPE = 1e-13
+_NO_SLOPE = 1e-13  # what rounding leaves of one
 _FEASIBLE = 1e-8  # in the constraints' own units
 
 
@@ -27,7 +28,7 @@ def last_mu(it: Iterate, *, finest: bool) -> float:
 
 def has_idle_limit(it: Iterate) -> bool:
     """One that x is on, with no force. It is approached only as √μ."""
-    return bool(it.mu <= GAP and np.maximum(it.z, it.gaps).min() < 1e-4)
+    return bool(it.mu <= GAP and np.maximum(it.z, it.gaps).min() < _IDLE)
 
 
 def is_stationary(it: Iterate, last: float, gtol: float | None, *, damped: bool) -> bool:

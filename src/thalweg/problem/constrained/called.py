@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 
 from thalweg.native.structs import Integers, Matrix, Vector
-from thalweg.problem.differences import Differences
+from thalweg.problem.differences import CLEAREST, Differences
 from thalweg.problem.noise import SAMPLES, noise_level
-from thalweg.problem.points import Derivatives
+from thalweg.problem.points import ROUNDINGS, Derivatives
 from thalweg.problem.sizes import Box, scattered
 
+NO_SLOPE = 1e-200  # a row that changes by less has no scale of its own
 _SPACINGS = (1e-6, 1e-4)  # of a size: so close, a smooth function shows only its noise
-_ROUNDING, _GOLDEN = 1e-14, 0.618034
+_ROUNDING = 1e-14  # of a row's change over the sizes: the noise that the rounding of x explains
+_GOLDEN = 0.618034  # its multiples never repeat, and spread evenly
 _STEP, _NOISY_STEP = 1e-7, 1e-3  # of a variable's size, for a difference of Jacobians
 _TRIAL_STEP = 1e-5  # and for a test of a Jacobian against the values
-_CLEAR, _SURE = (
-    1e5,
-    8.0,
-)  # second differences over their noise: as aimed at, and the least that counts
-_MISMATCH = 1e-3
+_MISMATCH = 1e-3  # of the change that a Jacobian predicts: a larger error shows it wrong
+_SKIP = 1e-4  # Nocedal and Wright's r in (6.26), with room for the error of differences
 
 
 class Called:
@@ -53,10 +52,8 @@ class Called:
             self._changes[pending] = changes = np.ptp(table, axis=1) / spacing
             repeats = (np.diff(table) == 0).sum(axis=1) > SAMPLES // 3
             levels = np.array([noise_level(row) for row in table])
-            self.noise[pending], pending[pending] = (
-                np.where(levels > _ROUNDING * changes, levels, 0),
-                repeats,
-            )
+            self.noise[pending] = np.where(levels > _ROUNDING * changes, levels, 0)
+            pending[pending] = repeats
             if not pending.any():
                 break
 
@@ -116,7 +113,7 @@ class Differenced(Called):
 
     def _start_afresh(self, x: Vector) -> None:
         self._differences = Differences(self._blended, x.copy(), self._box)
-        known = (self._changes > 1e-200) & (self._changes < np.inf)
+        known = (self._changes > NO_SLOPE) & (self._changes < np.inf)
         self._blend = np.abs(scattered(len(self.rows))) / np.where(known, self._changes, 1.0)
 
     def measure_noise(self, x: Vector, size: Vector) -> None:
@@ -133,7 +130,7 @@ class Differenced(Called):
     def differentiate(self, x: Vector) -> None:
         self._x, self._steps = x.copy(), np.full((2, len(x)), np.nan)
         self._rises = np.zeros((2, len(x), len(self.rows)))
-        self._differences.noise = _CLEAR**0.5 * float(self._blend @ self.noise)
+        self._differences.noise = CLEAREST**0.5 * float(self._blend @ self.noise)
         self._differences.gradient(x, float(self._blend @ self.values), np.empty_like(x))
         (h, k), (near, far) = self._steps[..., None], self._rises
         self._bends = 2 * (far / k - near / h) / (k - h)
@@ -150,13 +147,10 @@ class Differenced(Called):
         """Over longer steps than the slopes', where those leave it too near the noise."""
         noise = self.noise + _ROUNDING / 100 * (np.abs(self.values) + self._changes)
         short, bends = np.nan_to_num(np.abs(self._steps[0])), np.abs(self._bends @ self._blend)
-        longer = np.fmin(np.sqrt(_CLEAR * (self._blend @ noise) / bends), _CLEAR**0.5 * short)
+        longer = np.fmin(np.sqrt(CLEAREST * (self._blend @ noise) / bends), CLEAREST**0.5 * short)
         steps = (self._towards_room(x, 2 * np.fmax(np.fmin(longer, size / 100), short)) - x) / 2
-        hessian, rises, doubt = (
-            np.zeros((len(x), len(x))),
-            np.zeros(len(x)),
-            np.abs(weights) @ noise,
-        )
+        hessian, rises = np.zeros((len(x), len(x))), np.zeros(len(x))
+        doubt = np.abs(weights) @ noise
 
         def rise(*moved: int) -> float:
             point = x.copy()
@@ -168,12 +162,12 @@ class Differenced(Called):
         for at, i in enumerate(moving):
             rises[i] = rise(i)
             for j in moving[: at + 1]:
-                if abs(mixed := rise(i, j) - rises[i] - rises[j]) > _SURE * doubt:
+                if abs(mixed := rise(i, j) - rises[i] - rises[j]) > ROUNDINGS * doubt:
                     hessian[i, j] = hessian[j, i] = mixed / steps[i] / steps[j]
         return hessian
 
 
-class Curvature:
+class CalledHessian:
     """The Hessian of all called rows: by differences now and then, and by SR1 updates between.
 
     It is renewed when the steps since have cost as much as doing so does.
@@ -194,8 +188,7 @@ class Curvature:
             pairs = zip(self._parts, self._jacobians, strict=True)
             change = sum(weights[part.rows] @ (part.matrix - old) for part, old in pairs)
             miss = change - self.matrix @ (step := x - self._x)
-            # Nocedal and Wright's test (6.26), with room for the error of differences.
-            if abs(miss @ step) > 1e-4 * np.linalg.norm(miss * size) * np.linalg.norm(step / size):
+            if abs(miss @ step) > _SKIP * np.linalg.norm(miss * size) * np.linalg.norm(step / size):
                 self.matrix += np.outer(miss, miss / (miss @ step)) * (
                     abs(step / size).max() > shortest
                 )

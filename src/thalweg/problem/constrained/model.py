@@ -14,15 +14,14 @@ from thalweg.graph.nodes import ordered
 from thalweg.graph.operations import JUMPS, ROUGH
 from thalweg.graph.sparse import SparseGraph, TooDense
 from thalweg.native.structs import Integers, Matrix, Vector
-from thalweg.problem.constrained.called import Curvature
+from thalweg.problem.constrained.called import NO_SLOPE, CalledHessian
 from thalweg.problem.constrained.forms import Constraints
-from thalweg.problem.constrained.parts import MOST_DENSE, Parts
-from thalweg.problem.sizes import inside, scattered, sizes, whole_box
+from thalweg.problem.constrained.parts import MOST_SECOND_ORDER, Parts
+from thalweg.problem.sizes import BARELY, inside, scattered, sizes, whole_box
 from thalweg.problem.task import Start, Task
 from thalweg.tracing.trace import Untraceable
 
-_NUDGE = 1e-2
-_NO_SLOPE = 1e-200
+_NUDGE = 1e-2  # of a variable's size
 _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
@@ -37,13 +36,11 @@ class Model:
     def __init__(self, task: Task, parts: Parts) -> None:
         assert task.constraints
         self.task, self.constraints, self.parts = task, task.constraints, parts
-        self.x, self.box = (
-            task.start.x.copy(),
-            whole_box(task.start.box, count := len(task.start.x)),
-        )
+        count = len(task.start.x)
+        self.x, self.box = task.start.x.copy(), whole_box(task.start.box, count)
         self.values, self.weights = np.zeros((2, 1 + len(self.constraints.lower)))
         self.is_level = False  # the objective, where it was last measured
-        self.second_order = not parts.called or count <= MOST_DENSE
+        self.second_order = not parts.called or count <= MOST_SECOND_ORDER
         graph = self._graph = self._join() if parts.flat else None
         sloped, curved = graph.jacobian_pattern() if graph else _NO_ENTRIES, _NO_ENTRIES
         try:
@@ -53,7 +50,7 @@ class Model:
         dense = parts.called if self.second_order else []
         self._known = [(*sloped, np.zeros(len(sloped[0]))), *(_entries(*p) for p in parts.linear)]
         self._gather([_entries(part.rows, np.ones((len(part.rows), count))) for part in dense])
-        self.curvature = Curvature(dense, count) if dense else None
+        self.curvature = CalledHessian(dense, count) if dense else None
         self._triangle = np.tril_indices(count) if dense else _NO_ENTRIES
         self.firsts, self.seconds = np.concatenate([curved, self._triangle], axis=1)
         self.curvatures = np.zeros(len(self.firsts))
@@ -112,7 +109,8 @@ class Model:
         if self._graph:
             self._graph.curve()
         if self.curvature:
-            self.curvature.age += math.inf if afresh else 0
+            if afresh:
+                self.curvature.age = math.inf
             self.curvature.update(self.x, self.weights, size)
             self.curvatures[-len(self._triangle[0]) :] = self.curvature.matrix[self._triangle]
 
@@ -139,15 +137,15 @@ class Model:
         negative if it is to be maximised.
         """
         size, changes = sizes(x, self.box, self.task.start.x), np.zeros(len(self.values))
-        beside = inside(x + _NUDGE * size * scattered(len(x)), self.box, 1e-9)
+        beside = inside(x + _NUDGE * size * scattered(len(x)), self.box, BARELY)
         for part in self.parts.called:
             if not part.is_traced:
                 part.measure_noise(x, size)
         for point in (beside, x):
             if finite := self.move_to(point):
                 np.maximum.at(changes, self.rows, np.abs(self.slopes) * size[self.columns])
-        self.is_level = not changes[0] > _NO_SLOPE
-        changes[~(changes > _NO_SLOPE)] = 1.0
+        self.is_level = not changes[0] > NO_SLOPE
+        changes[~(changes > NO_SLOPE)] = 1.0
         changes[0] *= self.task.sign
         return size, 1 / changes, finite
 
@@ -200,10 +198,8 @@ class Model:
         flat, kinks, floors = epigraph(flat, wishes, cones=cones)
         zeros, free = np.zeros(len(kinks)), np.full(len(kinks), np.inf)
         box = np.append(self.box[0], floors), np.append(self.box[1], free)
-        lower, upper = (
-            np.append(limits.lower, [zeros, zeros]),
-            np.append(limits.upper, [free, free]),
-        )
+        lower = np.append(limits.lower, [zeros, zeros])
+        upper = np.append(limits.upper, [free, free])
         start = Start(task.start.layout, np.append(task.start.x, zeros), box)
         rows = np.append(rows, len(self.values) + np.arange(2 * len(kinks)))
         other = Model(

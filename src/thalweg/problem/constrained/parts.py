@@ -18,7 +18,7 @@ from thalweg.problem.sizes import Box, inside, whole_box
 from thalweg.problem.task import Task
 from thalweg.tracing.trace import Untraceable
 
-MOST_DENSE = 1_000  # variables, for second derivatives of functions that are called
+MOST_SECOND_ORDER = 1_000  # variables, for second derivatives of functions that are called
 _MOST_UNROLLED = 20_000_000
 _OBJECTIVE = np.zeros(1, np.int64)
 
@@ -61,10 +61,10 @@ class Parts:
                 if source.derivatives is Derivatives.EXACT:
                     routes.setdefault(int(rows[0]) + 1, (Route.CALLED, ""))
                 parts._add(rows + 1, source, source, source.jac and source.jacobian, x, box)
+            elif isinstance(source, Flat):
+                parts.flat.append((rows + 1, source))
             else:
-                (parts.flat if isinstance(source, Flat) else parts.linear).append(
-                    (rows + 1, source)
-                )
+                parts.linear.append((rows + 1, source))
         return parts
 
     def _add_objective(self, task: Task, x: Vector, box: Box) -> None:
@@ -83,7 +83,7 @@ class Parts:
             return g
 
         # Among many variables, only a trace can tell where the Hessian is sparse.
-        needed = len(x) > MOST_DENSE and objective.derivatives is Derivatives.GIVEN
+        needed = len(x) > MOST_SECOND_ORDER and objective.derivatives is Derivatives.GIVEN
         if not isinstance(objective, FunctionObjective) or not (
             objective.traceable or (needed and objective.returns_a_number)
         ):
@@ -121,7 +121,8 @@ class Parts:
         found = unrolled(source.function, source.call, x, most)
         agree(found.values, own, found.largest)
         self.flat.append((rows, found.flat))
-        self.guards += [(int(rows[0]), found.expected)] * bool(len(found.expected))
+        if len(found.expected):
+            self.guards.append((int(rows[0]), found.expected))
         return found.largest
 
     def _add_traced(self, rows: Integers, source: Any, own: Any, x: Vector, box: Box) -> float:
@@ -147,7 +148,8 @@ class Parts:
 
     def check_guards(self, found: Vector) -> None:
         for first, expected in self.guards:
-            self.reroute([first] * bool((found[: len(expected)] != expected).any()))
+            if (found[: len(expected)] != expected).any():
+                self.reroute([first])
             found = found[len(expected) :]
 
     def confirmed(self, x: Vector, values: Vector, terms: Vector) -> Vector:

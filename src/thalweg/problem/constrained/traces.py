@@ -8,7 +8,7 @@ from thalweg.native.structs import Vector
 from thalweg.tracing.trace import Trace, Untraceable
 
 _AGREEMENT = 1e-9  # of the largest number that went into a value
-_MOST_DENSE = 1_000_000  # entries of a Jacobian
+_MOST_ENTRIES = 1_000_000  # of a Jacobian that is kept dense
 
 
 def agree(traced: Vector, own: Any, largest: Any) -> None:
@@ -47,7 +47,7 @@ class TracedRows:
     def jacobian(self, x: Vector) -> Any:
         if (x != self._program.x).any():
             self.values(x)
-        if len(x) * self._length <= _MOST_DENSE:
+        if len(x) * self._length <= _MOST_ENTRIES:
             return np.array([self._gradient(slot) for slot in self._slots])
         from scipy import sparse
 

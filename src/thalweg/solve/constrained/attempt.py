@@ -7,7 +7,7 @@ import numpy as np
 from thalweg.descent.interior.method import FIRST_MU, Approach, InteriorPoint, Outcome
 from thalweg.native.structs import Integers, Vector
 from thalweg.problem.constrained.model import Model
-from thalweg.problem.sizes import inside
+from thalweg.problem.sizes import BARELY, inside
 from thalweg.solve.constrained.course import Course, End
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.constrained import Finding, examine
@@ -17,6 +17,7 @@ NEARBY_MU = 1e-6  # for a run that is to stay near its start
 MOST_STEPS = 1_000  # in one run
 _MOST_ESCAPES = 20
 _CLEARLY = 1e-11  # of f, and of its scale
+_HARMLESS = 1e-9  # what a move onto the bounds may add to the scaled f, and to the violation
 _ENDINGS = {
     Outcome.FEASIBLE: Ending.JAMMED,
     Outcome.INFEASIBLE: Ending.INFEASIBLE,
@@ -50,7 +51,7 @@ class Attempts:
         given = self.given
         if self.kinks is None:
             return self._lowest_from(x, approach, mu)
-        given.move_to(x := inside(x, given.box, 1e-9))
+        given.move_to(x := inside(x, given.box, BARELY))
         end = self._lowest_from(np.append(x, given.values_of(self.kinks)), approach, mu)
         given.move_to(end.x[: len(x)])
         variable = end.variable * (abs(end.variable) <= len(x))
@@ -100,7 +101,8 @@ class Attempts:
             return end
         moved = End.at(model, end.ending, end.weights)
         rise = end.weights[0] * (moved.values[0] - end.values[0])
-        return moved if moved.violation <= max(end.violation, 1e-9) and rise <= 1e-9 else end
+        harmless = moved.violation <= max(end.violation, _HARMLESS) and rise <= _HARMLESS
+        return moved if harmless else end
 
 
 def is_lower(other: End, end: End) -> bool:

@@ -8,17 +8,17 @@ from thalweg.problem.sizes import Box
 from thalweg.solve.constrained.course import End
 
 _CANCELLING = 100.0  # the rows' forces over the objective's
-_MOST_ENTRIES = 250_000
+_MOST_ENTRIES = 250_000  # of the dense Jacobian that a least set takes
+_ON_BOUND = 1e-7  # of a variable: so near a bound, that may bear a force too
+_BALANCED = 1e-6  # of the objective's slope: what a least set may leave over
 
 
 def multipliers_of(end: End, box: Box) -> Vector:
     """Where limits pinch, an interior point's are huge and cancel. A least set is found instead."""
     own: Vector = -end.weights[1:] / end.weights[0] + 0.0
-    (rows, columns, slopes), pull = end.jacobian, np.abs(end.gradient()).max()
-    if (
-        np.abs(end.weights[rows] * slopes).max(initial=0)
-        <= _CANCELLING * abs(end.weights[0]) * pull
-    ):
+    (rows, columns, slopes), steepest = end.jacobian, np.abs(end.gradient()).max()
+    strongest = np.abs(end.weights[rows] * slopes).max(initial=0)
+    if strongest <= _CANCELLING * abs(end.weights[0]) * steepest:
         return own
     active = np.flatnonzero(own)
     if not 0 < len(end.x) * len(end.values) <= _MOST_ENTRIES:
@@ -29,7 +29,7 @@ def multipliers_of(end: End, box: Box) -> Vector:
     sign, limits = np.sign(end.weights[0]), end.constraints
     two_way = active[limits.lower[active] == limits.upper[active]]
     ways = np.append(np.sign(own[active]), -np.sign(own[two_way]))
-    active, near = np.append(active, two_way), 1e-7 * (1 + np.abs(end.x))
+    active, near = np.append(active, two_way), _ON_BOUND * (1 + np.abs(end.x))
     walls = sign * np.eye(len(end.x))
     forces = np.vstack(
         [
@@ -43,4 +43,4 @@ def multipliers_of(end: End, box: Box) -> Vector:
         return own
     sizes, miss = nnls((forces / lengths[:, None]).T, jacobian[0], maxiter=30 * len(forces))
     least = sums_by(active, ways * (sizes / lengths)[: len(active)], len(own))
-    return least + 0.0 if miss <= 1e-6 * pull else own
+    return least + 0.0 if miss <= _BALANCED * steepest else own

@@ -8,7 +8,7 @@ from thalweg.descent.rule_steps import WINDOW, Pace, advance, fused_steps, progr
 from thalweg.descent.steps import restart, step
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.vectors import assign, fill, largest
-from thalweg.problem.points import blocked, copy, evaluate, measure, ran_away
+from thalweg.problem.points import blocked, copy, evaluate, measure_sizes, ran_away
 from thalweg.solve.driver.judge import has_paused, judge, sharpen
 from thalweg.solve.driver.state import Goal, Run, count_step, record
 from thalweg.verdict.endings import Ending
@@ -16,6 +16,8 @@ from thalweg.verdict.endings import Ending
 FIRST_LOOK = 1e-6  # of the first gradient's norm: when a slow method is first examined
 _PATIENCE = 100  # quasi-Newton steps, beyond two for each variable, before "auto" tries harder
 _CRAWL = 2  # times as many, after which it looks far ahead at each power of two
+_LEAST_RATE = 1e-30  # of the rate that was found: halving it further will not help
+_OVERFLOWING = 1e30  # a NaN at a larger x comes from overflow, and not from the domain's edge
 
 
 @Kernel
@@ -33,7 +35,7 @@ def drive(run: Run) -> None:
         return
     problem.noise, run.verifier.crawling = 0.0, False
     fill(problem.reach, 0.0)
-    measure(problem, here.x)
+    measure_sizes(problem, here.x)
     if run.goal != Goal.MINIMUM:
         run.alarm = run.gtol
     elif not run.nit:
@@ -100,8 +102,8 @@ def _rule_step(run: Run) -> tuple[Ending, bool, bool]:
     if not finite or (closes_window and judged and ran_away(problem, here)):
         if here.f <= run.best.f and ran_away(problem, here):
             return Ending.RAN_AWAY, False, False
-        if not (stepper.adaptive and judged) or stepper.shrunk < 1e-30:
-            outside = math.isnan(here.f + here.norm) and largest(here.x) < 1e30
+        if not (stepper.adaptive and judged) or stepper.shrunk < _LEAST_RATE:
+            outside = math.isnan(here.f + here.norm) and largest(here.x) < _OVERFLOWING
             return Ending.LEFT_DOMAIN if outside else Ending.OVERFLOWED, False, False
         copy(here, run.best)
         fill(stepper.state, 0.0)
@@ -109,7 +111,7 @@ def _rule_step(run: Run) -> tuple[Ending, bool, bool]:
     count_step(run)
     if not (closes_window and judged):
         return Ending.RUNNING, False, False
-    measure(problem, here.x)
+    measure_sizes(problem, here.x)
     pace = progress(stepper, here)
     run.circling = run.circling + 1 if pace == Pace.CIRCLES else 0
     if run.circling and stepper.adaptive:
@@ -123,7 +125,7 @@ def _rule_step(run: Run) -> tuple[Ending, bool, bool]:
 def _search_step(run: Run) -> tuple[Ending, bool, bool]:
     outcome = step(run.problem, run.descent, run.hessian, run.here)
     if outcome != Search.FAILED or run.goal == Goal.STEPS:
-        measure(run.problem, run.here.x)
+        measure_sizes(run.problem, run.here.x)
         count_step(run)
     if run.automatic and run.nit == _PATIENCE + 2 * len(run.here.x):
         sharpen(run)

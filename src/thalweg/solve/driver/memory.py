@@ -19,15 +19,15 @@ from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method
 from thalweg.verdict.verifier import Verifier
 
-_VECTORS = 64
+_VECTORS = 64  # at least as many as `_blank` takes
 _ALWAYS_DENSE = 48, 12  # variables; the second if an evaluation is costly
-_MOST_BFGS = 500  # variables, for which BFGS is worth its matrix when L-BFGS struggles
+_WORTH_BFGS = 500  # variables, for which BFGS is worth its matrix when L-BFGS struggles
 _NOTHING, _NO_ROWS = np.empty(0), np.empty((0, 1))
-_SMALL, _MOST_SPARES = 200, 8
+_SMALL, _MOST_SPARES = 200, 8  # variables, in a run whose arrays are kept; and such runs
 _AUTO = Method("auto")
 
 
-class Shape(NamedTuple):
+class Dimensions(NamedTuple):
     """All that the arrays of a run depend on."""
 
     n: int
@@ -37,14 +37,14 @@ class Shape(NamedTuple):
     full: bool  # BFGS, however many variables there are
 
 
-_spares: dict[Shape, Run] = {}  # laying out a small run takes as long as solving it
+_spares: dict[Dimensions, Run] = {}  # laying out a small run takes as long as solving it
 
 
 def allocate(task: Task, method: Method, limits: Limits, hook: Address, record: bool) -> Run:
     n, formula = len(task.start.x), task.objective.formula
     judged, full = limits.goal is not Goal.STEPS, method.direction is Direction.BFGS
-    shape = Shape(n, task.start.box is not None, judged, method.memory, full)
-    run: Run = copy_of(_spares.pop(shape, None) or _blank(shape))
+    dimensions = Dimensions(n, task.start.box is not None, judged, method.memory, full)
+    run: Run = copy_of(_spares.pop(dimensions, None) or _blank(dimensions))
     _set_problem(run.problem, task, hook, judged)
     descent, here = run.descent, run.here
     descent.line.steep, descent.line.overshot = method.steep, method.overshot
@@ -63,21 +63,21 @@ def allocate(task: Task, method: Method, limits: Limits, hook: Address, record: 
 def release(run: Run) -> None:
     """Keep a small run's arrays for the next of its shape. Nothing may use them afterwards."""
     blank = run.original.owner
-    if blank.shape.n <= _SMALL:
+    if blank.dimensions.n <= _SMALL:
         if len(_spares) >= _MOST_SPARES:
             _spares.clear()
-        _spares[blank.shape] = blank
+        _spares[blank.dimensions] = blank
 
 
-def _blank(shape: Shape) -> Any:
-    n, bounded = shape.n, shape.bounded
+def _blank(dimensions: Dimensions) -> Any:
+    n, bounded = dimensions.n, dimensions.bounded
     vector = iter(np.empty((_VECTORS, n))).__next__
 
     def point(projects: bool) -> Point:
         g = vector()
         return Point(x=vector(), g=g, projected=vector() if projects else g, projects=projects)
 
-    dense = n if n <= MOST_DENSE and shape.judged else 0
+    dense = n if n <= MOST_DENSE and dimensions.judged else 0
     matrix, factor = np.empty((2, dense, dense))
     hessian = Hessian(
         matrix=matrix,
@@ -87,7 +87,7 @@ def _blank(shape: Shape) -> Any:
         scale=vector(),
         steps=vector(),
     )
-    descent = _descent(vector, point(bounded), shape.memory, shape.full)
+    descent = _descent(vector, point(bounded), dimensions.memory, dimensions.full)
     probing, here = _descent(vector, point(True), _AUTO.memory, False), point(bounded)
     probing.line.steep, probing.line.overshot = _AUTO.steep, _AUTO.overshot
     verifier = Verifier(
@@ -120,7 +120,7 @@ def _blank(shape: Shape) -> Any:
         path=_NO_ROWS,
     )
     run.problem.work = run.problem.lower = run.problem.upper = _NOTHING
-    run.problem.tape, run.shape = NO_TAPE, shape
+    run.problem.tape, run.dimensions = NO_TAPE, dimensions
     return run
 
 
@@ -140,7 +140,7 @@ def _set_problem(problem: Problem, task: Task, hook: Address, judged: bool) -> N
 
 def _descent(vector: Callable[[], Vector], trial: Point, memory: int, full: bool) -> Descent:
     n = len(trial.x)
-    dense = n if n <= _MOST_BFGS or full else 0
+    dense = n if n <= _WORTH_BFGS or full else 0
     s, y = np.empty((2, memory, n))
     curvature = Curvature(
         diagonal=vector(),

@@ -15,6 +15,9 @@ from thalweg.solve.driver.loop import FIRST_LOOK
 from thalweg.solve.driver.state import Goal, Run
 from thalweg.verdict.endings import went_astray
 
+_POLL_STEPS = 1024
+_THINNED = 16  # once only one lane in so many marches, the driver is faster on each alone
+
 
 @struct
 class Ends:
@@ -73,12 +76,13 @@ def _march(batch: Batch, first: int, count: int) -> None:
     fill(batch.stepper.state, 0.0)
     marching = count
     for done in range(batch.steps + 1):
-        if done % 1024 == 1023:
+        if (done + 1) % _POLL_STEPS == 0:
             ask(problem, Request.POLL.value)
         call(batch.function, 0, x.shape[1], batch.inputs, batch.outputs, batch.work)
-        for j in range(len(x) if problem.negated else 0):
-            assign(batch.g[j], -1.0, batch.g[j])
-        crowded = marching * 16 > count and done < batch.steps
+        if problem.negated:
+            for j in range(len(x)):
+                assign(batch.g[j], -1.0, batch.g[j])
+        crowded = marching * _THINNED > count and done < batch.steps
         if _any_alarm(batch, done == 0) or not crowded:
             for lane in range(count):
                 square, alarm = batch.squares[lane], batch.alarms[lane]
@@ -92,8 +96,9 @@ def _march(batch: Batch, first: int, count: int) -> None:
         if not marching:
             return
         take_step(batch.stepper, done, x.size)
-        for j in range(len(x) if problem.bounded else 0):
-            _confine(x[j], problem.lower[j], problem.upper[j])
+        if problem.bounded:
+            for j in range(len(x)):
+                _confine(x[j], problem.lower[j], problem.upper[j])
 
 
 @vectorised
@@ -109,12 +114,11 @@ def _any_alarm(batch: Batch, at_start: bool) -> bool:
         for lane in range(len(f)):
             held = ((x[lane] <= low) & (g[lane] > 0)) | ((x[lane] >= high) & (g[lane] < 0))
             squares[lane] += 0.0 if held else g[lane] * g[lane]
-    for lane in range(len(f) if at_start else 0):
-        if alarms[lane] == 0:
-            alarms[lane] = (
-                FIRST_LOOK**2 * squares[lane] if run.goal == Goal.MINIMUM else run.gtol**2
-            )
-            alarms[lane] = alarms[lane] if alarms[lane] < math.inf else 0.0
+    if at_start:
+        for lane in range(len(f)):
+            if alarms[lane] == 0:
+                alarm = FIRST_LOOK**2 * squares[lane] if run.goal == Goal.MINIMUM else run.gtol**2
+                alarms[lane] = alarm if alarm < math.inf else 0.0
     calm = math.inf if run.goal == Goal.STEPS else 0.0
     count = 0
     for lane in range(len(f)):

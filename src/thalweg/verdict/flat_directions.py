@@ -26,9 +26,9 @@ from thalweg.verdict.profiles import (
     note_floor,
     shape,
 )
-from thalweg.verdict.verifier import Verifier
+from thalweg.verdict.verifier import LOST, Verifier
 
-_COMBED = 20  # idle variables, each of which is tried alone
+_MOST_TRIED_ALONE = 20  # idle variables; more are only tried together
 
 
 @compiled
@@ -117,7 +117,7 @@ def _floor_below_rise(problem: Problem, v: Verifier, hessian: Hessian, k: int) -
 
 
 @compiled
-def comb_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+def walk_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     """Walk along the variables whose slope would not change f measurably over their whole span.
 
     They may have slid out of reach of what they act on, as a peak does that leaves its data.
@@ -140,12 +140,12 @@ def comb_idle_variables(problem: Problem, v: Verifier, hessian: Hessian) -> None
             v, walk(problem, v, hessian, idle, in_spans(problem, v, idle)[1], False, HORIZON)
         )
     for j in range(len(idle)):
-        if idle[j] and count <= _COMBED and not v.evidence.lower:
+        if idle[j] and count <= _MOST_TRIED_ALONE and not v.evidence.lower:
             fill(v.soft, 0.0)
             v.soft[j] = idle[j]
             note_floor(v, walk(problem, v, hessian, v.soft, j, False, HORIZON))
     if count == free > 0 and v.evidence.floor == Floor.LEVEL:
-        if by_differences(problem) and v.blur > 1e-3 * v.fall + UNDERFLOW:
+        if by_differences(problem) and v.blur > LOST * v.fall + UNDERFLOW:
             note_floor(v, Floor.BLURRED)
         elif not v.fall and not v.ever_rose:
             note_floor(v, Floor.BLANK)
