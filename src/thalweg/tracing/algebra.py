@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing.reductions import scattered
-from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import apply, call, operand, plain, times_vector, trace_of, varies
+from thalweg.tracing.operations import apply, call, times_vector
+from thalweg.tracing.reductions import summed_at
+from thalweg.tracing.trace import Primitive
+from thalweg.tracing.values import operand, plain, trace_of, varies
 
 _WORTH_BLAS = 1_500  # multiplications
 _TALL, _FEWEST_ROWS = 16, 32  # rows for each column, so that each thread can have sums of its own
@@ -41,7 +42,7 @@ def _by_entries(sparse: Any, b: Any) -> Any:
     if np.ndim(b) > 1:
         return np.stack([_by_entries(sparse, column) for column in b.T], 1)
     entries = sparse.tocoo()
-    return scattered(entries.row, entries.data * b[entries.col], sparse.shape[0])
+    return summed_at(entries.row, entries.data * b[entries.col], sparse.shape[0])
 
 
 def _by_nonzeros(a: Any, b: Any) -> Any:
@@ -55,7 +56,7 @@ def _by_nonzeros(a: Any, b: Any) -> Any:
     return _by_entries(coo_array(a), b)
 
 
-_PRODUCT = Rule(
+_PRODUCT = Primitive(
     np.matmul,
     [
         lambda s, _, a, b: summed_to(s @ transposed(b), a),
@@ -63,7 +64,7 @@ _PRODUCT = Rule(
     ],
     _by_nonzeros,
 )
-_SPARSE = Rule(lambda a, b: a @ b, [None, lambda s, _, a, b: matmul(a.T, s)], _by_entries)  # type: ignore[list-item]
+_SPARSE = Primitive(lambda a, b: a @ b, [None, lambda s, _, a, b: matmul(a.T, s)], _by_entries)  # type: ignore[list-item]
 
 
 def _in_a_loop(matrix: Any, vector: Any) -> Any:
@@ -179,17 +180,12 @@ def _contracted(left: str, a: Any, right: str, b: Any, needed: str) -> tuple[str
         return np.reshape(moved, shape), [lengths[n] for n in names if n in rows + columns]
 
     (a, first), (b, second) = arranged(left, a, rows, inner), arranged(right, b, inner, columns)
-    thin = a.shape[-2] == b.shape[-1] == 1
-    product = (
-        np.sum(a * transposed(b), -1, keepdims=True)
-        if thin
-        else a * b
-        if not inner
-        else matmul(a, b)
-    )
-    return stack + rows + columns, product.reshape(
-        *product.shape[:-2], *first, *second, *[]
-    ) if stack or first or second else product[0, 0]
+    if a.shape[-2] == b.shape[-1] == 1:
+        product = np.sum(a * transposed(b), -1, keepdims=True)
+    else:
+        product = matmul(a, b) if inner else a * b
+    shape = (*product.shape[:-2], *first, *second)
+    return stack + rows + columns, product.reshape(shape) if shape else product[0, 0]
 
 
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

@@ -9,8 +9,9 @@ import numpy as np
 
 from thalweg.graph.nodes import Graph, Node, expanded, ordered, spelt_out
 from thalweg.graph.special import MOST_ORDER
-from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import IN_NUMPY, NUMBERS, UFUNCS, StandIn, apply, call, operand
+from thalweg.tracing.operations import IN_NUMPY, UFUNCS, apply, call
+from thalweg.tracing.trace import Primitive
+from thalweg.tracing.values import NUMBERS, StandIn, operand
 
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
 _FAR_TAIL = -35.0  # standard deviations, beyond which erfc underflows and its series is exact
@@ -44,11 +45,8 @@ def power(a: Any, b: Any) -> Any:
 
 def truth(thing: Any) -> Any:
     """As 0 or 1."""
-    return (
-        thing
-        if getattr(thing := operand(thing), "boolean", False)
-        else _not(apply("equal", thing, 0.0))
-    )
+    thing = operand(thing)
+    return thing if getattr(thing, "boolean", False) else _not(apply("equal", thing, 0.0))
 
 
 def _marked(thing: Any) -> Any:
@@ -93,8 +91,8 @@ def _special(name: str) -> Callable[..., Any]:
 
 def _by_scipy(name: str, slope: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
     """`slope(y, a)` is the derivative, given the result."""
-    rule = Rule(_special(name), [lambda seed, y, a: _chained(seed, slope(y, a))])
-    return functools.partial(call, rule)
+    primitive = Primitive(_special(name), [lambda seed, y, a: _chained(seed, slope(y, a))])
+    return functools.partial(call, primitive)
 
 
 def _chained(seed: Any, slope: Any) -> Any:

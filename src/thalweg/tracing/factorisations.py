@@ -7,15 +7,18 @@ import numpy as np
 
 from thalweg.tracing.algebra import summed_to
 from thalweg.tracing.algebra import transposed as _t
-from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import call, operand
+from thalweg.tracing.operations import call
+from thalweg.tracing.trace import Primitive
+from thalweg.tracing.values import operand
 
 
-def _by_columns(rule: Rule, a: Any, b: Any) -> Any:
-    return call(rule, a, b[:, None])[..., 0] if np.ndim(b := operand(b)) == 1 else call(rule, a, b)
+def _by_columns(primitive: Primitive, a: Any, b: Any) -> Any:
+    if np.ndim(b := operand(b)) == 1:
+        return call(primitive, a, b[:, None])[..., 0]
+    return call(primitive, a, b)
 
 
-_SOLVE = Rule(
+_SOLVE = Primitive(
     np.linalg.solve,
     [
         lambda s, x, a, b: summed_to(-np.linalg.solve(_t(a), s) @ _t(x), a),
@@ -33,7 +36,7 @@ def _substitute(lower: Any, b: Any, transposed: bool) -> Any:
 
 
 @functools.cache
-def _triangular(transposed: bool) -> Rule:
+def _triangular(transposed: bool) -> Primitive:
     def by_b(s: Any, _: Any, lower: Any, b: Any) -> Any:
         return call(_triangular(not transposed), lower, s)
 
@@ -41,7 +44,7 @@ def _triangular(transposed: bool) -> Rule:
         share = by_b(s, x, lower, b)
         return -np.tril(x @ _t(share) if transposed else share @ _t(x))
 
-    return Rule(functools.partial(_substitute, transposed=transposed), [by_lower, by_b])
+    return Primitive(functools.partial(_substitute, transposed=transposed), [by_lower, by_b])
 
 
 def solve_lower(lower: Any, b: Any, *, transposed: bool = False) -> Any:
@@ -57,7 +60,7 @@ def _cholesky_share(seed: Any, lower: Any, _: Any) -> Any:
 
 
 def cholesky(a: Any, *, upper: bool = False) -> Any:
-    lower = call(Rule(np.linalg.cholesky, [_cholesky_share]), _t(a) if upper else a)
+    lower = call(Primitive(np.linalg.cholesky, [_cholesky_share]), _t(a) if upper else a)
     return _t(lower) if upper else lower
 
 
@@ -65,7 +68,7 @@ def _scaled(seed: Any, matrix: Any) -> Any:
     return np.expand_dims(seed, (-1, -2)) * matrix
 
 
-_SLOGDET = Rule(
+_SLOGDET = Primitive(
     lambda a: np.stack(np.linalg.slogdet(a)), [lambda s, _, a: _scaled(s[1], _t(np.linalg.inv(a)))]
 )
 _Determinant = NamedTuple("_Determinant", [("sign", Any), ("logabsdet", Any)])  # noqa: UP014
@@ -80,11 +83,13 @@ FUNCTIONS: dict[Any, Any] = {
     np.linalg.solve: functools.partial(_by_columns, _SOLVE),
     np.linalg.cholesky: cholesky,
     np.linalg.inv: functools.partial(
-        call, Rule(np.linalg.inv, [lambda s, y, _: -_t(y) @ s @ _t(y)])
+        call, Primitive(np.linalg.inv, [lambda s, y, _: -_t(y) @ s @ _t(y)])
     ),
     np.linalg.det: functools.partial(
-        call, Rule(np.linalg.det, [lambda s, y, a: _scaled(s * y, _t(np.linalg.inv(a)))])
+        call, Primitive(np.linalg.det, [lambda s, y, a: _scaled(s * y, _t(np.linalg.inv(a)))])
     ),
     np.linalg.slogdet: lambda a: _Determinant(*call(_SLOGDET, a)),
-    np.linalg.eigvalsh: functools.partial(call, Rule(np.linalg.eigvalsh, [_eigenvalues_share])),
+    np.linalg.eigvalsh: functools.partial(
+        call, Primitive(np.linalg.eigvalsh, [_eigenvalues_share])
+    ),
 }

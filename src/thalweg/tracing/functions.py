@@ -10,17 +10,10 @@ import numpy as np
 from thalweg.tracing import algebra, factorisations, reductions
 from thalweg.tracing.elementwise import ELEMENTWISE, truth, where
 from thalweg.tracing.moves import rearranged, writable
+from thalweg.tracing.operations import UFUNCS, apply, call, settled
 from thalweg.tracing.reductions import add_at, log_sum_exp
-from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import (
-    UFUNCS,
-    apply,
-    call,
-    operand,
-    plain,
-    settled,
-    trace_of,
-)
+from thalweg.tracing.trace import Primitive
+from thalweg.tracing.values import operand, plain, trace_of
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = algebra.FUNCTIONS | reductions.FUNCTIONS
 FUNCTIONS |= factorisations.FUNCTIONS
@@ -66,8 +59,8 @@ def _whole(index: Any) -> Any:
 def _positions(function: Callable[..., Any], *args: Any) -> Any:
     count = max(k + 1 for k, arg in enumerate(args) if np.ndim(arg) or trace_of([arg]))
     options = args[count:]
-    rule = Rule(lambda *arrays: function(*arrays, *options))
-    return np.asarray(settled(call(rule, *args[:count]))).astype(np.intp)[()]
+    primitive = Primitive(lambda *arrays: function(*arrays, *options))
+    return np.asarray(settled(call(primitive, *args[:count]))).astype(np.intp)[()]
 
 
 @_stands_for("diff")
@@ -113,17 +106,20 @@ def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) 
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         raise a.trace.refuse(f"pad has no derivative here in the mode {mode!r}")
     padded = rearranged(lambda x: np.pad(x, widths, mode), a)  # type: ignore[call-overload]
-    zeros = np.zeros(np.shape(a))
-    return (
-        padded + np.pad(zeros, widths, constant_values=constant_values)
-        if mode == "constant"
-        else padded
-    )
+    if mode != "constant":
+        return padded
+    return padded + np.pad(np.zeros(np.shape(a)), widths, constant_values=constant_values)
 
 
 @_stands_for("fill_diagonal")
 def _fill_diagonal(a: Any, value: Any) -> None:
     a[np.diag_indices(min(a.shape), a.ndim)] = value
+
+
+@_stands_for("nan_to_num")
+def _nan_to_num(a: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    high, low = np.nan_to_num([math.inf, -math.inf], posinf=posinf, neginf=neginf)
+    return where(np.isnan(a), nan, where(np.isinf(a), where(a > 0, high, low), a))
 
 
 _register_moves()
@@ -133,19 +129,6 @@ _IN_A_LINE: dict[Any, Callable[..., Any]] = {
         lambda rest, pair: where(pair[0], pair[1], rest),
         zip(masks[::-1], choices[::-1], strict=True),
         default,
-    ),
-    np.nan_to_num: lambda a, nan=0.0, posinf=None, neginf=None: where(
-        np.isnan(a),
-        nan,
-        where(
-            np.isinf(a),
-            where(
-                a > 0,
-                np.nan_to_num(math.inf, posinf=posinf),
-                np.nan_to_num(-math.inf, neginf=neginf),
-            ),
-            a,
-        ),
     ),
     np.isclose: lambda a, b, rtol=1e-5, atol=1e-8: (
         abs(apply("sub", a, b)) <= atol + rtol * apply("abs", b)
@@ -162,7 +145,6 @@ _IN_A_LINE: dict[Any, Callable[..., Any]] = {
     np.copy: lambda a, **_: a.copy(),
     np.real: lambda a: a,
 }
-
 FUNCTIONS |= _IN_A_LINE
 
 _BY_METHOD = {

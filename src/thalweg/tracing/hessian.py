@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.graph.interpreter import CODES, with_slopes
+from thalweg.graph.interpreter import with_slopes
 from thalweg.native.structs import Matrix, Vector
 from thalweg.tracing.elementwise import replayed
+from thalweg.tracing.operations import apply, call
 from thalweg.tracing.recording import variables
-from thalweg.tracing.reductions import scattered
+from thalweg.tracing.reductions import summed_at
+from thalweg.tracing.running.machine import NAMES
 from thalweg.tracing.running.program import Program
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
-from thalweg.tracing.values import apply, call, constant, parts, varies
+from thalweg.tracing.values import constant, parts, varies
 
-_NAMES = list(CODES)
+_LONGER = 20  # operations that a replay may take for each one of the trace
 
 
 class _Replay:
@@ -29,7 +31,7 @@ class _Replay:
 
     def add(self, slots: Any, shares: Any) -> None:
         places, among = np.unique(slots, return_inverse=True)
-        self.adjoints[places] += scattered(among.ravel(), np.ravel(shares))
+        self.adjoints[places] += summed_at(among.ravel(), np.ravel(shares))
 
     def number(self, code: int, a: int, b: int, slot: int) -> None:
         args = [self.values[a], self.values[b]]
@@ -47,10 +49,10 @@ class _Replay:
             arg if at is None else self.values[at]
             for arg, at in zip(given.args, slots, strict=True)
         ]
-        self.values[own := _slots_of(given.result)] = result = call(given.rule, *args)
+        self.values[own := _slots_of(given.result)] = result = call(given.primitive, *args)
 
         def undo() -> None:
-            for share, at in zip(given.rule.shares, slots, strict=False):
+            for share, at in zip(given.primitive.shares, slots, strict=False):
                 if at is not None:
                     self.add(at, share(self.adjoints[own], result, *args))
 
@@ -62,15 +64,13 @@ class _Replay:
             at = access and access.offsets(loop.size)
             if code == LOAD and access.matrix is not None:
                 rows.append(access.matrix @ self.values[_vector_of(access)])
+            elif code == LOAD and access.data is None:
+                rows.append(self.values[access.origin + at])
             elif code == LOAD:
-                rows.append(
-                    self.values[access.origin + at]
-                    if access.data is None
-                    else access.read(loop.size)
-                )
+                rows.append(access.read(loop.size))
             elif code == SUM:
                 rows.append(None)
-                self.values[access.origin : access.origin + b] = scattered(at, rows[a], b)
+                self.values[access.origin : access.origin + b] = summed_at(at, rows[a], b)
             else:
                 rows.append(_applied(code, [rows[a], rows[b]]))
                 if access:
@@ -94,11 +94,11 @@ class _Replay:
 
 
 def _applied(code: int, args: list[Any]) -> Any:
-    return apply(_NAMES[code], *args[: len(with_slopes(_NAMES[code])[0])])
+    return apply(NAMES[code], *args[: len(with_slopes(NAMES[code])[0])])
 
 
 def _shares(code: int, args: list[Any], seed: Any) -> list[Any]:
-    inputs, _, slopes = with_slopes(_NAMES[code])
+    inputs, _, slopes = with_slopes(NAMES[code])
     given = dict(zip(inputs, args, strict=False))
     return [
         apply("chain", seed, replayed(s, given)) if varies(a) else 0.0
@@ -120,13 +120,14 @@ def hessian_of(first: Trace, result: int, x: Vector) -> Matrix:
     given = variables(second := Trace(), x)
     replay, count = _Replay(first, second), len(x)
     replay.values[1 : 1 + count] = given
-    second.budget *= 20
-    for stage in sorted({*first.numbers, *first.calls, *(stage for stage, _ in first.loops)}):
+    second.budget *= _LONGER
+    loops = first.loops_by_stage()
+    for stage in sorted({*first.numbers, *first.calls, *loops}):
         for row in np.reshape(first.numbers.get(stage, ()), (-1, 4)).tolist():
             replay.number(*row)
         for made in first.calls.get(stage, ()):
             replay.call(made)
-        for loop in (loop for loop in first.loops.values() if loop.stage == stage):
+        for loop in loops.get(stage, ()):
             replay.loop(loop)
     replay.adjoints[result] = 1.0
     for undo in reversed(replay.undo):

@@ -5,15 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing.values import (
-    Array,
-    assembled,
-    constant,
-    operand,
-    parts,
-    plain,
-    trace_of,
-)
+from thalweg.tracing.values import Array, assembled, constant, operand, parts, plain, trace_of
 
 
 def rearranged(move: Callable[..., Any], *given: Any) -> Any:

@@ -11,17 +11,15 @@ from thalweg.native.structs import data_of
 from thalweg.tracing.elementwise import ELEMENTWISE, where
 from thalweg.tracing.functions import FUNCTIONS, by_method
 from thalweg.tracing.moves import rearranged
+from thalweg.tracing.operations import UFUNCS, operator_for, settled
 from thalweg.tracing.values import (
-    UFUNCS,
     Array,
     Scalar,
     StandIn,
     assembled,
     operand,
-    operator_for,
     parts,
     plain,
-    settled,
     trace_of,
     varies,
 )
@@ -33,10 +31,8 @@ _ARITHMETIC |= {"and": "logical_and", "or": "logical_or", "xor": "logical_xor"}
 _OTHERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"}
 _OTHERS |= {"ne": "not_equal", "neg": "negative", "pos": "positive", "abs": "absolute"}
 _OTHERS |= {"invert": "logical_not"}
-_METHODS = (
-    "sum mean prod max min var std cumsum cumprod dot clip any all argmax argmin argsort round"
-)
-_METHODS += " repeat take nonzero searchsorted"
+_METHODS = "sum mean prod max min var std cumsum cumprod dot clip any all argmax argmin argsort"
+_METHODS += " round repeat take nonzero searchsorted"
 _VIEWS = "reshape ravel flatten transpose swapaxes squeeze diagonal"
 
 
@@ -161,12 +157,8 @@ def shares(self: Array, part: Any) -> bool:
 @_array
 def __setitem__(self: Array, key: Any, given: Any) -> None:
     storage, given = self.storage, given if type(given) is Scalar else operand(given)
-    if (
-        type(key) is Array
-        and key.boolean
-        and not np.ndim(given)
-        and key.value.shape == self.value.shape
-    ):
+    is_mask = type(key) is Array and key.boolean and key.value.shape == self.value.shape
+    if is_mask and not np.ndim(given):
         key, given = ..., where(key, given, self)  # so that the mask may change
     if (
         type(key) is int

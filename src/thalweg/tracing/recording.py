@@ -9,15 +9,13 @@ import numpy as np
 
 from thalweg.native.structs import Integers, Vector
 from thalweg.tracing import protocol as _protocol  # noqa: F401
+from thalweg.tracing.copying.rebinding import Rebinder
 from thalweg.tracing.leftovers import hand_back_values
-from thalweg.tracing.rebinding import Rebinder
 from thalweg.tracing.running.program import Program
-from thalweg.tracing.trace import CURRENT, Trace, Untraceable, place
+from thalweg.tracing.trace import AGREEMENT, CURRENT, Trace, Untraceable, place
 from thalweg.tracing.values import Array, Scalar, Storage, operand, parts
 
-_AGREEMENT = 1e-9  # of a trace's largest number: two ways to sum and to round it differ by less
-
-_NUDGE = 1e-2
+_NUDGE = 1e-2  # of a variable
 
 Caller = Callable[[Any, Any], Any]  # from a function and the flat variables, to its result
 
@@ -34,7 +32,7 @@ class Recording(NamedTuple):
     def agrees_with(self, value: float) -> bool:
         gap = abs(self.value - value)
         same = self.value == value or (math.isnan(value) and math.isnan(self.value))
-        return same or gap <= _AGREEMENT * self.largest
+        return same or gap <= AGREEMENT * self.largest
 
     def check(self, value: float) -> None:
         """Against a plain call at the same point."""
@@ -105,9 +103,8 @@ def _failure(error: Exception) -> Untraceable:
         return error
     step, where = error.__traceback__, ""
     while step:
-        if not step.tb_frame.f_globals.get("__name__", "").startswith(
-            ("thalweg", "numpy", "scipy")
-        ):
+        module = step.tb_frame.f_globals.get("__name__", "")
+        if not module.startswith(("thalweg", "numpy", "scipy")):
             where = f" ({place(step.tb_frame, step.tb_lineno)})"
         step = step.tb_next
     return Untraceable(f"it raised {type(error).__name__}: {str(error)[:100]}{where}")
@@ -138,9 +135,7 @@ def record(function: Any, caller: Caller, x: Vector, *, copies: bool = False) ->
     )
     if found is not None and recording.agrees_with(found):
         return recording._replace(value=found)
-    if (
-        found is None
-    ):  # a branch went by a rounding, or a call failed, so it serves this point alone
+    if found is None:  # a branch went by a rounding, or a call failed: it serves this point alone
         program.machine.guards, program.machine.may_raise = program.machine.guards[:0], False
         if (found := program.evaluate(x, g)) is None or recording.agrees_with(found):
             return recording._replace(

@@ -10,17 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from thalweg.tracing.elementwise import truth, where
 from thalweg.tracing.moves import rearranged
-from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import (
-    Array,
-    apply,
-    call,
-    operand,
-    plain,
-    summed,
-    trace_of,
-    varies,
-)
+from thalweg.tracing.operations import apply, call, summed
+from thalweg.tracing.trace import Primitive
+from thalweg.tracing.values import Array, operand, plain, trace_of, varies
 
 _MOST_FOLDED = 16  # elements along an axis, whose maximum or product is taken a pair at a time
 
@@ -80,7 +72,7 @@ def _fold(op: str, function: Any, share: Callable[..., Any]) -> Callable[..., An
         if 0 < rows.shape[-1] <= _MOST_FOLDED and (op == "mul" or rows.shape[-1] <= 2):
             result = functools.reduce(functools.partial(apply, op), np.moveaxis(rows, -1, 0)) * 1.0
         else:
-            result = call(Rule(lambda x: function(x, -1), [share], by_halves), rows)
+            result = call(Primitive(lambda x: function(x, -1), [share], by_halves), rows)
         return np.expand_dims(result, axes) if keepdims else result
 
     return reduce
@@ -100,12 +92,12 @@ def _share_of_product(seed: Any, _: Any, a: Any) -> Any:
 
 
 def _along(function: Any, share: Callable[..., Any], spelt: Any = None) -> Callable[..., Any]:
-    rule = Rule(lambda x: function(x, -1), [share], spelt)
+    primitive = Primitive(lambda x: function(x, -1), [share], spelt)
 
     def along(a: Any, axis: Any = -1 if function is np.sort else None) -> Any:
         if axis is None:
-            return call(rule, np.ravel(operand(a)))
-        return np.moveaxis(call(rule, np.moveaxis(operand(a), axis, -1)), -1, axis)
+            return call(primitive, np.ravel(operand(a)))
+        return np.moveaxis(call(primitive, np.moveaxis(operand(a), axis, -1)), -1, axis)
 
     return along
 
@@ -141,7 +133,7 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     return cov / spread / spread[:, None]
 
 
-def scattered(places: Any, weights: Any, minlength: int = 0) -> Any:
+def summed_at(places: Any, weights: Any, minlength: int = 0) -> Any:
     places, weights = np.array(places, np.int64), operand(weights)
     sums = np.bincount(places, plain(weights), minlength)
     return summed(weights, sums, places) if varies(weights) else sums
@@ -152,7 +144,7 @@ def add_at(target: Any, index: Any, amounts: Any) -> None:
         raise TypeError("it adds into an array that was made by code that cannot be followed")
     places = np.arange(target.value.size).reshape(target.value.shape)[index]
     amounts = np.ravel(np.broadcast_to(operand(amounts), np.shape(places)))
-    target += scattered(np.ravel(places), amounts, target.value.size).reshape(target.value.shape)
+    target += summed_at(np.ravel(places), amounts, target.value.size).reshape(target.value.shape)
 
 
 def _not_nan(function: Any) -> Callable[..., Any]:
@@ -170,7 +162,8 @@ def log_sum_exp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False)
         peak = np.expand_dims(functools.reduce(np.maximum, np.moveaxis(a, axes[0], 0)), axes)
     else:
         peak = call(
-            Rule(highest := functools.partial(np.max, axis=axes, keepdims=True), (), highest), a
+            Primitive(highest := functools.partial(np.max, axis=axes, keepdims=True), (), highest),
+            a,
         )
     terms = np.exp(a - (shift := where(np.isfinite(peak), np.floor(peak), 0.0)))
     sums = np.sum(terms if b is None else terms * operand(b), axes, keepdims=True)
@@ -188,7 +181,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.percentile: lambda a, q, axis=None: _quantile(a, np.divide(q, 100), axis),
     np.cov: _cov,
     np.corrcoef: _corrcoef,
-    np.bincount: scattered,
+    np.bincount: summed_at,
     **dict.fromkeys((np.max, np.amax), _fold("max", np.max, _share_of_ties)),
     **dict.fromkeys((np.min, np.amin), _fold("min", np.min, _share_of_ties)),
     np.prod: _fold("mul", np.prod, _share_of_product),

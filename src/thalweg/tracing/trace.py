@@ -17,7 +17,8 @@ import numpy as np
 from thalweg.errors import InputError
 
 MOST_OPERATIONS = 1_000_000  # on single numbers
-_COST_OF_AN_ARRAY = 10  # an operation's, in those
+AGREEMENT = 1e-9  # of a trace's largest number: two ways to sum and to round it differ by less
+_COST_OF_AN_ARRAY = 10  # an operation's, in operations on single numbers
 LOAD, SUM = -1, -2  # the codes of a loop's steps that are not operations
 _LIBRARIES = ("thalweg", "numpy", "scipy", "pandas")
 
@@ -105,7 +106,7 @@ class Loop:
         return self._loaded[key]
 
 
-class Rule(NamedTuple):
+class Primitive(NamedTuple):
     """A function that NumPy runs, and for each argument `(seed, result, *arguments)` → its share.
 
     Shares are written with NumPy's functions, so that they can be traced in their turn.
@@ -124,7 +125,7 @@ class View(NamedTuple):
 
 
 class Call(NamedTuple):
-    rule: Rule
+    primitive: Primitive
     args: list[Any]  # a `View` of slots, or a constant
     result: View
 
@@ -171,13 +172,17 @@ class Trace:
             loop = self.loops[stage, size] = Loop(stage, size)
         return loop
 
+    def loops_by_stage(self) -> dict[int, list[Loop]]:
+        loops: dict[int, list[Loop]] = {}
+        for loop in self.loops.values():
+            loops.setdefault(loop.stage, []).append(loop)
+        return loops
+
     def put_off(self, loop: Loop, stage: int) -> None:
         """Move a loop to a later stage if it can be, so that more of its size's work joins it."""
         if loop.stage < stage and not (loop.needed or (stage, loop.size) in self.loops):
-            self.loops[stage, loop.size], loop.stage = (
-                self.loops.pop((loop.stage, loop.size)),
-                stage,
-            )
+            self.loops[stage, loop.size] = self.loops.pop((loop.stage, loop.size))
+            loop.stage = stage
 
     def note_size(self, value: float) -> None:
         self.largest = abs(value) if self.largest < abs(value) < math.inf else self.largest

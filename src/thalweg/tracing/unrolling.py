@@ -31,9 +31,7 @@ def unrolled(function: Any, caller: Caller, x: Vector, most: int) -> Unrolled:
     places[[0, *trace.constants.values()]] = builder.constants([0.0, *trace.constants])
     for first, block in trace.blocks:
         places[first : first + len(block)] = builder.constants(block)
-    loops: dict[int, list[Loop]] = {}
-    for loop in trace.loops.values():
-        loops.setdefault(loop.stage, []).append(loop)
+    loops = trace.loops_by_stage()
     for stage in sorted({*trace.numbers, *loops}):
         if numbers := trace.numbers.get(stage):
             code, a, b, results = np.reshape(numbers, (-1, 4)).T

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 
 from thalweg.native.structs import Vector
-from thalweg.tracing.trace import Trace, Untraceable
+from thalweg.tracing.trace import AGREEMENT, Trace, Untraceable
 
-_AGREEMENT = 1e-9  # of the largest number that went into a value
 _MOST_ENTRIES = 1_000_000  # of a Jacobian that is kept dense
 
 
 def agree(traced: Vector, own: Any, largest: Any) -> None:
     if len(traced) == np.size(own):
-        close = np.abs(traced - own) <= _AGREEMENT * (np.abs(traced) + largest)
+        close = np.abs(traced - own) <= AGREEMENT * (np.abs(traced) + largest)
         if close.all() or (close | (traced == own) | (np.isnan(traced) & np.isnan(own))).all():
             return
     raise Untraceable("its trace gives another value than it does, as if it were random")

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.graph.interpreter import CODES, with_slopes
+from thalweg.graph.interpreter import with_slopes
 from thalweg.graph.nodes import Graph, Node, copied, ordered, substituted
 from thalweg.graph.programs import BlockProgram
-from thalweg.tracing.running.machine import Machine, Mode
+from thalweg.tracing.running.machine import NAMES, Machine, Mode
 from thalweg.tracing.running.places import ADJOINTS, VALUES
 from thalweg.tracing.trace import LOAD, SUM, Access, Loop
 
 _SHORTEST = 100  # elements; a shorter loop is all overhead
 _FIXED_COST, _COST_OF_A_STEP = 25, 1_000_000  # of compiling: in steps, and in elements interpreted
-_NAMES = list(CODES)
 
 
 class Step(NamedTuple):
@@ -36,7 +35,7 @@ class Port(NamedTuple):
     mode: Mode | None
 
 
-class Way(NamedTuple):
+class Pass(NamedTuple):
     program: BlockProgram
     inputs: list[Port]
     outputs: list[Port]
@@ -50,7 +49,7 @@ class Code:
         self.owed = (_FIXED_COST + len(steps)) * _COST_OF_A_STEP * (2 - eager)
 
     @functools.cached_property
-    def ways(self) -> list[Way]:
+    def passes(self) -> list[Pass]:
         """Forward and backward. An eager loop goes both ways in the first."""
         loop = _Graph(self.steps, self.eager)
         ahead, back = loop.forward(), loop.backward()
@@ -85,8 +84,8 @@ class _Graph:
                 rows.append(rows[a])
                 outputs[Port(k, VALUES, Mode.ROW)] = rows[a]
             else:
-                arity = len(with_slopes(_NAMES[code])[0])
-                rows.append(self.graph.apply(_NAMES[code], *(rows[a], rows[b])[:arity]))
+                arity = len(with_slopes(NAMES[code])[0])
+                rows.append(self.graph.apply(NAMES[code], *(rows[a], rows[b])[:arity]))
                 outputs |= {} if mode is None else {Port(k, VALUES, mode): rows[k]}
         return outputs
 
@@ -101,7 +100,7 @@ class _Graph:
             else:
                 seeds[k] += 0 if mode is None else self.input(Port(k, ADJOINTS, Mode.CLEARED))
                 for which, arg, slope in zip(
-                    (1, 2), (a, b), with_slopes(_NAMES[code])[2], strict=False
+                    (1, 2), (a, b), with_slopes(NAMES[code])[2], strict=False
                 ):
                     if active & which:
                         factor = copied(slope, self.graph, {"a": rows[a], "b": rows[b]})
@@ -109,7 +108,7 @@ class _Graph:
                         seeds[arg] += self.graph.apply(times, seeds[k], factor)
         return outputs
 
-    def program(self, outputs: dict[Port, Node], *, clears: bool) -> Way:
+    def program(self, outputs: dict[Port, Node], *, clears: bool) -> Pass:
         used = {*ordered(outputs.values())}
         inputs = {
             node: port
@@ -120,7 +119,7 @@ class _Graph:
             k for k, port in enumerate(inputs.values()) if port.mode in (Mode.SHARED, Mode.SEED)
         ]
         program = BlockProgram(list(inputs), list(outputs.values()), shared)
-        return Way(program, list(inputs.values()), list(outputs))
+        return Pass(program, list(inputs.values()), list(outputs))
 
 
 def _mode(access: Access | None, size: int) -> Mode | None:
@@ -161,7 +160,7 @@ class Fuser:
     def _install(
         self, m: Machine, slabs: int, code: Code, part: int, places: list[int], first: int
     ) -> None:
-        for way, (program, inputs, outputs) in enumerate(code.ways):
+        for way, (program, inputs, outputs) in enumerate(code.passes):
             if not outputs:
                 continue
             rows = [

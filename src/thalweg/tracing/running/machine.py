@@ -8,7 +8,7 @@ zero as it is used, ready for the next run. A loop that has earned machine code 
 import math
 from enum import IntEnum
 
-from thalweg.graph.interpreter import PADDING
+from thalweg.graph.interpreter import CODES, PADDING
 from thalweg.native.kernels import Halt, Kernel, compiled
 from thalweg.native.primitives import address_in, call, vector_at
 from thalweg.native.structs import Address, Integers, IntegerTable, Matrix, Vector, struct
@@ -16,7 +16,8 @@ from thalweg.native.vectors import add, assign, fill
 from thalweg.tracing.running.places import ADJOINTS, EXTENT, ORIGIN, VALUES, move, target
 from thalweg.tracing.trace import LOAD, SUM
 
-BLOCK, SLABS = 256, 16
+BLOCK, SLABS = 256, 16  # elements that stay in the cache; and shares of a loop, for threads
+NAMES = list(CODES)  # of the operations, by code
 
 CODE, A, B, PLACE, ACTIVE = range(5)  # a step; PLACE is its row of `places`, or −1
 # A part: steps of a loop, or operations on numbers if its size is 0. A last loop is EAGER if the
@@ -55,9 +56,7 @@ class Machine:
     seeds: Vector  # for each step that is a sum of an eager loop
     places: IntegerTable
     registers: Matrix  # for each slab, the values and then the adjoints of a loop's steps
-    fused: (
-        IntegerTable  # two rows for each part, forward and backward; zero while it is interpreted
-    )
+    fused: IntegerTable  # each part's forward row and backward one; zero while it is interpreted
     ports: IntegerTable
     pointers: IntegerTable  # a row for each slab
     work: Matrix  # and its workspace
@@ -174,10 +173,12 @@ def _clear_sums(m: Machine, part: Integers, field: int) -> None:
 @compiled
 def _numbers(m: Machine, first: int, stop: int, way: Way) -> None:
     numbers, values, adjoints = m.numbers, m.values, m.adjoints
-    for k in range(first, stop if way == Way.FORWARD else first):
-        a, b = values[numbers[k, 1]], values[numbers[k, 2]]
-        values[numbers[k, 3]] = call(m.on_numbers, numbers[k, 0], a, b, m.slopes[k])
-    for k in range(stop - 1 if way == Way.BACKWARD else first - 1, first - 1, -1):
+    if way == Way.FORWARD:
+        for k in range(first, stop):
+            a, b = values[numbers[k, 1]], values[numbers[k, 2]]
+            values[numbers[k, 3]] = call(m.on_numbers, numbers[k, 0], a, b, m.slopes[k])
+        return
+    for k in range(stop - 1, first - 1, -1):
         seed, adjoints[numbers[k, 3]] = adjoints[numbers[k, 3]], 0.0
         for i in range(2):
             if seed != 0 and m.slopes[k, i] != 0:  # zero wins over infinity, as in `chain`

@@ -14,6 +14,8 @@ _SHORT = 16  # elements: too few for SIMD lanes
 # them; then an `Access`; and the address of each slab's own sums, if threads would collide.
 VALUES, ADJOINTS, EXTENT, ORIGIN, INDEX, MATRIX, MIDDLE, INNER, STRIDES = range(9)
 OWN = STRIDES + 3
+COLUMNS = OWN + 1
+APART = 8  # numbers between two slabs' own sums, so that they share no line of the cache
 
 
 @vectorised
@@ -71,23 +73,26 @@ def _short_lines(
 def _broadcast(data: Vector, across: int, row: Vector, inner: int, reads: bool) -> None:
     """A column along each line, or one line down all of them."""
     lines = len(row) // inner
-    for line in range(lines if across and reads else 0):
-        value = data[line]
+    if across and reads:
+        for line in range(lines):
+            value = data[line]
+            for i in range(inner):
+                row[np.uint64(line * inner + i)] = value
+    elif across:
+        for line in range(lines):
+            total = 0.0
+            for i in range(inner):
+                total += row[np.uint64(line * inner + i)]
+            data[line] += total
+    elif reads:
+        a, b, c, d = data[0], data[1], data[min(2, inner - 1)], data[inner - 1]
+        for line in range(lines):
+            for i in range(inner):
+                value = a if i == 0 else b if i == 1 else c if i == 2 else d
+                row[np.uint64(line * inner + i)] = value
+    else:
         for i in range(inner):
-            row[np.uint64(line * inner + i)] = value
-    for line in range(lines if across and not reads else 0):
-        total = 0.0
-        for i in range(inner):
-            total += row[np.uint64(line * inner + i)]
-        data[line] += total
-    if across:
-        return
-    a, b, c, d = data[0], data[1], data[min(2, inner - 1)], data[inner - 1]
-    for line in range(lines if reads else 0):
-        for i in range(inner):
-            row[np.uint64(line * inner + i)] = a if i == 0 else b if i == 1 else c if i == 2 else d
-    for i in range(0 if reads else inner):
-        _strided(data, i, 0, row[i:], inner, False)
+            _strided(data, i, 0, row[i:], inner, False)
 
 
 @compiled
@@ -132,11 +137,13 @@ def _four_rows(at: int, down: int, v: Vector, row: Vector, reads: bool) -> None:
 @vectorised
 def _strided(data: Vector, first: int, step: int, row: Vector, apart: int, reads: bool) -> None:
     count, total = (len(row) + apart - 1) // apart, 0.0
-    for i in range(count if reads else 0):
-        row[np.uint64(i * apart)] = data[np.uint64(first + i * step)]
-    for i in range(count if step and not reads else 0):
-        data[np.uint64(first + i * step)] += row[np.uint64(i * apart)]
-    if not (step or reads):
+    if reads:
+        for i in range(count):
+            row[np.uint64(i * apart)] = data[np.uint64(first + i * step)]
+    elif step:
+        for i in range(count):
+            data[np.uint64(first + i * step)] += row[np.uint64(i * apart)]
+    else:
         for i in range(count):
             total += row[np.uint64(i * apart)]
         data[first] += total
@@ -156,4 +163,4 @@ def _run_of(data: Vector, row: Vector, step: int, reads: bool) -> None:
 
 @compiled
 def target(place: Integers, field: int, slab: int) -> int:
-    return int(place[OWN] + 8 * (place[EXTENT] + 8) * slab if place[OWN] else place[field])
+    return int(place[OWN] + 8 * (place[EXTENT] + APART) * slab if place[OWN] else place[field])

@@ -14,13 +14,21 @@ from thalweg.native.pool import run_together
 from thalweg.native.structs import NOWHERE, Address, Vector, address_of, aligned, data_of
 from thalweg.tracing.running import machine, places
 from thalweg.tracing.running.fusing import Fuser
-from thalweg.tracing.running.machine import BLOCK, RANGE, SLABS, Machine, Way, run, slab_start
+from thalweg.tracing.running.machine import (
+    BLOCK,
+    NAMES,
+    RANGE,
+    SLABS,
+    Machine,
+    Way,
+    run,
+    slab_start,
+)
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 
 _WORTH_THREADS = 600_000  # elements times steps
 _MAPPED = 1 << 16  # slots, beyond which only those that are used take memory
 _NO_PORTS, _NO_WORK = np.empty((0, 3), np.int64), np.empty((0, 0))
-_NAMES = list(CODES)
 _MOST_FOLLOWED = 100  # operations on numbers, from the last sums to the result
 
 
@@ -62,7 +70,7 @@ class Program:
             slopes=np.empty((len(numbers), 2)),
             parts=_table(self._parts, 4),
             steps=_table(self._steps, 5),
-            places=_table(self._places, places.OWN + 1),
+            places=_table(self._places, places.COLUMNS),
             registers=aligned((self._slabs * self._height, self._width)),
             fused=np.zeros((len(self._parts) // 2, 4), np.int64),
             ports=_NO_PORTS,
@@ -91,9 +99,7 @@ class Program:
         return run.address(self.machine), address_of(self.machine)
 
     def _lay_out(self, trace: Trace, result: int) -> None:
-        loops: dict[int, list[Loop]] = {}
-        for loop in trace.loops.values():
-            loops.setdefault(loop.stage, []).append(loop)
+        loops = trace.loops_by_stage()
         last = max([0, *loops, *trace.calls])
         for stage in sorted({*trace.numbers, *trace.calls, *loops}):
             if numbers := trace.numbers.get(stage):
@@ -105,9 +111,8 @@ class Program:
                 self._stops.append((at, at, work))
                 self.work += sum(getattr(arg, "size", 1) for arg in work.args)
             for loop in loops.get(stage, ()):
-                self._add_loop(
-                    loop, _constant_adjoints(trace, last + 1, result) if stage == last else {}
-                )
+                known = _constant_adjoints(trace, last + 1, result) if stage == last else {}
+                self._add_loop(loop, known)
 
     def _add_loop(self, loop: Loop, known: dict[int, float]) -> None:
         first, size, active, before = len(self._steps) // 5, loop.size, [], self.work
@@ -116,23 +121,14 @@ class Program:
             place = -1 if access is None else self._add_place(access, size, b * (code == SUM))
             if code == LOAD:
                 active.append(access.data is None)
+            elif code == SUM:
+                active.append(active[a] > 0)
             else:
-                active.append(
-                    active[a] > 0
-                    if code == SUM
-                    else _ACTIVE[code] & ((active[a] > 0) + 2 * (active[b] > 0))
-                )
+                active.append(_ACTIVE[code] & ((active[a] > 0) + 2 * (active[b] > 0)))
             if code == SUM or (code == LOAD and active[-1]):
                 written.append((place, access, code == SUM))
             self._steps.extend((code, a, 0 if code == SUM else b, place, active[-1]))
-        sums = [
-            known.get(access.origin, 0.0)
-            if code == SUM and b == 1
-            else math.nan
-            if access and code != LOAD
-            else 0.0
-            for code, _, b, access in loop.steps
-        ]
+        sums = [_seed(code, b, access, known) for code, _, b, access in loop.steps]
         self._seeds.extend(sums)
         part, eager = len(self._parts) // 4, bool(known) and not math.isnan(sum(sums))
         self._parts.extend((first, first + len(loop.steps), size, eager))
@@ -146,16 +142,14 @@ class Program:
     def _add_place(self, access: Access, size: int, extent: int) -> int:
         low, high = (0, extent - 1) if extent else access.reach(size)
         values, adjoints = self._addresses if access.data is None else (data_of(access.data), 0)
-        start, index = (
-            8 * (access.origin + low),
-            0 if access.index is None else data_of(access.index),
-        )
+        start = 8 * (access.origin + low)
+        index = 0 if access.index is None else data_of(access.index)
         self._held.append(access)
         self.work += 0 if access.matrix is None else access.matrix.size
         self._places.extend((values + start, adjoints + start, high - low + 1, -low, index))
         self._places.append(0 if access.matrix is None else data_of(access.matrix))
         self._places.extend((access.middle, access.inner, *access.strides, 0))
-        return len(self._places) // (places.OWN + 1) - 1
+        return len(self._places) // places.COLUMNS - 1
 
     def _share(self, part: int, size: int, written: list[tuple[int, Access, bool]]) -> None:
         """Give a loop to threads, if each place is small enough to copy, or slabs keep apart in it.
@@ -165,13 +159,13 @@ class Program:
         own, spans, sums = [], [], []
         edges = np.array([slab_start(size, slab) for slab in range(SLABS + 1)])
         for place, access, is_sum in written:
-            row = self._places[place * (places.OWN + 1) :][: places.OWN + 1]
+            row = self._places[place * places.COLUMNS :][: places.COLUMNS]
             first, extent = (row[places.VALUES] - self._addresses[0]) // 8, row[places.EXTENT]
-            sums += [slice(first, first + extent)] * is_sum
+            slots = slice(first, first + extent)
+            if is_sum:
+                sums.append(slots)
             if extent * SLABS <= size:
-                own.append(
-                    (place, slice(first, first + extent), is_sum, np.zeros((SLABS, extent + 8)))
-                )
+                own.append((place, slots, is_sum, np.zeros((SLABS, extent + places.APART))))
             else:
                 spans.append(access.origin + access.spans(edges))
         low, high = (np.reshape([span[k] for span in spans], (-1, SLABS)) for k in range(2))
@@ -181,7 +175,7 @@ class Program:
         if np.triu(meet, 2).any():
             return
         for place, _, _, copies in own:
-            self._places[place * (places.OWN + 1) + places.OWN] = data_of(copies)
+            self._places[place * places.COLUMNS + places.OWN] = data_of(copies)
         self._slabs = SLABS
         self._stops.append(
             (part, part + 1, partial(self._in_threads, part, own, sums, 1 + bool(spans)))
@@ -191,18 +185,21 @@ class Program:
         self, part: int, own: list[Any], sums: list[slice], rounds: int, way: Way
     ) -> None:
         m, forward, eager = self.machine, way == Way.FORWARD, self._parts[4 * part + machine.EAGER]
-        for where in sums * forward:
-            self.values[where] = 0
+        if forward:
+            for where in sums:
+                self.values[where] = 0
         if forward or not eager:
             m.first, m.way, m.rounds = part, Way.BOTH if eager else way, rounds
             for m.parity in range(rounds):
                 run_together(run, m, SLABS // rounds)
             for _, where, is_sum, copies in own:
                 if is_sum == forward or eager:
-                    (self.values if is_sum else self.adjoints)[where] += copies[:, :-8].sum(axis=0)
+                    arena = self.values if is_sum else self.adjoints
+                    arena[where] += copies[:, : -places.APART].sum(axis=0)
                     copies.fill(0)
-        for where in sums * (not forward):
-            self.adjoints[where] = 0
+        if not forward:
+            for where in sums:
+                self.adjoints[where] = 0
 
     def _between(self, first: int, stop: int, way: Way) -> None:
         if first < stop:
@@ -253,6 +250,13 @@ class Program:
         return self.values.item(m.result) if holds else None
 
 
+def _seed(code: int, count: int, access: Access | None, known: dict[int, float]) -> float:
+    """The adjoint that a step gets from outside its loop, or NaN if that is not a constant."""
+    if access is None or code == LOAD:
+        return 0.0
+    return known.get(access.origin, 0.0) if code == SUM and count == 1 else math.nan
+
+
 def _constant_adjoints(trace: Trace, stage: int, result: int) -> dict[int, float]:
     """Of the slots that a last stage's numbers read: NaN for those that depend on the values."""
     numbers, adjoints = trace.numbers.get(stage, ()), {result: 1.0}
@@ -264,7 +268,7 @@ def _constant_adjoints(trace: Trace, stage: int, result: int) -> dict[int, float
         x, y = (constants.get(arg, math.nan) for arg in (a, b))
         slopes = {"add": (1, 1), "sub": (1, -1), "neg": (-1, 0), "mul": (y, x)}
         slopes["div"] = 1 / (y or math.nan), math.nan
-        for arg, slope in zip((a, b), slopes.get(_NAMES[code], (math.nan,) * 2), strict=True):
+        for arg, slope in zip((a, b), slopes.get(NAMES[code], (math.nan,) * 2), strict=True):
             if seed := adjoints.get(slot):
                 adjoints[arg] = adjoints.get(arg, 0.0) + seed * slope
     return adjoints
@@ -275,10 +279,10 @@ class _Call:
         def seen_in(arena: Vector, view: View) -> Any:
             return np.ndarray(view.shape, np.float64, arena, 8 * view.origin, view.strides)
 
-        self.function, self.result = call.rule.function, seen_in(values, call.result)
+        self.function, self.result = call.primitive.function, seen_in(values, call.result)
         self.seed = seen_in(adjoints, call.result)
         self.args = [seen_in(values, arg) if type(arg) is View else arg for arg in call.args]
-        pairs = zip(call.rule.shares, call.args, strict=False)
+        pairs = zip(call.primitive.shares, call.args, strict=False)
         self.shares = [(share, seen_in(adjoints, arg)) for share, arg in pairs if type(arg) is View]
 
     def __call__(self, way: Way) -> None:

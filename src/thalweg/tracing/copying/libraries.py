@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing.elementwise import ELEMENTWISE, near_log_ndtr, polygamma, where
+from thalweg.tracing.elementwise import ELEMENTWISE, polygamma
 from thalweg.tracing.factorisations import cholesky, solve_lower
+from thalweg.tracing.operations import apply, call
 from thalweg.tracing.reductions import log_sum_exp
-from thalweg.tracing.trace import Rule
-from thalweg.tracing.values import Array, Scalar, StandIn, apply, call, operand
+from thalweg.tracing.trace import Primitive
+from thalweg.tracing.values import Array, Scalar, StandIn, operand
 
 # These make arrays that may be filled in later, so they stand in even where no argument does.
 MAKERS = ("zeros", "ones", "empty", "eye", "identity", "full", "array", "copy")
 MAKERS += ("zeros_like", "ones_like", "empty_like", "full_like")  # type: ignore[assignment]
 
 _BANDS = {"dia": (0, 0), "tri": (1, 1), "upp": (0, 1 << 30), "low": (1 << 30, 0)}  # below, above
-_HALF_LOG_TAU = math.log(math.tau) / 2
-_gammaln, _xlogy, _xlog1py = (ELEMENTWISE[name] for name in ("gammaln", "xlogy", "xlog1py"))
 
 
 def _array(thing: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **_: Any) -> Any:
@@ -30,11 +29,8 @@ def _array(thing: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, *
     if dtype is not None and np.dtype(dtype) != result.dtype:
         result = result.astype(dtype)
     result = result.copy() if copy and result is thing else result
-    return (
-        result.reshape((1,) * (ndmin - result.ndim) + result.shape)
-        if ndmin > result.ndim
-        else result
-    )
+    missing = ndmin - result.ndim
+    return result.reshape((1,) * missing + result.shape) if missing > 0 else result
 
 
 def _extreme(op: str, builtin: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,7 +91,7 @@ def _expm(a: Any) -> Any:
         block = np.vstack([np.hstack([a.T, seed]), np.hstack([np.zeros(a.shape), a.T])])
         return _expm(block)[: len(a), len(a) :]
 
-    return call(Rule(expm, [share]), a)
+    return call(Primitive(expm, [share]), a)
 
 
 def _log_softmax(a: Any, axis: Any = None) -> Any:
@@ -149,109 +145,3 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
         operand(a)[:, None], operand(b), metric
     ),
 }
-
-
-def _positive(z: Any, value: Any) -> Any:
-    return where(z < 0, -math.inf, value)
-
-
-def _student(z: Any, df: Any) -> Any:
-    scale = _gammaln((df + 1) / 2) - _gammaln(df / 2) - np.log(df * math.pi) / 2
-    return scale - (df + 1) / 2 * np.log1p(z * z / df)
-
-
-def _gamma(z: Any, a: Any) -> Any:
-    return _positive(z, _xlogy(a - 1, z) - z - _gammaln(a))
-
-
-def _choose(n: Any, k: Any) -> Any:
-    return _gammaln(n + 1) - _gammaln(k + 1) - _gammaln(n - k + 1)
-
-
-def _log_normal_below(z: Any) -> Any:
-    return ELEMENTWISE["log_ndtr"](z) if np.any(z < -30) else near_log_ndtr(z)
-
-
-# For `scipy.stats`, at z = (x − loc)/scale and the shapes: the logarithms of the density, and where
-# they are known, of the chance to lie below and above.
-DISTRIBUTIONS: dict[str, tuple[Callable[..., Any], ...]] = {
-    "norm": (
-        lambda z: -0.5 * z * z - _HALF_LOG_TAU,
-        _log_normal_below,
-        lambda z: _log_normal_below(-z),
-    ),
-    "lognorm": (
-        lambda z, s: where(
-            z > 0, -0.5 * (np.log(z) / s) ** 2 - np.log(s * z) - _HALF_LOG_TAU, -math.inf
-        ),
-        lambda z, s: _log_normal_below(np.log(np.maximum(z, 0)) / s),
-        lambda z, s: _log_normal_below(-np.log(np.maximum(z, 0)) / s),
-    ),
-    "expon": (
-        lambda z: _positive(z, -z),
-        lambda z: _positive(z, np.log(-np.expm1(-z))),
-        lambda z: -np.maximum(z, 0),
-    ),
-    "weibull_min": (
-        lambda z, c: _positive(z, np.log(c) + _xlogy(c - 1, z) - z**c),
-        lambda z, c: _positive(z, np.log(-np.expm1(-(z**c)))),
-        lambda z, c: -(np.maximum(z, 0) ** c),
-    ),
-    "logistic": (
-        lambda z: -z - 2 * np.logaddexp(0.0, -z),
-        lambda z: -np.logaddexp(0.0, -z),
-        lambda z: -np.logaddexp(0.0, z),
-    ),
-    "gumbel_r": (lambda z: -z - np.exp(-z), lambda z: -np.exp(-z)),
-    "laplace": (lambda z: -abs(z) - math.log(2),),
-    "cauchy": (lambda z: -np.log1p(z * z) - math.log(math.pi),),
-    "halfnorm": (lambda z: _positive(z, math.log(2) - 0.5 * z * z - _HALF_LOG_TAU),),
-    "t": (_student,),
-    "gamma": (_gamma,),
-    "chi2": (lambda z, df: _gamma(z / 2, df / 2) - math.log(2),),
-    "beta": (
-        lambda z, a, b: _positive(
-            z * (1 - z), _xlogy(a - 1, z) + _xlog1py(b - 1, -z) - ELEMENTWISE["betaln"](a, b)
-        ),
-    ),
-    "poisson": (lambda k, mu: _xlogy(k, mu) - mu - _gammaln(k + 1),),
-    "bernoulli": (lambda k, p: _xlogy(k, p) + _xlog1py(1 - k, -p),),
-    "binom": (lambda k, n, p: _choose(n, k) + _xlogy(k, p) + _xlog1py(n - k, -p),),
-    "nbinom": (lambda k, n, p: _choose(k + n - 1, k) + n * np.log(p) + _xlog1py(k, -p),),
-}
-KINDS = {"pdf": 0, "pmf": 0, "cdf": 1, "sf": 2}
-
-
-def probability(distribution: Any, method: str, x: Any, *args: Any, **named: Any) -> Any:
-    """A method of one of SciPy's distributions. It is NaN where a parameter is out of its range."""
-    shapes = (distribution.shapes or "").replace(",", " ").split()
-    given = (
-        {"loc": 0.0, "scale": 1.0}
-        | dict(zip([*shapes, "loc", "scale"], args, strict=False))
-        | named
-    )
-    given, kind = (
-        {name: operand(value) for name, value in given.items()},
-        KINDS[method.removeprefix("log")],
-    )
-    z, scale = (operand(x) - given["loc"]) / given["scale"], given["scale"]
-    value = DISTRIBUTIONS[distribution.name][kind](z, *(given[name] for name in shapes))
-    poison = 0 * np.sqrt(scale) if kind else -np.log(scale)
-    for name in shapes:
-        poison = poison + 0 * np.sqrt(
-            given[name] * (1 - given[name]) if name == "p" else given[name]
-        )
-    return value + poison if method.startswith("log") else np.exp(value + poison)
-
-
-def normal_density(method: str, x: Any, mean: Any = 0.0, cov: Any = 1.0) -> Any:
-    """Of `scipy.stats.multivariate_normal`."""
-    cov, gaps = operand(cov), operand(x) - operand(0.0 if mean is None else mean)
-    size = len(cov) if np.ndim(cov) else np.size(mean)
-    lower = cholesky(cov if np.ndim(cov) == 2 else np.eye(size) * cov)
-    whitened = solve_lower(lower, np.reshape(gaps, (-1, size)).T)
-    value = (
-        -0.5 * np.sum(whitened**2, 0) - np.sum(np.log(np.diagonal(lower))) - size * _HALF_LOG_TAU
-    )
-    value = operand(np.squeeze(np.reshape(value, np.shape(gaps)[:-1] if size > 1 else -1)))
-    return value if method == "logpdf" else np.exp(value)

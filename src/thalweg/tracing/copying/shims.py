@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing import libraries
+from thalweg.tracing.copying.distributions import DISTRIBUTIONS, KINDS, normal_density, probability
+from thalweg.tracing.copying.libraries import MAKERS, SUBSTITUTES
 from thalweg.tracing.functions import FUNCTIONS
-from thalweg.tracing.libraries import DISTRIBUTIONS, KINDS, MAKERS, SUBSTITUTES
 from thalweg.tracing.moves import writable
 from thalweg.tracing.trace import CURRENT
 from thalweg.tracing.values import Array, Scalar, StandIn, operand, plain, trace_of
@@ -74,9 +74,9 @@ class _Distribution:
     def __getattr__(self, name: str) -> Any:
         own, kind = getattr(self._distribution, name), KINDS.get(name.removeprefix("log"), 3)
         if kind < len(DISTRIBUTIONS.get(getattr(self._distribution, "name", ""), ())):
-            own = _either(own, functools.partial(libraries.probability, self._distribution, name))
+            own = _either(own, functools.partial(probability, self._distribution, name))
         elif kind == 0 and type(self._distribution).__name__ == "multivariate_normal_gen":
-            own = _either(own, functools.partial(libraries.normal_density, name))
+            own = _either(own, functools.partial(normal_density, name))
         if not (self._args or self._named):
             return own
         return lambda *args, **named: own(*args, *self._args, **self._named, **named)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.tracing import shims
+from thalweg.tracing.copying import shims
 from thalweg.tracing.values import StandIn, plain
 
 _LEFT_ALONE = {"thalweg", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
