@@ -13,8 +13,8 @@ from thalweg.optimizers import leaves
 from thalweg.optimizers.inspection import check_for, inspect_arrays
 from thalweg.optimizers.kernels import FORMATS
 from thalweg.optimizers.leaves import Array, format_of
-from thalweg.optimizers.sweep import GRADIENT, PARAMETER, SCALARS, STATE, Sweep
-from thalweg.optimizers.tracing import Arithmetic, Trace
+from thalweg.optimizers.sweep import GRADIENT, PARAMETER, SCALARS, STATE, Kind, Sweep
+from thalweg.optimizers.tracing import Arithmetic, TracedRule
 from thalweg.trees import Structure, dotted, spelt
 
 NamedState = dict[str, dict[str, Array]]
@@ -27,7 +27,9 @@ class Outgrown(Exception):
 class Binding:
     """Making one changes nothing: `stored` state is checked, and copied only if it must be."""
 
-    def __init__(self, trace: Trace, params: Any, grads: Any, stored: NamedState | None) -> None:
+    def __init__(
+        self, trace: TracedRule, params: Any, grads: Any, stored: NamedState | None
+    ) -> None:
         self.trace = trace
         self.scalars = np.array(trace.scalars)
         self._tree = Structure(params)
@@ -66,7 +68,7 @@ class Binding:
                 state[name][slot] = array
         return state
 
-    def serves(self, trace: Trace) -> bool:
+    def serves(self, trace: TracedRule) -> bool:
         """Take on changed settings, if they leave the arithmetic as it is."""
         if trace is not self.trace and trace.arithmetic is self.trace.arithmetic:
             self.trace, self.scalars[:] = trace, trace.scalars
@@ -87,11 +89,8 @@ class Binding:
             xs[i] = leaves.parameter(xs[i], self._paths[i], params)
             gs[i] = leaves.gradient(gs[i], self._paths[i], xs[i].shape)
             x, g = self._models[i]
-            if (xs[i].shape, xs[i].dtype.type, gs[i].dtype.type) != (
-                x.shape,
-                x.dtype.type,
-                g.dtype.type,
-            ):
+            same_types = xs[i].dtype.type is x.dtype.type and gs[i].dtype.type is g.dtype.type
+            if xs[i].shape != x.shape or not same_types:
                 raise Outgrown
         self._inspect(tuple(xs), tuple(gs))
         if self._check.may_overlap:
@@ -139,9 +138,8 @@ class Binding:
     def starts_large(self, weight_decay: float, rate: float) -> bool:
         """Whether parameters or state, as they were handed over, call for a rehearsal."""
         for x, slots in zip(self._xs, self.state.values(), strict=True):
-            form, size = FORMATS[format_of(x)], _peak(x)
-            pulls = [weight_decay * size, *map(_peak, slots.values())]
-            if size > form.near_limit or any(form.is_large(pull, rate) for pull in pulls):
+            state = map(_peak, slots.values())
+            if FORMATS[format_of(x)].starts_large(_peak(x), state, weight_decay, rate):
                 return True
         return False
 
@@ -212,7 +210,7 @@ def check_shape(name: str, stored: tuple[int, ...], shape: tuple[int, ...]) -> N
         )
 
 
-def _kind(arithmetic: Arithmetic, x: Array, g: Array) -> tuple[Arithmetic, str, str, int]:
+def _kind(arithmetic: Arithmetic, x: Array, g: Array) -> Kind:
     return arithmetic, format_of(x), format_of(g), x.size
 
 

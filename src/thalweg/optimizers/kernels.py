@@ -1,7 +1,7 @@
 """A rule's arithmetic as one vectorised pass over arrays of any float format."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from thalweg.graph.emitter import Emitter, Lanes
@@ -24,6 +24,13 @@ class Format:
 
     def is_large(self, gradient: float, rate: float) -> bool:
         return not (gradient <= self.safe_gradient and gradient * rate <= self.safe_step)
+
+    def starts_large(self, size: float, state: Iterable[float], decay: float, rate: float) -> bool:
+        """Whether a parameter of this size, and state of those, call for a rehearsal.
+
+        Weight decay and old state move it as a gradient does.
+        """
+        return size > self.near_limit or any(self.is_large(g, rate) for g in (decay * size, *state))
 
     def is_unsettled(self, size: float, move: float, growth: float) -> bool:
         """Whether the next step might overflow under any gradient, judged by what this one did.

@@ -16,7 +16,8 @@ from thalweg.optimizers.rule import Rule, rescaling
 from thalweg.optimizers.tracing import RATE, SCALE, STEP
 from thalweg.trees import Structure, dotted
 
-_TAME_NORMS = 1e-30, 1e30  # between these, a norm and its inverse fit any float format's arithmetic
+# Between these, a norm and its inverse fit any float format's arithmetic.
+_LEAST_NORM, _MOST_NORM = 1e-30, 1e30
 
 
 class Optimizer(Rule):
@@ -71,12 +72,10 @@ class Optimizer(Rule):
             if limits or self.check_finite:
                 norm = binding.sweep.norm()
                 if limits:
-                    if not _TAME_NORMS[0] < norm < _TAME_NORMS[1]:
+                    if not _LEAST_NORM < norm < _MOST_NORM:
                         binding.rescale_extremes(*limits)
                         norm = binding.sweep.norm()
-                    scalars[SCALE] = scale = (
-                        rescaling(norm, *limits) if norm > _TAME_NORMS[0] else 1
-                    )
+                    scalars[SCALE] = scale = rescaling(norm, *limits) if norm > _LEAST_NORM else 1
                     norm *= scale
                 if self.check_finite:
                     small = binding.sweep.surely_safe(norm, rate)

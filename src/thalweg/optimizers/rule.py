@@ -9,7 +9,7 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.graph.nodes import Node
 from thalweg.native.kernels import compiled
-from thalweg.optimizers.tracing import State, Trace, trace
+from thalweg.optimizers.tracing import State, TracedRule, trace
 from thalweg.schedules import Schedule
 
 
@@ -81,7 +81,7 @@ class Rule(metaclass=_Settings):
         return None if self.clip_norm is None else (0.0, self.clip_norm)
 
     @functools.cached_property
-    def traced(self) -> Trace:
+    def traced(self) -> TracedRule:
         if not type(self).__module__.startswith("thalweg."):  # it may read more than its settings
             return _trace(self)
         return _trace_of(type(self), tuple((self.settings() | {"lr": 0.0}).items()))
@@ -93,12 +93,12 @@ class Rule(metaclass=_Settings):
         super().__setattr__(name, value)
 
 
-def _trace(rule: Rule) -> Trace:
+def _trace(rule: Rule) -> TracedRule:
     return trace(rule.advance, rescaled=rule.norm_limits() is not None, tallied=rule._keeps_tallies)
 
 
 @functools.lru_cache(maxsize=256)
-def _trace_of(kind: type[Rule], settings: tuple[tuple[str, Any], ...]) -> Trace:
+def _trace_of(kind: type[Rule], settings: tuple[tuple[str, Any], ...]) -> TracedRule:
     return _trace(kind(**dict(settings)))
 
 

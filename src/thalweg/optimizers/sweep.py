@@ -17,6 +17,9 @@ from thalweg.optimizers.tracing import Arithmetic
 # A parameter whose gradient's address is 0 is passed over.
 _STEP, _SQUARES, SCALARS, PARAMETER, GRADIENT, STATE = range(6)
 
+# A rule's arithmetic, the formats of a parameter and of its gradient, and their length.
+Kind = tuple[Arithmetic, str, str, int]
+
 _PIECE = 16_384  # numbers; fixed, so that sums are the same on any number of threads
 _WORTH_THREADS = 50_000
 
@@ -53,15 +56,11 @@ def pieces_of(sizes: Sequence[int], most: int) -> IntegerTable:
 
 
 class Sweep:
-    """Passes over dense arrays, whose addresses the owner keeps current in `rows`.
-
-    Each entry of `arrays` is a rule's arithmetic, the parameter's and gradient's formats, and
-    their length.
-    """
+    """Passes over dense arrays, whose addresses the owner keeps current in `rows`."""
 
     def __init__(
         self,
-        arrays: Sequence[tuple[Arithmetic, str, str, int]],
+        arrays: Sequence[Kind],
         together: Callable[[Kernel, Any, int], None] = run_together,
     ) -> None:
         slots = max((len(array[0].slots) for array in arrays), default=0)

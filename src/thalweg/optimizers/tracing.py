@@ -13,6 +13,7 @@ from thalweg.graph.nodes import Graph, Node, expanded, ordered, rewrite
 
 RATE, STEP, SCALE, TALLIES = range(4)  # places among a step's scalars; the constants come last
 _CHANGING = ("lr", "t", "scale")
+_LEAST_EXPONENT = -700  # of two: a decay so small is as good as zero, and is not yet a denormal
 
 _Steps = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -77,14 +78,14 @@ class Arithmetic:
     varying: list[Node]
 
 
-class Trace(NamedTuple):
+class TracedRule(NamedTuple):
     arithmetic: Arithmetic
     scalars: tuple[float, ...]
 
 
 def trace(
     advance: Callable[[Node, Node, State, Node, Node], Any], *, rescaled: bool, tallied: bool
-) -> Trace:
+) -> TracedRule:
     graph = _RuleGraph()
     x, g, lr, t, scale = map(graph.input, ("x", "g", *_CHANGING))
     state = State(graph)
@@ -110,7 +111,7 @@ def trace(
     outputs = place[moved], *(place[after[name]] for name in slots + tallies)
     values = [0.0] * len(tallies) + [node.value or 0.0 for node in constants]
     arithmetic = _arithmetic(slots, tallies, len(constants), steps, outputs)
-    return Trace(arithmetic, (0.0, 0.0, 1.0, *values))
+    return TracedRule(arithmetic, (0.0, 0.0, 1.0, *values))
 
 
 def _slots(before: dict[str, Node], after: dict[str, Node], arrays: set[Node]) -> tuple[str, ...]:
@@ -129,7 +130,7 @@ def _cheaper_decay(node: Node) -> Node:
         return node
     if base.value in (0, 1):
         return base
-    return apply("decay", apply("max", t * apply("log2", base), -700))
+    return apply("decay", apply("max", t * apply("log2", base), _LEAST_EXPONENT))
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,11 +9,8 @@ import torch
 from thalweg.native.kernels import Kernel
 from thalweg.native.pool import run_alone, run_together, run_with_openmp
 from thalweg.native.structs import Integers, IntegerTable, Matrix
-from thalweg.optimizers.sweep import GRADIENT, SCALARS, Sweep
-from thalweg.optimizers.tracing import Arithmetic
+from thalweg.optimizers.sweep import GRADIENT, SCALARS, Kind, Sweep
 from thalweg.torch import internals
-
-Kind = tuple[Arithmetic, str, str, int]  # the parameter's and gradient's formats, and their length
 
 _IMPORTED_BY = os.getpid()
 

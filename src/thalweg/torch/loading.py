@@ -59,9 +59,8 @@ def check_complete(optimizer: Any, loaded: dict[str, Any]) -> None:
         return
     pairs = zip(loaded["param_groups"], optimizer.param_groups, strict=False)
     for index, (saved, group) in enumerate(pairs):
-        arithmetic = optimizer._rule(
-            optimizer.defaults | optimizer._if_absent | saved
-        ).traced.arithmetic
+        options = optimizer.defaults | optimizer._if_absent | saved
+        arithmetic = optimizer._rule(options).traced.arithmetic
         wanted = ["step", *optimizer._keys([*arithmetic.slots, *arithmetic.tallies])]
         for at, key in enumerate(saved["params"]):
             if not isinstance(entry := loaded["state"].get(key), Mapping):

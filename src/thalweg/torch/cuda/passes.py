@@ -7,9 +7,8 @@ import numpy as np
 import torch
 
 from thalweg.native.structs import Integers, IntegerTable, Matrix
-from thalweg.optimizers.sweep import GRADIENT, pieces_of
+from thalweg.optimizers.sweep import GRADIENT, Kind, pieces_of
 from thalweg.torch import internals
-from thalweg.torch.cpu import Kind
 from thalweg.torch.cuda import driver, kernels
 
 

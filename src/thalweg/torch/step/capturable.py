@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from thalweg.errors import InputError
+from thalweg.optimizers.sweep import Kind
 from thalweg.torch import shards
 from thalweg.torch.cuda import driver
 from thalweg.torch.cuda.passes import Capturable
@@ -33,7 +34,7 @@ class CapturablePlan(Plan):
         self._on_device: dict[int, torch.Tensor] = {}  # rates, by group
         self._aim: Any = None  # what the passes' tables were last made from
 
-    def _runner(self, place: Any, kinds: Sequence[Any], scalars: Any) -> Capturable:
+    def _make_pass(self, place: Any, kinds: Sequence[Kind], scalars: Any) -> Capturable:
         return Capturable(kinds, scalars, self._bad)
 
     def _rates(self, groups: Sequence[Any]) -> list[float]:
@@ -63,20 +64,20 @@ class CapturablePlan(Plan):
         by_group = {index: self._tensor_rates[index].data_ptr() for index in self._on_device}
         rates = [by_group.get(member.group, 0) for member in self.members]
         tallies = [[t.data_ptr() for t in own.values()] for own in self._tallies]
-        for runner, part in self._passes:
-            runner.send(self._gradients.addresses[part], counts[part], rates[part], tallies[part])
+        for pass_, part in self._passes:
+            pass_.send(self._gradients.addresses[part], counts[part], rates[part], tallies[part])
 
     def take(self, optimizer: Any, grads: list[Any]) -> None:
         if not self._snapshot:
             self._commit(optimizer, self._counts, self._tallies)
         self._bad.zero_()
-        for runner, _ in self._passes:
-            runner.launch(("begin", "check") if optimizer.check_finite else ("begin",))
+        for pass_, _ in self._passes:
+            pass_.launch(("begin", "check") if optimizer.check_finite else ("begin",))
         if optimizer.check_finite:
             shards.share_largest(self._bad, self.meshes)
             self._skipped.add_(self._bad)
-        for runner, _ in self._passes:
-            runner.launch(("step", "count"))
+        for pass_, _ in self._passes:
+            pass_.launch(("step", "count"))
         torch.autograd.graph.increment_version(self._gradients.changed)
 
     def storages(self, grads: list[Any]) -> list[Any]:

@@ -33,8 +33,8 @@ def starting_large(members: Sequence[Member], groups: Sequence[Any]) -> set[int]
     large = set()
     for member, found in peaks:
         form, group, (size, *state) = _format(member), groups[member.group], map(float, found)
-        pulls, rate = [abs(float(group["weight_decay"])) * size, *state], abs(float(group["lr"]))
-        if size > form.near_limit or any(form.is_large(pull, rate) for pull in pulls):
+        decay, rate = abs(float(group["weight_decay"])), abs(float(group["lr"]))
+        if form.starts_large(size, state, decay, rate):
             large.add(id(member.p))
     return large
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from thalweg.errors import InputError
-from thalweg.optimizers.sweep import PARAMETER, STATE
+from thalweg.optimizers.sweep import PARAMETER, STATE, Kind
 from thalweg.optimizers.tracing import STEP
 from thalweg.torch import shards, tensors
 from thalweg.torch.cpu import OnCpu
@@ -36,18 +36,18 @@ class Plan(abc.ABC):
         self._snapshot: Snapshot | None = None  # until the first step is taken
         self._fused = 0
         self._passes: list[tuple[Any, slice]] = []
-        for place, run in itertools.groupby(members, lambda member: member.place):
+        for place, together in itertools.groupby(members, lambda member: member.place):
             if place:
-                self._add_pass(place, list(run))
+                self._add_pass(place, list(together))
 
     def _add_pass(self, place: Any, members: Sequence[Member]) -> None:
         part = slice(self._fused, self._fused + len(members))
         kinds = [(*m.kind, m.x.numel() * (1 + m.x.is_complex())) for m in members]
-        runner = self._runner(place, kinds, self._settings.scalars[part])
-        for row, member in zip(runner.rows, members, strict=True):
+        pass_ = self._make_pass(place, kinds, self._settings.scalars[part])
+        for row, member in zip(pass_.rows, members, strict=True):
             row[PARAMETER] = member.x.data_ptr()
             row[STATE : STATE + len(member.slots)] = [slot.data_ptr() for slot in member.slots]
-        self._passes.append((runner, part))
+        self._passes.append((pass_, part))
         self._fused = part.stop
 
     def _gather(self, optimizer: Any) -> list[Any] | None:
@@ -80,7 +80,7 @@ class Plan(abc.ABC):
         self._snapshot = Snapshot(optimizer, self.members, numbers)
 
     @abc.abstractmethod
-    def _runner(self, place: Any, kinds: Sequence[Any], scalars: Any) -> Any: ...
+    def _make_pass(self, place: Any, kinds: Sequence[Kind], scalars: Any) -> Any: ...
 
     @abc.abstractmethod
     def _rates(self, groups: Sequence[Any]) -> list[float]: ...
@@ -115,7 +115,7 @@ class HostPlan(Plan):
         self._tallies = Tallies(members, self._settings.scalars) if tallied else None
         self._repeated = [i for i, member in enumerate(members) if member.listings > 1]
 
-    def _runner(self, place: Any, kinds: Sequence[Any], scalars: Any) -> OnCpu | OnCuda:
+    def _make_pass(self, place: Any, kinds: Sequence[Kind], scalars: Any) -> OnCpu | OnCuda:
         return OnCpu(kinds, scalars) if place == "cpu" else OnCuda(kinds, scalars, place[0])
 
     def _rates(self, groups: Sequence[Any]) -> list[float]:
@@ -129,8 +129,8 @@ class HostPlan(Plan):
             self._tallies.read()
         if self._settings.norm_limits:
             self._settings.rescale(tensors.norm(grads))
-        for runner, part in self._passes:
-            runner.aim(self._gradients.addresses[part])
+        for pass_, part in self._passes:
+            pass_.aim(self._gradients.addresses[part])
         self._next_unsettled = self._unsettled
         if optimizer.check_finite:
             small = self._surely_safe(grads)
@@ -152,8 +152,8 @@ class HostPlan(Plan):
 
     def _surely_safe(self, grads: list[Any]) -> bool:
         rate, fused = self._settings.largest_rate, self._fused
-        for runner, _ in self._passes:
-            if not runner.surely_safe(rate):
+        for pass_, _ in self._passes:
+            if not pass_.surely_safe(rate):
                 return False
         return fused == len(grads) or finite.surely_safe(self.members[fused:], grads[fused:], rate)
 
@@ -165,8 +165,8 @@ class HostPlan(Plan):
             self._commit(optimizer, counts, views)
         if self._tallies:
             self._tallies.advance(self._gradients.active)
-        for runner, _ in self._passes:
-            runner.step()
+        for pass_, _ in self._passes:
+            pass_.step()
         if self._fused < len(grads) or self._repeated:
             self._step_the_rest(optimizer, grads)
         torch.autograd.graph.increment_version(self._gradients.changed)
@@ -177,7 +177,9 @@ class HostPlan(Plan):
             if grads[i] is not None:
                 self._step_one(optimizer, i, grads[i])
         for i in self._repeated:
-            for _ in range(self.members[i].listings - 1 if grads[i] is not None else 0):
+            if grads[i] is None:
+                continue
+            for _ in range(self.members[i].listings - 1):
                 if self._steps[i] == 1 and not optimizer._counts_steps:
                     for slot in self.members[i].slots:  # SGD begins its momentum at each listing
                         slot.zero_()

@@ -42,10 +42,8 @@ class Settings:
             if not (constant and self._constant) or values[index] != self._values[index]:
                 traces[index] = (rule := optimizer._rule(group)).traced
                 self.without_eps.discard(index)
-                if (
-                    isinstance(eps := getattr(rule, "eps", None), float | int)
-                    and eps < SMALLEST_EPS
-                ):
+                eps = getattr(rule, "eps", None)
+                if isinstance(eps, float | int) and eps < SMALLEST_EPS:
                     self.without_eps.add(index)
                 self.norm_limits.pop(index, None)
                 if limits := rule.norm_limits():

@@ -28,7 +28,7 @@ class Snapshot:
         ]
         self._entries, self._names = [state[p] for p, _ in used], [name for _, name in used]
         self._ours = [id(key) in taken for key in state]
-        self._sizes, self._objects = self._survey(optimizer)
+        self._sizes, self._objects = self._contents(optimizer)
         self._idle = [p for p in listed(optimizer) if id(p) not in taken]
         self._intercepted = internals.is_intercepted()
 
@@ -43,7 +43,7 @@ class Snapshot:
 
     def holds(self, optimizer: Any) -> bool:
         """Whether all are the same objects, on the same memory, laid out in the same way."""
-        sizes, objects = self._survey(optimizer)
+        sizes, objects = self._contents(optimizer)
         return (
             sizes == self._sizes
             and all(map(operator.is_, objects, self._objects))
@@ -54,7 +54,7 @@ class Snapshot:
             and (not self._idle or all(p.grad is None for p in self._idle))
         )
 
-    def _survey(self, optimizer: Any) -> tuple[list[int], list[Any]]:
+    def _contents(self, optimizer: Any) -> tuple[list[int], list[Any]]:
         lists, state = list(map(_PARAMS, optimizer.param_groups)), optimizer.state
         return [*map(len, lists), len(state)], [
             *_flat(lists),

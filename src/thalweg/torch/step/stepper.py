@@ -20,9 +20,8 @@ class Stepper:
         self.plan: Plan | None = None
         self.skipped: torch.Tensor | None = None  # counted on the GPU
         self._captured: list[Any] = []  # a graph does not say when it is done with its memory
-        self._lock = (
-            threading.RLock()
-        )  # a pass holds one step's addresses, and runs without the GIL
+        # A pass holds one step's addresses, and runs without the GIL.
+        self._lock = threading.RLock()
 
     def step(self, optimizer: Any) -> None:
         with self._lock:
