@@ -156,3 +156,12 @@ def test_the_inverse_hessian_on_a_bound_by_differences():
     )
     assert result.x[1] == 0
     np.testing.assert_allclose(result.hess_inv, np.linalg.inv(rows.T @ rows), rtol=1e-3)
+
+
+@pytest.mark.parametrize("jac", [None, "2-point"])
+def test_a_fixed_variable_leaves_the_others_their_inverse_hessian(jac):
+    matrix = np.array([[2.0, 1, 0.5], [1, 4, 1], [0.5, 1, 3]])
+    bounds, free = [(None, None), (2, 2), (None, None)], np.ix_([0, 2], [0, 2])
+    result = tw.minimize(lambda x: x @ matrix @ x / 2, [1, 2, 1], bounds=bounds, jac=jac)
+    np.testing.assert_allclose(result.hess_inv[free], np.linalg.inv(matrix[free]), rtol=1e-4)
+    assert np.isnan(result.hess_inv[1]).all()

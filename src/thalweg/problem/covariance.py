@@ -75,4 +75,6 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
         ahead, behind, width = across(x, i)
         row = (gradient(ahead, i + 1) - gradient(behind, i + 1)) / width
         matrix[i, : i + 1] = matrix[: i + 1, i] = row
+    fixed = lower == upper  # which leaves no room to measure them, so they count as level
+    matrix[fixed] = matrix[:, fixed] = 0.0
     return matrix
