@@ -228,6 +228,13 @@ OTHERS = {  # of six numbers between a half and two
     "running extremes": lambda x: np.maximum.accumulate(x) * np.logaddexp.accumulate(x),
     "matrix exponential": lambda x: scipy.linalg.expm(x[:4].reshape(2, 2)),
     "a test of type": lambda x: x**2 if isinstance(x, np.ndarray) and np.isscalar(x[0]) else x,
+    "sums of masks": lambda x: ((x > 0.7) + (x > 1) + (DATA > 0.5)) * np.add(x < 2, x < 3) * x,
+    "products of masks": lambda x: x[(x > 0.6) * (x < 3)].sum() * ((x > 0) * (x < 3) + (x > 1)),
+    "counts of masks": lambda x: sum([x > 0.7, x > 1]) * (1 * (x > 0) + (x > 1)) * x,
+    "edges of a mask": lambda x: np.diff(x > 1.2) * x[1:],
+    "NaN replaced": lambda x: (
+        np.nan_to_num(y := np.log(x - 1.2), True) + np.nan_to_num(y, 0, 2) * y
+    ),
     "one at a time": lambda x: np.convolve(x, x[:3]),
 }
 for _name in ("lognorm", "weibull_min", "t", "gamma", "chi2"):
@@ -421,6 +428,17 @@ def test_scipy_s_solve_reads_what_it_is_told_to(kind, lower):
     np.testing.assert_allclose(
         gradient, [(f(x + h) - f(x - h)) / 2e-6 for h in 1e-6 * np.eye(4)], 1e-6
     )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: np.kron(x.reshape(2, 2, 2), x[:2]), lambda x: np.cross(x[:2], x[2:5])],
+    ids=["kron", "cross"],
+)
+@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
+def test_shapes_that_a_product_does_not_serve_are_refused(function):
+    with pytest.raises(tw.InputError, match="no derivative here"):
+        tw.grad(lambda x: function(x).sum())(np.arange(1.0, 9))
 
 
 def test_ties_share_the_slope():

@@ -201,6 +201,8 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 
 def _kron(a: Any, b: Any) -> Any:
+    if max(np.ndim(a), np.ndim(b)) > 2:
+        raise TypeError("kron of more than two axes has no derivative here")
     flat, a, b = max(np.ndim(a), np.ndim(b)) < 2, np.atleast_2d(a), np.atleast_2d(b)
     product = (a[:, None, :, None] * b[:, None]).reshape(len(a) * len(b), -1)
     return product[0] if flat else product
@@ -208,6 +210,8 @@ def _kron(a: Any, b: Any) -> Any:
 
 def _cross(a: Any, b: Any) -> Any:
     a, b, ahead, behind = operand(a), operand(b), [1, 2, 0], [2, 0, 1]
+    if a.shape[-1] != b.shape[-1]:
+        raise TypeError("cross of vectors of two lengths has no derivative here")
     if a.shape[-1] == 2:
         return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     return a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead]

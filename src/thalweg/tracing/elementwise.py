@@ -13,6 +13,7 @@ from thalweg.tracing.operations import IN_NUMPY, UFUNCS, apply, call
 from thalweg.tracing.trace import Primitive
 from thalweg.tracing.values import NUMBERS, StandIn, operand
 
+_BOOL = np.dtype(bool)
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
 _FAR_TAIL = -35.0  # standard deviations, beyond which erfc underflows and its series is exact
 
@@ -53,6 +54,26 @@ def _marked(thing: Any) -> Any:
     if isinstance(thing, StandIn):
         thing.boolean = True
     return thing
+
+
+def _is_mask(thing: Any) -> bool:
+    return thing.boolean if isinstance(thing, StandIn) else getattr(thing, "dtype", None) == _BOOL
+
+
+def _add(a: Any, b: Any) -> Any:
+    """To NumPy, the sum of two masks is their union."""
+    total = apply("add", a, b)
+    return apply("less", 0.0, total) if _is_mask(a) and _is_mask(b) else total
+
+
+def _multiply(a: Any, b: Any) -> Any:
+    """And their product is a mask too."""
+    product = apply("mul", a, b)
+    return _marked(product) if _is_mask(a) and _is_mask(b) else product
+
+
+def _true_count(a: Any, b: Any) -> Any:
+    return apply("add", truth(a), truth(b))
 
 
 def _not(a: Any) -> Any:
@@ -139,6 +160,8 @@ IN_NUMPY["seam"] = np.less
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(apply, op) for name, op in UFUNCS.items()},
+    "add": _add,
+    "multiply": _multiply,
     "power": power,
     "fabs": lambda a: apply("abs", a),
     "positive": lambda a: a * 1.0,
@@ -167,8 +190,8 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "isfinite": lambda a: abs(a) < math.inf,
     **dict.fromkeys(("logical_not", "invert"), _not),
     **dict.fromkeys(("logical_and", "bitwise_and"), lambda a, b: _marked(truth(a) * truth(b))),
-    **dict.fromkeys(("logical_or", "bitwise_or"), lambda a, b: truth(a) + truth(b) > 0),
-    **dict.fromkeys(("logical_xor", "bitwise_xor"), lambda a, b: truth(a) + truth(b) == 1),
+    **dict.fromkeys(("logical_or", "bitwise_or"), lambda a, b: _true_count(a, b) > 0),
+    **dict.fromkeys(("logical_xor", "bitwise_xor"), lambda a, b: _true_count(a, b) == 1),
     "logit": lambda a: np.log(a / (1 - a)),
     "log_expit": lambda a: -np.logaddexp(0.0, -a),
     "xlogy": _xlogy,

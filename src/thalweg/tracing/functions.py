@@ -73,7 +73,7 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
         ]
         a = np.concatenate([*ends[0], a, *ends[1]])
     for _ in range(n):
-        a = a[1:] - a[:-1]
+        a = a[1:] != a[:-1] if a.dtype == bool else a[1:] - a[:-1]
     return np.moveaxis(a, 0, axis)
 
 
@@ -117,9 +117,15 @@ def _fill_diagonal(a: Any, value: Any) -> None:
 
 
 @_stands_for("nan_to_num")
-def _nan_to_num(a: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(
+    a: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
     high, low = np.nan_to_num([math.inf, -math.inf], posinf=posinf, neginf=neginf)
-    return where(np.isnan(a), nan, where(np.isinf(a), where(a > 0, high, low), a))
+    result = where(np.isnan(a), nan, where(np.isinf(a), where(a > 0, high, low), a))
+    if copy or not np.ndim(a):
+        return result
+    a[...] = result
+    return a
 
 
 _register_moves()

@@ -291,9 +291,9 @@ def _install() -> None:
         members[f"__{short}__"] = _operator(ELEMENTWISE[name])
         members[f"__r{short}__"] = _operator(ELEMENTWISE[name], reflected=True)
         setattr(Array, f"__i{short}__", _in_place(name))
-        if op := UFUNCS.get(name):  # the commonest, with no call to spare
-            members[f"__{short}__"] = operate = operator_for(op)
-            members[f"__r{short}__"] = lambda a, b, operate=operate: operate(b, a)
+        if op := UFUNCS.get(name):  # loops in Python have no call to spare
+            setattr(Scalar, f"__{short}__", operate := operator_for(op))
+            setattr(Scalar, f"__r{short}__", lambda a, b, operate=operate: operate(b, a))
     members |= {f"__{short}__": _operator(ELEMENTWISE[name]) for short, name in _OTHERS.items()}
     members |= {name: _operator(f) for name, f in ELEMENTWISE.items()}  # as arrays of objects ask
     members |= {name: _operator(getattr(np, name)) for name in _METHODS.split()}
