@@ -6,11 +6,13 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.differences import Differences
 from thalweg.problem.evaluator import Evaluator
+from thalweg.problem.sizes import whole_box
 from thalweg.problem.task import Task
 
 MOST_VARIABLES = 5_000
 _WIDER = 10.0  # a second derivative is best taken over longer steps than a first
 _SINGULAR = 1e-13  # the least eigenvalue that a unit diagonal can vouch for
+_MOVED = 1e-8  # of a variable's variance: a smaller part along level directions is rounding
 
 
 def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) -> Matrix:
@@ -35,7 +37,7 @@ def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) ->
     level = np.abs(values) < (_SINGULAR if formula else _SINGULAR**0.5)
     moves = vectors / scale[:, None] if tangents is None else tangents @ (vectors / scale[:, None])
     inverse: Matrix = (moves[:, ~level] / values[~level]) @ moves[:, ~level].T
-    free = (moves[:, level] ** 2).sum(axis=1) > 1e-8 * (moves**2).sum(axis=1)
+    free = (moves[:, level] ** 2).sum(axis=1) > _MOVED * (moves**2).sum(axis=1)
     inverse[free] = inverse[:, free] = np.nan
     return inverse
 
@@ -48,7 +50,7 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
     differences.rounding, differences.noise = evaluator.rounding, noise
     for _ in range(2):  # the first finds the steps
         differences.gradient(x, f, np.empty_like(x))
-    lower, upper = task.start.box or (x - np.inf, x + np.inf)
+    lower, upper = whole_box(task.start.box, len(x))
     steps = np.minimum(_WIDER * differences.steps, (upper - lower) / 4)
     if evaluator.by_differences:  # a second difference needs room on both sides
         x = np.clip(x, lower + 2 * steps, upper - 2 * steps)
@@ -62,7 +64,8 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
         g = np.empty_like(x)
         if not evaluator.by_differences:
             evaluator.evaluate(point, g)
-        for j in range(count * evaluator.by_differences):
+            return g[:count]
+        for j in range(count):
             ahead, behind, width = across(point, j)
             g[j] = (evaluator.value(ahead) - evaluator.value(behind)) / width
         return g[:count]
@@ -72,4 +75,6 @@ def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
         ahead, behind, width = across(x, i)
         row = (gradient(ahead, i + 1) - gradient(behind, i + 1)) / width
         matrix[i, : i + 1] = matrix[: i + 1, i] = row
+    fixed = lower == upper  # which leaves no room to measure them, so they count as level
+    matrix[fixed] = matrix[:, fixed] = 0.0
     return matrix
