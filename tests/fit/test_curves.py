@@ -9,7 +9,7 @@ from scipy.optimize import curve_fit
 
 import thalweg as tw
 from thalweg.solve.methods import NAMES
-from thalweg.tables import spool
+from thalweg.tables import store
 from thalweg.tables.text import delimited
 
 may_fail = pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
@@ -106,7 +106,7 @@ def test_errors_equal_scipys(rows, absolute):
 
 
 def test_a_streamed_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(store, "MEMORY_BYTES", 0)
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 50_000)
     pd.DataFrame(data := measured(9000)).to_csv(tmp_path / "decay.csv")
     assert_like_scipy(tw.fit(DECAY, tmp_path / "decay.csv"), by_scipy(data))

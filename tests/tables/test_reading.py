@@ -10,7 +10,7 @@ import pytest
 from samples import expected, plants
 
 import thalweg as tw
-from thalweg.tables import spool
+from thalweg.tables import store
 from thalweg.tables.text import delimited
 
 FRAME = plants()
@@ -90,7 +90,7 @@ def test_frames(convert):
 
 
 def test_a_file_larger_than_memory_allows(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 100_000)
+    monkeypatch.setattr(store, "MEMORY_BYTES", 100_000)
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 50_000)
     frame = plants(30_000).sort_values("soil")
     frame.to_csv(path := tmp_path / "large.csv", index=False)

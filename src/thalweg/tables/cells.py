@@ -43,6 +43,8 @@ _DATE = re.compile(
     r"|\d\d?:\d\d.*"
 )
 
+_JUDGED, _MOST = 1000, 0.8  # words of a column, and the share that makes it dates or units
+
 DATES = "dates or times; convert them to numbers, such as days since the first"
 _UNITS = (
     "numbers with a unit or sign; leave the numbers alone in their cells"
@@ -109,7 +111,8 @@ def with_point(text: str) -> str:
 
 def disguise(words: Sequence[str]) -> str | None:
     """What words are that only pass for levels, and the mend."""
-    most = max(0.8 * len(words), min(2, len(words)))
+    words = words[:_JUDGED]
+    most = max(_MOST * len(words), min(2, len(words)))
     if sum(bool(_DATE.fullmatch(word)) for word in words) >= most:
         return DATES
     marks = Counter((m[1].strip("- "), m[2]) for m in map(_DECORATED.fullmatch, words) if m)

@@ -14,12 +14,12 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Matrix
 from thalweg.progress import progress_bar
 from thalweg.tables import cells
+from thalweg.tables.conventions.summaries import ends_with_total
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.files import Files, matching
 from thalweg.tables.frames import Frame, is_frame
+from thalweg.tables.paths import Files, matching
 from thalweg.tables.report import Report
-from thalweg.tables.spool import Spool
-from thalweg.tables.summaries import ends_with_total
+from thalweg.tables.store import BlockStore
 from thalweg.tables.table import Batch, LeftOut, Options, Selection, Sought, Table
 from thalweg.tables.tally import Tally
 
@@ -33,6 +33,11 @@ def is_path(data: Any) -> bool:
 
 def is_table(data: Any) -> bool:
     return is_path(data) or is_frame(data)
+
+
+def computed(data: Any) -> Any:
+    """In this process, if it was Dask's."""
+    return data.compute() if hasattr(data, "dask") else data
 
 
 def open_table(
@@ -102,10 +107,10 @@ class Columns:
     """Blocks of a row for each column. The table's incomplete rows have been left out."""
 
     account: Account
-    spool: Spool
+    store: BlockStore
 
     def whole(self) -> Matrix:
-        blocks = [block for (block,) in self.spool]
+        blocks = [block for (block,) in self.store]
         empty = np.empty((len(self.account.tallies), 0))
         return blocks[0] if len(blocks) == 1 else np.hstack([empty, *blocks])
 
@@ -136,7 +141,10 @@ def scan(table: Table, selection: Selection) -> Columns:
     """One pass over a table, or over one of its partitions."""
     names, as_text = selection.names, selection.as_text
     tallies = [Tally(name, name in as_text, name in selection.numeric) for name in names]
-    account, spool = Account(tallies, notes=list(table.notes)), Spool(in_memory=table.in_memory)
+    account, store = (
+        Account(tallies, notes=list(table.notes)),
+        BlockStore(in_memory=table.in_memory),
+    )
     waiting: list[Matrix] = []
     last = ""  # the place of the last row
     with progress_bar(1.0, shown=table.size > _WORTH_A_BAR and sys.stderr.isatty()) as advance:
@@ -145,14 +153,14 @@ def scan(table: Table, selection: Selection) -> Columns:
                 waiting.append(block)
                 last = batch.place(-1)
             if sum(block.size for block in waiting) >= _FEWEST_BLOCK_CELLS:
-                spool.append(_joined(waiting))
+                store.append(_joined(waiting))
             advance(batch.done, f"read {account.rows:,} rows")
     if waiting:
-        spool.append(_joined(waiting))
+        store.append(_joined(waiting))
     numeric = [j for j, tally in enumerate(tallies) if not tally.texts]
-    if not (table.in_memory or selection.every_row) and ends_with_total(spool, numeric):
+    if not (table.in_memory or selection.every_row) and ends_with_total(store, numeric):
         raise InputError(f"{last} is the sum of the rows above and is not data; delete it")
-    return Columns(account, spool)
+    return Columns(account, store)
 
 
 def observe_decimals(batch: Batch, names: Iterable[str], as_text: Collection[str]) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.native.structs import Vector
 from thalweg.tables.cells import DATES, tidy, written
+from thalweg.tables.conventions.summaries import is_label
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.summaries import is_label
 from thalweg.tables.table import Batch, Cells, Origin, Selection, Table, position
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.tables.columns import Account, observe_decimals, scan, settled
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.files import open_file
 from thalweg.tables.frames import Frame
+from thalweg.tables.paths import open_file
 from thalweg.tables.table import Options, Selection, Sought, Table
 from thalweg.tables.tally import merged
 

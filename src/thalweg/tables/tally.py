@@ -120,9 +120,9 @@ class Tally:
 
     def judge(self) -> None:
         """Refuse words among numbers. A few numbers among many words are only more words."""
-        figures, words = self.numbers - self.spelt, list(self.words)[:1000]
+        figures = self.numbers - self.spelt
         if self.texts and (self.numeric or figures):
-            disguise = cells.disguise(words)
+            disguise = cells.disguise(list(self.words))
             if self.numeric or disguise or _STRAY * figures >= self.texts:
                 raise InputError(f"{self.first_word}, which is not a number{self._mend(disguise)}")
         if self.first_truth and figures and not self.texts:

@@ -13,9 +13,9 @@ from thalweg.errors import InputError
 from thalweg.extras import require
 from thalweg.tables import arrow
 from thalweg.tables.cells import tidy
+from thalweg.tables.conventions.heading import Line
+from thalweg.tables.conventions.layout import HEAD_LINES, TAIL_LINES, Layout
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.heading import Line
-from thalweg.tables.layout import HEAD_LINES, TAIL_LINES, Layout
 from thalweg.tables.table import (
     Batch,
     Cells,

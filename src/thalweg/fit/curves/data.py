@@ -97,8 +97,8 @@ def read_rows(table: Any, wanted: Wanted) -> tuple[Source, Report]:
     else:
         read = read_columns(table, wanted.selection())
         read.account.refuse_empty()
-        spool, report = read.spool, read.account.report()
-        source = Source(lambda at: wanted.readings(spool[at][0]), [b.shape[1] for (b,) in spool])
+        store, report = read.store, read.account.report()
+        source = Source(lambda at: wanted.readings(store[at][0]), [b.shape[1] for (b,) in store])
     wanted.check(source, report)
     if wanted.model.noise.weighting is Weighting.WEIGHTS:
         every, sizes = source, [len(wanted.counted(block)) for block in source]

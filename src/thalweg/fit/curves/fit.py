@@ -23,7 +23,7 @@ from thalweg.fit.curves.solver import Lone
 from thalweg.fit.families import Family, read_family
 from thalweg.fit.sandwich import read_cov
 from thalweg.formula.tokens import plain
-from thalweg.tables.columns import Reader, open_table
+from thalweg.tables.columns import Reader, computed, open_table
 from thalweg.tables.frames import is_frame
 from thalweg.tables.table import Options, Sought
 from thalweg.tracing.trace import Untraceable
@@ -88,7 +88,7 @@ def fit(
     shared = shared_names(shared, by)
     if by is not None:
         _check_groups(by, bool(shared), cluster, method)
-        table = table.compute() if hasattr(table, "dask") else table
+        table = computed(table)
     options = Options.of(decimal, sheet, encoding)
     request = Request(
         open_table(table, _sought(model, target, given, cluster, by), options, added),

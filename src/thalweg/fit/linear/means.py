@@ -41,7 +41,7 @@ class Mean:
     def on_table(self, table: Table) -> Vector:
         columns, parts = read_columns(table, self.selection(table)), [np.empty(0)]
         design = dataclasses.replace(self.design, columns=self.columns, roles={})
-        for (read,) in columns.spool:
+        for (read,) in columns.store:
             block = design.block(x := design.encode(read, columns.account.tallies))
             parts.append(np.where(np.isfinite(x).all(axis=0), self._on(block), np.nan))
         return self._mean(np.concatenate(parts))

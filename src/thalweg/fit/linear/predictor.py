@@ -24,7 +24,7 @@ from thalweg.fit.result import Inverse
 from thalweg.fit.sandwich import MOST_PARAMETERS
 from thalweg.native.structs import Matrix, Vector
 from thalweg.status import Status
-from thalweg.tables.columns import Reader, is_table
+from thalweg.tables.columns import Reader, computed, is_table
 from thalweg.tables.frames import Frame
 from thalweg.tables.table import Options
 
@@ -158,7 +158,7 @@ class Linear:
         self, data: Any, options: dict[str, Any], covariance: Inverse
     ) -> tuple[Vector, Vector, Any]:
         """The linear predictor, its standard error, and a new row's variance over the noise's."""
-        data = _computed(data)
+        data = computed(data)
         linear = Mean(self.design, self.coef, self.intercept, LINEAR)
         errors = dataclasses.replace(linear, covariance=covariance)
         return self._apply(linear, data, options), self._apply(errors, data, options), 1.0
@@ -169,7 +169,7 @@ class Linear:
             why = "was given an array as its offset, so pass offset= here too"
             raise InputError(f"this fit {why if self.needs_offset else 'takes no offset= here'}")
         if self.needs_offset:
-            design, data = dataclasses.replace(self.design, offset=()), _computed(data)
+            design, data = dataclasses.replace(self.design, offset=()), computed(data)
             design = dataclasses.replace(design, columns=columns_of(design.terms.values()))
             bare = dataclasses.replace(self, design=design, needs_offset=False)
             z = bare._apply(dataclasses.replace(mean, design=design, family=LINEAR), data, options)
@@ -191,10 +191,6 @@ class Linear:
             data = data[:, None] if data.ndim == 1 else data.rechunk({1: -1})
             return data.map_blocks(mean.on_array, drop_axis=1, meta=np.empty(0))
         return mean.on_array(data)
-
-
-def _computed(data: Any) -> Any:
-    return data.compute() if hasattr(data, "dask") else data
 
 
 def _weights(block: Block) -> Vector:

@@ -14,7 +14,7 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.native.threads import thread_count
-from thalweg.tables.layout import HEAD_LINES, TAIL_LINES
+from thalweg.tables.conventions.layout import HEAD_LINES, TAIL_LINES
 from thalweg.tables.table import Batch, Options, Origin, Selection, Sought, Table
 from thalweg.tables.text.dialects import choose
 from thalweg.tables.text.parsing import Block, BlockParser, Parsed

@@ -12,8 +12,8 @@ import numpy as np
 
 from thalweg.tables import arrow
 from thalweg.tables.cells import is_number, tidy
-from thalweg.tables.heading import Line
-from thalweg.tables.layout import Layout
+from thalweg.tables.conventions.heading import Line
+from thalweg.tables.conventions.layout import Layout
 from thalweg.tables.table import Origin, Sought
 
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -23,8 +23,8 @@ _NAME_WITH_UNIT = re.compile(r'"[^"]*"|\S+(?: (?:\([^)]*\)|\[[^]]*\]))?')
 class OpenQuote(Exception):
     """A quoted cell runs on into other rows, or past the lines at hand if `at_end`."""
 
-    def __init__(self, at: int, *, at_end: bool = False) -> None:
-        self.at, self.at_end = at, at_end
+    def __init__(self, *, at_end: bool = False) -> None:
+        self.at_end = at_end
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ class Dialect:
             try:
                 next(reader := self._reader(itertools.chain(following, [""])))
                 if at + (count := reader.line_num) > len(lines):
-                    raise OpenQuote(at, at_end=True)
+                    raise OpenQuote(at_end=True)
                 if count > 1:
                     next(self._reader([text := "\n".join(lines[at : at + count])], strict=True))
             except csv.Error:
-                raise OpenQuote(at) from None
+                raise OpenQuote from None
             if count > 1 and self._joins_rows(text):
-                raise OpenQuote(at)
+                raise OpenQuote
         return self.line(number, text), count
 
     def line(self, number: int, text: str) -> Line:

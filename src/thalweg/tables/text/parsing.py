@@ -17,8 +17,8 @@ import pyarrow.csv
 from thalweg.errors import InputError
 from thalweg.tables import arrow
 from thalweg.tables.cells import MISSING
-from thalweg.tables.heading import Line
-from thalweg.tables.layout import Layout
+from thalweg.tables.conventions.heading import Line
+from thalweg.tables.conventions.layout import Layout
 from thalweg.tables.table import Batch, Cells, LeftOut, Selection, position
 from thalweg.tables.text.dialects import Dialect, OpenQuote
 

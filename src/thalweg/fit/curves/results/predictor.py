@@ -18,7 +18,7 @@ from thalweg.fit.families import Family
 from thalweg.fit.result import Inverse, lengths
 from thalweg.formula.names import natural_order
 from thalweg.native.structs import Matrix, Vector
-from thalweg.tables.columns import Reader, read_columns
+from thalweg.tables.columns import Reader, computed, read_columns
 from thalweg.tables.table import Selection
 
 
@@ -178,8 +178,7 @@ class Curve:
         self, data: Any, options: dict[str, Any], names: list[str]
     ) -> tuple[Sequence[Vector], Any]:
         """The complete rows of these columns, and a mask of those."""
-        data = data.compute() if hasattr(data, "dask") else data
-        table = self.settings.reader.open(data, names, options)
+        table = self.settings.reader.open(computed(data), names, options)
         selection = Selection(
             names or table.names[:1], numeric=names, keep_missing=True, every_row=True
         )

@@ -11,7 +11,7 @@ from thalweg.fit.linear.data.prepared import Prepared
 from thalweg.fit.linear.data.request import Request
 from thalweg.tables.cells import tidy
 from thalweg.tables.columns import is_table, open_table
-from thalweg.tables.files import matching
+from thalweg.tables.paths import matching
 
 
 @dataclasses.dataclass(frozen=True)

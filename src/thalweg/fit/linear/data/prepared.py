@@ -13,7 +13,7 @@ from thalweg.fit.linear.data.design import Design
 from thalweg.fit.linear.data.request import Request, design_of
 from thalweg.tables.columns import read_columns
 from thalweg.tables.report import Report
-from thalweg.tables.spool import Spool
+from thalweg.tables.store import BlockStore
 from thalweg.tables.table import Table
 from thalweg.tables.tally import Tally
 
@@ -61,15 +61,15 @@ def distinct(y: Any) -> list[Any]:
 def from_table(table: Table, request: Request) -> Prepared:
     design, selection = request.plan(table)
     columns = read_columns(table, selection)
-    spool, tallies = columns.spool, columns.account.tallies
+    store, tallies = columns.store, columns.account.tallies
     design, classes = design_of(request, design, selection, columns.account), None
     if request.binary:
         at = design.roles["target"]
-        classes = classes_of(tallies[at], (distinct(block[at])[:5] for (block,) in spool))
+        classes = classes_of(tallies[at], (distinct(block[at])[:5] for (block,) in store))
     if classes or not design.is_plain:
-        read, spool = spool, Spool(in_memory=table.in_memory)
+        read, store = store, BlockStore(in_memory=table.in_memory)
         for (block,) in read:
-            spool.append(design.encode(block, tallies, classes))
-    sizes = [block.shape[1] for (block,) in spool]
-    source = Source(lambda index: design.block(spool[index][0]), sizes)
+            store.append(design.encode(block, tallies, classes))
+    sizes = [block.shape[1] for (block,) in store]
+    source = Source(lambda index: design.block(store[index][0]), sizes)
     return Prepared(source, design, request.target, classes, columns.account.report())

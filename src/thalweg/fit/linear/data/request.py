@@ -83,7 +83,7 @@ def design_of(request: Request, design: Design, selection: Selection, account: A
             continue
         name, words = tally.name, levels[name_key(tally.name)]
         mend = "leave it out with features= (--features), or list it in categorical="
-        if kind := cells.disguise(words[:1000]):
+        if kind := cells.disguise(words):
             raise InputError(f"column {name!r}, with {words[0]!r}, holds {kind}. Or {mend}")
         if len(words) == account.rows > 2:
             raise InputError(

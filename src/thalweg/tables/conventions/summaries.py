@@ -8,14 +8,17 @@ import numpy as np
 
 from thalweg.native.structs import Matrix
 from thalweg.tables.cells import MISSING, readings
-from thalweg.tables.heading import Body, Line
-from thalweg.tables.spool import Spool
+from thalweg.tables.conventions.heading import Body, Line
+from thalweg.tables.store import BlockStore
 
 _LABEL = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|avg|median|st(andar)?d\.? ?(dev\w*)?)[:.]?", re.I
 )
 _MOST_ROWS = 12  # as many as a block of descriptive statistics has
 _FEWEST_TERMS = 4  # fewer add up by chance
+_ROUNDED_MEAN = 1e-3  # of the rows' standard deviation, since a mean is written with few digits
+_ROUNDED_TOTAL = 1e-7  # of a total, whose terms may have been rounded for the file
+_LAST_ROWS = 1000  # that show whether a pass over all rows is worth it
 
 
 def is_label(cell: object) -> bool:
@@ -58,18 +61,21 @@ def _ends_with_mean(cells: Sequence[str]) -> bool:
     known = [value for value in values if value is not None]
     if mean is None or len(set(known)) < 2:
         return False
-    return abs(statistics.fmean(known) - mean) < 1e-3 * statistics.pstdev(known)  # as rounded
+    return abs(statistics.fmean(known) - mean) < _ROUNDED_MEAN * statistics.pstdev(known)
 
 
-def ends_with_total(blocks: Spool, numeric: Sequence[int]) -> bool:
+def ends_with_total(blocks: BlockStore, numeric: Sequence[int]) -> bool:
     """Whether the last row is the sum of the others, in each of two or more columns."""
     if len(numeric) < 2 or not len(blocks):
         return False
-    tail: Matrix = blocks[-1][0][numeric, -1000:]
+    tail: Matrix = blocks[-1][0][numeric, -_LAST_ROWS:]
     above, total = tail[:, :-1], tail[:, -1]
     if (np.count_nonzero(above, axis=1) < _FEWEST_TERMS).any():
         return False
     if not (np.abs(total) > np.abs(above).max(axis=1)).any():  # spares most files a pass
         return False
     sums = sum(block[numeric].sum(axis=1) for (block,) in blocks)
-    return np.allclose(sums, 2 * total, rtol=1e-7, atol=0) and np.linalg.matrix_rank(tail) > 1
+    return (
+        np.allclose(sums, 2 * total, rtol=_ROUNDED_TOTAL, atol=0)
+        and np.linalg.matrix_rank(tail) > 1
+    )

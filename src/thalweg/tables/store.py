@@ -14,7 +14,7 @@ MEMORY_BYTES = 256 * 2**20
 Arrays = tuple[NDArray[Any], ...]
 
 
-class Spool:
+class BlockStore:
     """A list of tuples of arrays. Those on disk are mapped only while they are in use."""
 
     def __init__(self, *, in_memory: bool = False) -> None:

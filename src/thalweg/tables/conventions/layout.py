@@ -17,10 +17,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from thalweg.errors import InputError
-from thalweg.tables import summaries
 from thalweg.tables.cells import MISSING, is_number, readings
+from thalweg.tables.conventions import summaries
+from thalweg.tables.conventions.heading import Body, Line, Splits, find_heading, is_prose
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.heading import Body, Line, Splits, find_heading, is_prose
 from thalweg.tables.table import LeftOut, Origin, Sought
 
 HEAD_LINES, TAIL_LINES = 1000, 100  # that the conventions are judged on
