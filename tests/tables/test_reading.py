@@ -85,6 +85,7 @@ def test_other_files(tmp_path):
         pa.Table.from_pandas,
     ],
 )
+@pytest.mark.filterwarnings("error")  # Polars warns if a lazy frame is asked for its schema
 def test_frames(convert):
     assert_right(convert(FRAME))
 

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from thalweg.formula.tokens import plain
@@ -29,6 +29,8 @@ TRUTHS = {
     for truth in (False, True)
     for spelling in (str(truth), str(truth).lower(), str(truth).upper())
 }
+_INFINITIES = ("inf", "infinity")
+_RESERVED = frozenset(text.lower() for text in (*MISSING, *TRUTHS, *_INFINITIES))
 
 _WITH = (
     r"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)?(?:[{mark}]\d*)?(?:[eE][-+]?\d+|D[-+]\d+)?"
@@ -84,13 +86,22 @@ def readings(text: str) -> Readings:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
     if not _DIGIT.match(text):
-        infinite = text.lower().lstrip("+-") in ("inf", "infinity")
+        infinite = text.lower().lstrip("+-") in _INFINITIES
         return Readings(math.inf, math.inf) if infinite else WORD
     bare = text.replace(" ", "").replace("'", "").replace("D", "e")  # Fortran's exponent
     return Readings(
         float(bare.replace(",", "")) if _POINT.fullmatch(text) else None,
         float(bare.replace(".", "").replace(",", ".")) if _COMMA.fullmatch(text) else None,
     )
+
+
+def not_plain_words(texts: Sequence[str]) -> list[int]:
+    """The places of the tidy cells that need a closer look. Any other is a level as it stands."""
+    return [
+        at
+        for at, text in enumerate(texts)
+        if not (text.isascii() and text[:1].isalpha()) or text.lower() in _RESERVED
+    ]
 
 
 def is_number(text: str) -> bool:
@@ -125,9 +136,12 @@ def disguise(words: Sequence[str]) -> str | None:
     return _UNITS
 
 
-def lookalikes(levels: Iterable[str]) -> list[list[str]]:
+def lookalikes(levels: Collection[str]) -> list[list[str]]:
     """The groups of levels that differ only by case, spacing or a final stop."""
+    keys = ["".join(plain(word).split()).casefold().removesuffix(".") for word in levels]
+    if len(set(keys)) == len(keys):
+        return []
     groups = defaultdict(list)
-    for word in levels:
-        groups[name_key(word).casefold().replace(" ", "").removesuffix(".")].append(word)
+    for word, key in sorted(zip(levels, keys, strict=True)):
+        groups[key].append(word)
     return [group for group in groups.values() if len(group) > 1]

@@ -97,7 +97,7 @@ class Account:
             f"Column {tally.name!r} has levels that look alike but were kept apart:"
             f" {checks.listing(' and '.join(map(repr, group)) for group in groups)}."
             for tally in self.tallies
-            if (groups := cells.lookalikes(sorted(tally.used)))
+            if (groups := cells.lookalikes(tally.used))
         ]
         return Report(dict(self.left_out), self.notes + alike)
 
@@ -166,8 +166,9 @@ def scan(table: Table, selection: Selection) -> Columns:
 def observe_decimals(batch: Batch, names: Iterable[str], as_text: Collection[str]) -> None:
     for name, column in zip(names, batch.columns, strict=True):
         if column.texts and not (name in as_text or column.categorical):
-            found = [reading for reading in column.readings if reading != cells.WORD]
-            if 2 * len(found) >= sum(text not in cells.MISSING for text in column.texts):
+            found = [reading for reading in column.readings.values() if reading != cells.WORD]
+            missing = sum(column.texts[code] in cells.MISSING for code in column.unclear)
+            if 2 * len(found) >= len(column.texts) - missing:
                 batch.decimals.observe(name, found)
 
 

@@ -37,8 +37,8 @@ class Frame(Table):
         if isinstance(data, Mapping) or _has_fields(data):
             keys = list(data if isinstance(data, Mapping) else data.dtype.names)
         else:
-            data, native = _wrapped(data), data
-            keys = list(data.columns)
+            data = _wrapped(data)
+            keys, native = list(data.columns), data.to_native()
             if hasattr(getattr(native, "index", None), "get_level_values"):
                 index = [n for n in native.index.names if n is not None and n not in keys]
                 self._beside |= {name: native.index.get_level_values(name) for name in index}

@@ -13,7 +13,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Vector
-from thalweg.tables.cells import Readings, name_key, readings
+from thalweg.tables.cells import Readings, name_key, not_plain_words, readings
 from thalweg.tables.decimals import Decimals
 
 BATCH_CELLS = 2_000_000
@@ -109,8 +109,13 @@ class Cells:
     ordered: bool = False  # as `texts` are; or by value, where the cells are numbers
 
     @functools.cached_property
-    def readings(self) -> list[Readings]:
-        return [readings(text) for text in self.texts]
+    def unclear(self) -> list[int]:
+        """The codes of the texts that may be something else than a word."""
+        return not_plain_words(self.texts)
+
+    @functools.cached_property
+    def readings(self) -> dict[int, Readings]:
+        return {code: readings(self.texts[code]) for code in self.unclear}
 
     def empty(self) -> Any:
         """For each cell, whether it is missing or only a rule of dashes."""

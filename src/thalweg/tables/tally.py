@@ -1,5 +1,6 @@
 """What a column has held so far, and from that whether it is numbers or levels."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,9 @@ class Tally:
             self.order = list(dict.fromkeys([*(self.order or ()), *map(cells.level, column.texts)]))
         if self.as_text and (is_number := ~np.isnan(out)).any():
             values, places = np.unique(out[is_number], return_inverse=True)
-            out[is_number] = np.array([self._code(repr(v)) for v in values.tolist()])[places]
+            out[is_number] = np.take(
+                self._coded(cells.level(repr(v)) for v in values.tolist()), places
+            )
         words = 0 if column.codes is None else self._read_text(column, batch, out)
         known = int(np.count_nonzero(np.isfinite(out)))
         if known < len(out) and (infinite := np.isinf(out)).any():
@@ -63,18 +66,22 @@ class Tally:
         """Fill in the cells that are text, and return how many of those are words."""
         assert column.codes is not None
         codes, count = column.codes, len(column.texts)
-        values, is_word = np.full(count + 1, math.nan), np.zeros(count + 1, bool)
         counts = np.bincount(codes + 1, minlength=count + 1)[1:]
+        values, levels = np.full(count + 1, math.nan), list(column.texts)
+        is_word = np.append(counts > 0, False)
+        is_word[column.unclear] = False
         marks = {sign: batch.decimals.mark(self.name, sign) for sign in ".,"}
         contradicted = batch.decimals.contradicted(self.name)
-        for code in np.flatnonzero(counts).tolist():
-            if (text := column.texts[code]) in cells.MISSING:
+        for code in column.unclear:
+            if (text := column.texts[code]) in cells.MISSING or not counts[code]:
                 continue
             point, comma = cells.WORD if self.as_text else column.readings[code]
             if point is None and comma is None:
                 is_word[code] = self.as_text or text not in cells.TRUTHS
                 if is_word[code]:
-                    values[code] = self._code(cells.with_point(text) if marks[","] == "," else text)
+                    levels[code] = cells.level(
+                        cells.with_point(text) if marks[","] == "," else text
+                    )
                 else:
                     values[code], self.spelt = cells.TRUTHS[text], self.spelt + int(counts[code])
                     self.first_truth = self.first_truth or self._cell(batch, codes == code, text)
@@ -92,14 +99,16 @@ class Tally:
                 raise self._doubt(
                     batch, codes == code, text, "which may have decimals or thousands"
                 )
+        values[is_word] = self._coded(itertools.compress(levels, is_word.tolist()))
         np.copyto(out, values[codes], where=codes >= 0)
         if is_word.any() and not self.first_word:
             found = is_word[codes]
             self.first_word = self._cell(batch, found, column.texts[codes[found.argmax()]])
         return int(counts @ is_word[:-1])
 
-    def _code(self, text: str) -> int:
-        return self.words.setdefault(cells.level(text), len(self.words))
+    def _coded(self, levels: Iterable[str]) -> list[int]:
+        words = self.words
+        return [words.setdefault(level, len(words)) for level in levels]
 
     def _cell(self, batch: Batch, rows: np.ndarray, text: str) -> str:
         return f"{batch.place(int(rows.argmax()))} holds {text[:60]!r} in column {self.name!r}"
@@ -110,9 +119,8 @@ class Tally:
     def keep(self, codes: Vector) -> None:
         """Note the words that these rows, which will be used, hold."""
         if self.words and not self.numbers:
-            words = list(self.words)
-            present = np.flatnonzero(np.bincount(codes[codes >= 0].astype(np.int64)))
-            self.used.update(words[code] for code in present.tolist())
+            counts = np.bincount(codes[codes >= 0].astype(np.int64))
+            self.used.update(itertools.compress(self.words, counts.tolist()))
 
     @property
     def mixed(self) -> bool:

@@ -56,6 +56,12 @@ class Design:
         ]
         return [*map(":".join, itertools.product(*choices))][(feature, "") in self.whole :]
 
+    def _count_of(self, feature: str) -> int:
+        """As many as its names, which take long to write for thousands of levels."""
+        factors = (self._indicated(feature, factor) for factor in self.terms[feature])
+        count = math.prod(len(levels) for levels in factors if levels is not None)
+        return max(count - ((feature, "") in self.whole), 0)
+
     @property
     def names(self) -> list[str]:
         return [name for feature in self.terms for name in self._names_of(feature)]
@@ -65,7 +71,7 @@ class Design:
         """A `Block`'s `levels`. A level times a number takes a column of numbers."""
         sizes: list[int] = []
         for feature, term in self.terms.items() if self.levels else ():
-            count = len(self._names_of(feature))
+            count = self._count_of(feature)
             sizes += [count] if all(map(self.levels_of, term)) else [NUMBERS] * count
         return np.array(sizes, np.int64)
 
@@ -146,14 +152,16 @@ class Design:
 
 def _level_numbers(tally: Tally, levels: Sequence[str], codes: Vector) -> Any:
     """Each code's place among the levels, or NaN where it is missing."""
-    place = {level: index for index, level in enumerate(levels)}
-    if unseen := [word for word in sorted(tally.used) if word not in place]:
+    count = len(tally.words)  # and one more place, for levels that are absent and then for NaN
+    table = np.full(count + 1, -1.0)
+    table[[tally.words.get(level, count) for level in levels]] = np.arange(len(levels))
+    table[count] = np.nan
+    if (table < 0).any() and (unseen := sorted(tally.used.difference(levels))):
         raise InputError(
             f"column {tally.name!r} holds {checks.listing(map(repr, unseen))}, which the fit never"
             f" saw; its levels are {checks.listing(map(repr, levels))}"
         )
-    table = np.array([*(place.get(word, -1) for word in tally.words), np.nan])
-    return table.take(np.fmin(codes, len(table) - 1).astype(np.intp))
+    return table.take(np.fmin(codes, count).astype(np.intp))
 
 
 def checked_weights(weights: Any) -> Any:
