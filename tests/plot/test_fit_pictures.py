@@ -70,3 +70,17 @@ def test_counts_have_deviance_residuals():
     quantiles, left = drawn(tw.plot.qq, fit).lines[0].get_data()
     np.testing.assert_allclose(left, np.sort(theirs.resid_deviance), atol=1e-6)
     np.testing.assert_allclose(quantiles, scipy.stats.norm.ppf((np.arange(80) + 0.5) / 80))
+
+
+@pytest.mark.parametrize(
+    ("model", "title", "measured"),
+    [
+        (r"\ln y = \frac{a x}{b + x}", "log(y) ~ a*x/(b + x)", "log(y)"),
+        (r"$y \sim a x^{b}$", "y ~ a*x^b", "y"),
+        ("y = a * x**b", "y = a * x**b", "y"),
+    ],
+)
+def test_latex_is_shown_as_plain_text(model, title, measured):
+    x = np.linspace(1, 9, 30)
+    ax = drawn(tw.plot.fit, tw.fit(model, {"x": x, "y": np.exp(2 * x / (3 + x))}))
+    assert (ax.get_title(), ax.get_ylabel()) == (title, measured)

@@ -43,7 +43,7 @@ def compare(
         formula, x0, entrants, bounds=box, constraints=subject_to, gtol=gtol, maxiter=maxiter
     )
     if plot:
-        from thalweg.plot.files import save
+        from thalweg.plot.saving import save
 
         save(race, plot, window=ranges)
     finish(race, lambda: _fields(race, formula.variables), as_json=as_json)

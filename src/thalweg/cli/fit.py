@@ -80,7 +80,7 @@ def fit(
     if out:
         result.to_csv(out)
     if plot:
-        from thalweg.plot.files import save_fit
+        from thalweg.plot.saving import save_fit
 
         save_fit(result, plot, xscale, yscale)
     finish(

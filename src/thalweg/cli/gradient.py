@@ -48,7 +48,7 @@ def gradient(
     fields, lines = _derivatives(formula, hessian=hessian, latex=latex)
     fields, lines = fields | numbers, lines + evaluated
     if plot:
-        from thalweg.plot.files import save_field
+        from thalweg.plot.saving import save_field
 
         save_field(formula, plot, point or None, shown)
     report = "\n".join(map(printable, lines)) or "The formula has no variables."

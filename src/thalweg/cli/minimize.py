@@ -76,7 +76,7 @@ def _command(name: str) -> Callable[..., None]:
             report += f"\nNote: {_EULER}."
             extra["message"] += f" Note: {_EULER}."
         if plot:
-            from thalweg.plot.files import save
+            from thalweg.plot.saving import save
 
             paths = None
             if shown is not best and plot.suffix.lower() in (".gif", ".html"):  # these move

@@ -148,7 +148,7 @@ def picture(path: Path | None, kinds: tuple[str, ...] | None = None) -> Path | N
     """Refuse a picture that could not be written, before the work for it is done."""
     if path is None:
         return None
-    from thalweg.plot.files import KINDS, checked
+    from thalweg.plot.saving import KINDS, checked
 
     return checked(path, kinds or KINDS)
 

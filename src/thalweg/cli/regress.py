@@ -76,7 +76,7 @@ def regress(
             maxiter=maxiter,
         )
         if plot:
-            from thalweg.plot.files import save_fit
+            from thalweg.plot.saving import save_fit
 
             save_fit(fit, plot, xscale, yscale)
         extra = {"coef": fit.coef, "intercept": fit.intercept}

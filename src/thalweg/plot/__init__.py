@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from thalweg.plot.animation import animate as animate
     from thalweg.plot.curves import convergence as convergence
-    from thalweg.plot.files import save as save
     from thalweg.plot.fits import fit as fit
     from thalweg.plot.fits import qq as qq
     from thalweg.plot.fits import residuals as residuals
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from thalweg.plot.landscape import field as field
     from thalweg.plot.page.document import report as report
     from thalweg.plot.relief import surface as surface
+    from thalweg.plot.saving import save as save
 
 _HOME_OF = {
     "animate": "animation",
@@ -36,7 +36,7 @@ _HOME_OF = {
     "qq": "fits",
     "residuals": "fits",
     "report": "page.document",
-    "save": "files",
+    "save": "saving",
     "surface": "relief",
 }
 __all__ = list(_HOME_OF)

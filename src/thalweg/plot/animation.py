@@ -16,11 +16,11 @@ from thalweg.display import point_text
 from thalweg.errors import InputError
 from thalweg.files import replacing
 from thalweg.plot.axes import figure_legend, fix_layout
-from thalweg.plot.files import checked
 from thalweg.plot.geometry.basins import Basins
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.geometry.trails import spaced_steps
 from thalweg.plot.landscape import HEAD, draw_close_up, draw_landscape
+from thalweg.plot.saving import checked
 from thalweg.plot.style import INK
 
 _FRAMES, _FRAME_MS, _PAUSE_MS = 48, 80, 1500

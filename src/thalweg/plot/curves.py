@@ -27,9 +27,8 @@ def convergence(runs: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def draw_convergence(tracks: Sequence[Track], found: Gaps, ax: Axes) -> None:
-    plain = FuncFormatter(
-        lambda value, _: f"{value:g}"
-    )  # Matplotlib's own loads its slow TeX parser
+    # Matplotlib's own formatter loads its slow TeX parser.
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
     ax.set_yscale("log" if found.logarithmic else "linear")
     ax.yaxis.set_major_formatter(plain)
     ax.yaxis.set_minor_locator(NullLocator())

@@ -65,7 +65,7 @@ def residuals(result: Any, *, ax: Axes | None = None, xscale: str = "auto") -> A
     ax = _scaled(axes_or_new(ax), across)
     for view, colour in zip(views, COLOURS.values(), strict=False):
         ax.plot(view.x, view.residuals, **_dots(view, colour))
-        label(ax, "Residuals", view.words[1], view.words[3])
+        label(ax, "Residuals", view.words.x, view.words.residuals)
     ax.axhline(0, color=LINES, lw=1)
     return ax
 
@@ -80,7 +80,7 @@ def qq(result: Any, *, ax: Axes | None = None) -> Axes:
         low, high = np.quantile(left, [0.25, 0.75])
         ends = np.array([-1, 1]) * normal(1 - 0.5 / count)
         ax.plot(ends, (low + high + (high - low) * ends / normal(0.75)) / 2, color=LINES, lw=1)
-        label(ax, "Normal Q-Q", "normal quantile", view.words[3])
+        label(ax, "Normal Q-Q", "normal quantile", view.words.residuals)
     return ax  # type: ignore[no-any-return]
 
 

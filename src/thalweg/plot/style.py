@@ -1,4 +1,4 @@
-"""Colours and words, the same in every picture."""
+"""Colours, the same in every picture."""
 
 import itertools
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """What the pictures of a fit show: a sample of its rows, its curve, and their scales."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,21 +9,31 @@ from thalweg import checks
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.models.model import Weighting
+from thalweg.fit.curves.models.model import Model, Weighting
 from thalweg.fit.curves.results.groups import AllGroups, GroupFits
 from thalweg.fit.curves.results.predictor import Curve
 from thalweg.fit.families import Family
 from thalweg.fit.linear.predictor import Linear
 from thalweg.fit.result import Fit
+from thalweg.formula.notation.pasted import is_latex
 from thalweg.native.structs import Vector
+from thalweg.plot.words import in_plain_text
 
 SCALES = ("auto", "linear", "log")
 _POINTS = 3_000
 _GROUPS = 7
 _DECADES = 2  # fewer are easily read on a linear axis
 _EVENER = 0.8  # a logarithmic axis must spread them this much better
+_SAME_CURVE = 0.01  # of its range, which is about the width of its line
 FITTED = "fitted"
 _PLAIN = "observed − fitted"
+
+
+class Words(NamedTuple):
+    title: str
+    x: str
+    y: str
+    residuals: str  # their kind
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,7 @@ class View:
     residuals: Vector
     line: tuple[Vector, Vector]
     band: tuple[Vector, Vector] | None
-    words: tuple[str, str, str, str]  # the title, both axes, and the kind of residuals
+    words: Words
     sigma: Vector | None = None
     resistant: bool = False  # the fit has let outliers be, and so does the picture
 
@@ -84,7 +94,7 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     rows = (source.sample(_POINTS) if model.rowwise else source[0]).columns
     observed, fitted = model.observed(rows), model.curve(rows, curve.θ)
     sigma = rows[-1] if model.noise.weighting is Weighting.SIGMA else None
-    title, y = shortened(model.text, 64), shortened(str(model.measured).strip("`"), 40)
+    title, y = shortened(_title(model), 64), shortened(in_plain_text(model.measured).strip("`"), 40)
     left, kind = observed - fitted, _PLAIN
     if sigma is not None:
         left, kind = left / sigma, f"{_PLAIN}, in sigmas"
@@ -92,14 +102,20 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
         left, kind = _by_deviance(left, model.terms(rows, fitted, 0.0).loss, model.family)
     others = sigma, not model.family.distribution
     if len(model.inputs) != 1:
-        words = title, FITTED, y, kind
+        words = Words(title, FITTED, y, kind)
         return View(fitted, observed, left, (np.sort(fitted),) * 2, None, words, *others)
-    x, words = rows[0], (title, model.inputs[0], y, kind)
+    x, words = rows[0], Words(title, model.inputs[0], y, kind)
     grid = {model.inputs[0]: (fine := _grid(x))}
     if not (model.rowwise or _holds_between_rows(curve, fine, x, fitted)):
         return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, *others)
     line = fine, result.predict(grid)
     return View(x, observed, left, line, result.interval(grid), words, *others)
+
+
+def _title(model: Model) -> str:
+    if model.formula is None or not is_latex(model.text):
+        return model.text
+    return f"{in_plain_text(model.measured)} ~ {in_plain_text(model.formula)}"
 
 
 def _holds_between_rows(curve: Curve, grid: Vector, x: Vector, fitted: Vector) -> bool:
@@ -108,7 +124,7 @@ def _holds_between_rows(curve: Curve, grid: Vector, x: Vector, fitted: Vector) -
         again = curve.settings.model.curve([grid], curve.θ)[grid.searchsorted(x)]
     except Exception:  # the function was written for its own rows
         return False
-    return bool(np.abs(again - fitted).max() <= 0.01 * np.ptp(fitted))
+    return bool(np.abs(again - fitted).max() <= _SAME_CURVE * np.ptp(fitted))
 
 
 def _by_deviance(left: Vector, losses: Vector, family: Family) -> tuple[Vector, str]:
@@ -139,8 +155,7 @@ def _of_regression(result: Fit, linear: Linear) -> View:
     if len(names) == 1 and block.offset is None:
         grid = _grid(x := block.times(np.zeros(1), np.ones(1)))
         line = grid, mean(grid * linear.coef + linear.intercept)
-        return View(x, block.y, left, line, None, (title, names[0], y, kind), None, resistant)
+        return View(x, block.y, left, line, None, Words(title, names[0], y, kind), None, resistant)
     x, axis = (z, "fitted log odds") if linear.family.binary else (fitted, FITTED)
-    return View(
-        x, block.y, left, (x[order], fitted[order]), None, (title, axis, y, kind), None, resistant
-    )
+    line, words = (x[order], fitted[order]), Words(title, axis, y, kind)
+    return View(x, block.y, left, line, None, words, None, resistant)

@@ -16,6 +16,7 @@ from thalweg.solve.runs import Minimum
 
 _STEPS = 5_000
 _FINE = 401
+_ZERO_PLACE, _ZERO_HEIGHT = 1e-6, 1e-12  # of the picture's: what a descent leaves of a true zero
 BY_NEAREST = "Each place has the colour of its nearest start or minimum, so borders are rough."
 
 
@@ -68,6 +69,6 @@ class Basins:
 
 def _words(scene: Scene, minimum: Minimum) -> str:
     place, sizes = minimum.x[scene.axes], framing.spans(scene.window)
-    at = ", ".join(figure(c, 3) for c in place * (np.abs(place) > 1e-6 * sizes))
+    at = ", ".join(figure(c, 3) for c in place * (np.abs(place) > _ZERO_PLACE * sizes))
     tallest = np.nanmax(np.abs(scene.heights), initial=0)
-    return f"f({at}) = {figure(minimum.fun * (abs(minimum.fun) > 1e-12 * tallest), 3)}"
+    return f"f({at}) = {figure(minimum.fun * (abs(minimum.fun) > _ZERO_HEIGHT * tallest), 3)}"

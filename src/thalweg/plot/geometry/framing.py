@@ -14,6 +14,9 @@ from thalweg.native.structs import Matrix, Vector
 ASPECT = 4 / 3
 _MARGIN = 0.16
 _BEYOND_WALL = 0.05  # of the window: enough to show that it ends there
+_NO_SPREAD = 1e-9  # of the places themselves: a narrower spread is one point
+_NARROWEST = 1e-12  # of its ends: a window in which floats still make a grid
+_LIKE_UNITS = 30  # axes whose spans are within this factor keep their angles true
 _DETOUR = 1.5  # of the size of what must be shown: how far a path may widen the window
 
 
@@ -45,10 +48,10 @@ def around(landmarks: Matrix, paths: Sequence[tuple[Matrix, bool]], *, roomy: bo
         if len(seen := points[is_inside(points, near)]) and not (astray and size):
             low, high = np.minimum(low, seen.min(axis=0)), np.maximum(high, seen.max(axis=0))
     middle, half = (low + high) / 2, (high - low) * (0.5 + _MARGIN)
-    if roomy or half.max() <= 1e-9 * np.abs(middle).max():
+    if roomy or half.max() <= _NO_SPREAD * np.abs(middle).max():
         half = np.maximum(1.3 * half, 2 if roomy else np.abs(middle).max() or 2)
-    half = np.where(half > 1e-9 * np.maximum(np.abs(middle), half.max()), half, half.max())
-    if len(half) == 2 and half.max() < 30 * half.min():  # like units: keep angles true
+    half = np.where(half > _NO_SPREAD * np.maximum(np.abs(middle), half.max()), half, half.max())
+    if len(half) == 2 and half.max() < _LIKE_UNITS * half.min():
         half = np.array([ASPECT, 1]) * max(half[0] / ASPECT, half[1])
     return np.column_stack([middle - half, middle + half])
 
@@ -79,7 +82,7 @@ def read_window(window: Mapping[Any, Any], position: Callable[[Any], int]) -> di
 def read_range(name: Any, pair: Any) -> Vector:
     try:
         low, high = ends = checks.real_array("window", pair)
-        if 1e-12 * abs(low) < float(high) - float(low) < math.inf:
+        if _NARROWEST * abs(low) < float(high) - float(low) < math.inf:
             return ends
     except (TypeError, ValueError):
         pass

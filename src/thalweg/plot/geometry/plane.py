@@ -81,5 +81,4 @@ def neighbours(heights: Matrix) -> Matrix:
     """A grid shifted by one cell in every direction, as a stack. Beyond its border is NaN."""
     padded = np.pad(heights, 1, constant_values=np.nan)
     shifts = np.lib.stride_tricks.sliding_window_view(padded, heights.shape)
-    stack = shifts.reshape(-1, *heights.shape)
-    return np.delete(stack, len(stack) // 2, axis=0)
+    return np.array([shifts[at] for at in np.ndindex((3,) * heights.ndim) if set(at) != {1}])

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thalweg.display import point_text, shortened
-from thalweg.formula.formula import Formula
-from thalweg.formula.notation.pasted import is_latex
 from thalweg.native.structs import Matrix, Vector
-from thalweg.plot.geometry import framing, regions, survey
+from thalweg.plot.geometry import framing, regions, surroundings
 from thalweg.plot.geometry.plane import Plane
 from thalweg.plot.geometry.shading import Shading, shading
 from thalweg.plot.geometry.subject import point_of, task_of, view_of
 from thalweg.plot.geometry.tracks import Track, read_results, read_tracks
 from thalweg.plot.geometry.trails import Trail
+from thalweg.plot.words import in_plain_text
 from thalweg.solve.compare import Race
 from thalweg.solve.methods import Limits
 from thalweg.solve.multistart import scatter, solve_all
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
     from thalweg.plot.geometry.feasible import Feasible
 
 _MOST_FRAMED = 30  # minima
+_MOST_TITLED = 2000  # operations; a longer formula would take long to print, only to be cut off
+_AS_ZERO = 1e-7  # of the window: what a descent leaves of a coordinate that should be 0
 
 
 class Scene:
@@ -62,10 +63,10 @@ class Scene:
 
     def title(self, longest: int = 64) -> str:
         formula, anchor, held = self.task.objective.formula, self.plane.anchor, self.plane.held
-        short = formula and formula.with_gradient.point.size < 2000
-        lines = [shortened(_in_plain_text(formula), longest)] if formula and short else []
+        short = formula and formula.with_gradient.point.size < _MOST_TITLED
+        lines = [shortened(in_plain_text(formula), longest)] if formula and short else []
         if held:
-            rounded = np.where(np.abs(anchor) < 1e-7 * np.ptp(self.window), 0, anchor)
+            rounded = np.where(np.abs(anchor) < _AS_ZERO * np.ptp(self.window), 0, anchor)
             where = point_text(rounded[held], lambda j: self.task.start.layout.name(held[j]), 4)
             through = "the best point, " * (self.at is None)
             lines.append(shortened(f"slice through {through}{where}", longest + 8))
@@ -89,7 +90,9 @@ class Scene:
         """As given, or else wide enough for the neighbouring wells, and up to the domain's edge."""
         if len(self._ranges) == len(self.axes):
             return np.array([self._ranges[j] for j in self.axes])
-        window = survey.up_to_domain(self.plane, self._frame(self._surveyed[1]), self.focus)
+        window = surroundings.up_to_domain(
+            self.plane, self._frame(self._wells_around[1]), self.focus
+        )
         return np.array(
             [self._ranges.get(j, own) for j, own in zip(self.axes, window, strict=True)]
         )
@@ -181,16 +184,20 @@ class Scene:
     @functools.cached_property
     def known_minima(self) -> list[Minimum]:
         """Those that the runs reached, and any others in and around the window."""
-        if self.search or not survey.has_wells(self.plane):
+        if self.search or not surroundings.has_wells(self.plane):
             return self.minima
         most = 150 if self.task.objective.formula else 25
-        around = [] if len(self._ranges) == len(self.axes) else self._surveyed[0]
-        return [*self.minima, *around, *survey.wells(self.plane, self.grid, self.heights, most)]
+        around = [] if len(self._ranges) == len(self.axes) else self._wells_around[0]
+        return [
+            *self.minima,
+            *around,
+            *surroundings.wells(self.plane, self.grid, self.heights, most),
+        ]
 
     @functools.cached_property
-    def _surveyed(self) -> tuple[list[Minimum], Matrix]:
-        if self.tracks and not self.search and survey.has_wells(self.plane):
-            return survey.wells_around(self.plane, self.focus)
+    def _wells_around(self) -> tuple[list[Minimum], Matrix]:
+        if self.tracks and not self.search and surroundings.has_wells(self.plane):
+            return surroundings.wells_around(self.plane, self.focus)
         return [], np.empty((0, len(self.axes)))
 
     def _frame(self, wells: Matrix) -> Matrix:
@@ -224,7 +231,11 @@ class Scene:
         return sorted(found or self._polished(task.start.x), key=lambda m: self.sign * m.fun)
 
     def _polished(self, x: Vector) -> list[Minimum]:
-        return survey.minimum_below(self.task, x) if survey.descends_cheaply(self.task) else []
+        return (
+            surroundings.minimum_below(self.task, x)
+            if surroundings.descends_cheaply(self.task)
+            else []
+        )
 
     def _best_point(self) -> Vector:
         if self.at is not None:
@@ -235,7 +246,3 @@ class Scene:
         if ends and not any(r.success for r in ends):
             return min(ends, key=lambda r: self.sign * r.fun).flat
         return self.minima[0].x if self.minima else self.task.start.x
-
-
-def _in_plain_text(formula: Formula) -> str:
-    return formula.plain_text().replace("**", "^") if is_latex(text := str(formula)) else text

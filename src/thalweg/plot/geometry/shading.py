@@ -8,6 +8,7 @@ from thalweg.display import figure
 from thalweg.native.structs import Matrix, Vector
 
 LEVELS = np.linspace(0, 1, 17)  # of shade: where the contours are
+_LEVEL = 1e-14  # of the heights: a smaller range is rounding
 _CLIFF = 1e4  # times the height of the start
 
 
@@ -46,10 +47,10 @@ def shading(heights: Matrix, start: float) -> Shading:
     high = most if most - high < high - low else high
     if low < start:
         high = min(high, low + _CLIFF * (max(start, middle) - low))
-    if not high - low > 1e-14 * abs(low):
+    if not high - low > _LEVEL * abs(low):
         low, high = (
             (least, most)
-            if most - least > 1e-14 * abs(least)
+            if most - least > _LEVEL * abs(least)
             else (low - abs(low) - 1, low + abs(low) + 1)
         )
     scales = [Shading(low, high, (high - low) * 10**-power) for power in np.arange(-1, 7, 0.25)]

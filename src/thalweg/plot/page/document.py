@@ -12,10 +12,10 @@ from typing import Any
 
 from thalweg.display import Sheet
 from thalweg.files import replacing
-from thalweg.plot.files import checked
 from thalweg.plot.geometry.basins import BY_NEAREST
 from thalweg.plot.geometry.scene import Scene
 from thalweg.plot.page.data import page_data
+from thalweg.plot.saving import checked
 
 _SCRIPTS = (  # each may use those before it
     *("drawing", "gestures", "trail", "picture"),

@@ -109,7 +109,7 @@ def typed(text: str, columns: Sequence[str], named: Sequence[str], noise: Noise)
     refuse_slips(inputs, parameters, [n for n in known if n not in measured.variables], named)
     model = Expression(text, measured, curve.root, inputs, parameters, noise)
     model.shown = [parameters.index(name) for name in curve.variables if name not in known]
-    model.recipe = typed, (text, columns, named)
+    model.formula, model.recipe = curve, (typed, (text, columns, named))
     return model
 
 

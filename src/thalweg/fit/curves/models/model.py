@@ -76,6 +76,7 @@ class Model:
 
     rowwise = True  # a row's prediction needs that row alone, so rows may be sampled and sorted
     why = ""  # if not, its function could not be traced
+    formula: Formula | None = None  # the right side, if it was typed
     kinked = False
     roughness = 0.0  # the noise of its predictions, as a share of them
     program: RowProgram

@@ -15,10 +15,11 @@ from thalweg.solve.runs import Minimum
 from thalweg.status import Status
 from thalweg.verdict.endings import Ending
 
-_WIDE, _WIDEST = 16, 1000  # times the paths' own window: how far a survey looks
+_WIDE, _WIDEST = 16, 1000  # times the paths' own window: how far to look
 _RING = 1.8  # times the nearest well's distance: a lattice's diagonal, but not its second row
 _DEEPEST = 3.2  # the same, for the deepest well
-_OWN, _FARTHEST = 0.003, 0.4  # of a survey's region: the distances of a neighbouring well
+_OWN, _FARTHEST = 0.003, 0.4  # of the region looked at: the distances of a neighbouring well
+_IN_THE_PLANE = 1e-4  # of the window: a minimum farther from the slice is not one of its wells
 _MOST_VARIABLES = 20  # beyond these a descent is too dear to make one for each pit
 _STEPS = Limits(None, 1000)
 
@@ -60,7 +61,7 @@ def wells(plane: Plane, grid: list[Vector], heights: Matrix, most: int) -> list[
     places = np.column_stack([c[pits] for c in np.meshgrid(*grid)])
     distances = np.abs((places - plane.anchor[plane.axes]) / framing.spans(window)).max(axis=1)
     chosen = np.union1d(np.argsort(distances)[:most], np.argsort(depths[pits])[:1])
-    close = 1e-4 * framing.spans(window).max()
+    close = _IN_THE_PLANE * framing.spans(window).max()
     return [
         well
         for x in plane.points(places[chosen].T)
