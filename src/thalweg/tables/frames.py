@@ -12,8 +12,8 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.native.structs import Vector
 from thalweg.tables.cells import DATES, tidy, written
+from thalweg.tables.conventions.summaries import is_label
 from thalweg.tables.decimals import Decimals
-from thalweg.tables.summaries import is_label
 from thalweg.tables.table import Batch, Cells, Origin, Selection, Table, position
 
 
@@ -37,8 +37,8 @@ class Frame(Table):
         if isinstance(data, Mapping) or _has_fields(data):
             keys = list(data if isinstance(data, Mapping) else data.dtype.names)
         else:
-            data, native = _wrapped(data), data
-            keys = list(data.columns)
+            data = _wrapped(data)
+            keys, native = list(data.columns), data.to_native()
             if hasattr(getattr(native, "index", None), "get_level_values"):
                 index = [n for n in native.index.names if n is not None and n not in keys]
                 self._beside |= {name: native.index.get_level_values(name) for name in index}
