@@ -52,8 +52,8 @@ def _checked(function: Any, caller: Caller, x: Vector) -> Recording:
 def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[float, Any]]:
     """A function with the same arguments, which gives the value and the exact gradient.
 
-    The first argument is a number, an array, or nested dicts of them, and the gradient has its
-    structure. Each call traces `function` afresh, so it sees the data as they are then.
+    The first argument is a number, an array, or nested dicts and lists of them, and the
+    gradient has its structure. Each call traces `function` afresh, with the data of that moment.
 
     >>> value_and_grad(lambda p, x: np.sum((p["w"] * x - 1) ** 2))({"w": 2.0}, np.array([1, 2]))
     (10.0, {'w': 14.0})

@@ -7,6 +7,7 @@ import pytest
 import scipy.optimize
 import sympy
 from matplotlib.figure import Figure
+from scipy import special, stats
 from scipy.optimize import LinearConstraint, NonlinearConstraint
 
 import thalweg as tw
@@ -276,3 +277,53 @@ def test_pictures_shade_what_is_infeasible_and_draw_the_boundary():
 def test_bad_input(constraints, words):
     with pytest.raises(tw.InputError, match=words):
         tw.minimize("x^2 + y^2", [1, 0], constraints=constraints)
+
+
+@pytest.mark.parametrize("scale", [1e-7, 1e-3, 1, 1e6])
+@pytest.mark.parametrize("active", [False, True])
+def test_hess_inv_does_not_depend_on_units(scale, active):
+    """A gamma sample, whose shape is free or held at 2 by its constraint."""
+    y = np.random.default_rng(0).gamma(3, scale, 500)
+    result = tw.minimize(
+        lambda p: -stats.gamma.logpdf(y, p["a"], scale=p["b"]).sum(),
+        {"a": 1.5, "b": y.mean()},
+        bounds={"a": (1e-3, None), "b": (1e-12, None)},
+        constraints="a <= 2" if active else "a <= 100",
+    )
+    a, _, b = stats.gamma.fit(y, floc=0, **({"f0": 2} if active else {}))
+    information = 500 * np.array([[special.polygamma(1, a), 1], [1, a]])
+    expected = np.diag([0, 1 / information[1, 1]]) if active else np.linalg.inv(information)
+    units = np.outer([1, b], [1, b])
+    np.testing.assert_allclose(result.hess_inv / units, expected, rtol=1e-4, atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_hess_inv_of_a_variable_that_only_a_constraint_ties(unit):
+    result = tw.minimize("(x - 1)^2/2 + y^2", [0, 0, 0], constraints=f"z = {unit}*(x + y)")
+    ties = np.array([[1, 0], [0, 1], [unit, unit]])
+    np.testing.assert_allclose(result.hess_inv, ties @ np.diag([1, 0.5]) @ ties.T, atol=1e-12)
+
+
+def test_hess_inv_is_nan_along_a_level_constraint():
+    result = tw.minimize("x^2 + y^2 + 3z^2", [1, 1, 1], constraints="x^2 + y^2 = 1")
+    np.testing.assert_allclose(result.hess_inv.diagonal(), [np.nan, np.nan, 1 / 6])
+
+
+@pytest.mark.parametrize("unit", [1e3, 3e4])
+def test_a_narrow_domain_does_not_spoil_the_scales(unit):
+    """An ordered probit, with a column in large units."""
+    random = np.random.default_rng(0)
+    columns = random.normal(size=(600, 3))
+    y = np.searchsorted([-1, 0, 1], columns @ random.normal(size=3) + random.normal(size=600))
+
+    def loss(p):
+        cuts = np.concatenate([[-np.inf], p["cut"], [np.inf]])
+        mean = columns * [1, 10, unit] @ p["beta"]
+        return -np.log(special.ndtr(cuts[y + 1] - mean) - special.ndtr(cuts[y] - mean)).sum()
+
+    start = {"cut": np.linspace(-1, 1, 3), "beta": np.zeros(3)}
+    held = tw.minimize(
+        loss, start, constraints={"type": "ineq", "fun": lambda p: np.diff(p["cut"])}
+    )
+    assert held.fun == pytest.approx(tw.minimize(loss, start).fun, rel=1e-10)
+    assert held.nit < 200

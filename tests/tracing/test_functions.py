@@ -318,3 +318,15 @@ def test_a_start_of_jax_arrays():
         type(jnp.zeros(2)),
     )
     np.testing.assert_allclose(result.x, 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_layers_may_come_in_lists(library):
+    make = pytest.importorskip(library).asarray
+    weights, bias = np.arange(6.0).reshape(3, 2), np.array([1.0, -2.0])
+    slopes = tw.grad(lambda p: (p[0] @ p[1]).sum())([make(weights), make(bias)])
+    np.testing.assert_allclose(slopes[0], np.tile(bias, (3, 1)))
+    np.testing.assert_allclose(slopes[1], weights.sum(axis=0))
+    layers = [{"w": make(weights)}, {"w": make(bias)}]
+    found = tw.minimize(lambda p: sum(((layer["w"] - 1) ** 2).sum() for layer in p), layers).x
+    np.testing.assert_allclose(np.append(found[0]["w"], found[1]["w"]), 1, atol=1e-6)

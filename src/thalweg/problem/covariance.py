@@ -1,5 +1,7 @@
 """The inverse Hessian at a point, as accurately as the objective allows."""
 
+import dataclasses
+
 import numpy as np
 
 from thalweg.errors import InputError
@@ -8,6 +10,7 @@ from thalweg.problem.differences import Differences
 from thalweg.problem.evaluator import Evaluator
 from thalweg.problem.sizes import whole_box
 from thalweg.problem.task import Task
+from thalweg.problem.traced import with_trace
 
 MOST_VARIABLES = 5_000
 _WIDER = 10.0  # a second derivative is best taken over longer steps than a first
@@ -19,27 +22,40 @@ def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) ->
     """NaN for the variables that some level direction moves, since nothing bounds their error."""
     if len(x) > MOST_VARIABLES:
         raise InputError(f"hess_inv is a dense matrix, for at most {MOST_VARIABLES:,} variables")
-    formula, tangents = task.objective.formula, None
+    exact = bool(task.objective.formula)
     with np.errstate(all="ignore"):
         if task.constraints:
-            from thalweg.problem.constrained.tangents import reduced_hessian
+            from thalweg.problem.constrained.tangents import lagrangian, tangents
 
-            matrix, tangents = reduced_hessian(task, x, multipliers)
+            own, bends, active = lagrangian(task, x, multipliers, lambda: _hessian(task, x, noise))
+            matrix, exact = own + bends, exact and not bends.any()  # multipliers are not exact
         else:
-            matrix = formula.hessian(*x.tolist()) if formula else _by_differences(task, x, noise)
+            matrix = _hessian(task, x, noise)
     if not np.isfinite(matrix).all():
         return np.full((len(x), len(x)), np.nan)
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    scale[scale == 0] = 1
-    if tangents is not None:  # each mixes the variables, so its own diagonal may be rounding
-        scale[:] = scale.max(initial=0)
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    level = np.abs(values) < (_SINGULAR if formula else _SINGULAR**0.5)
-    moves = vectors / scale[:, None] if tangents is None else tangents @ (vectors / scale[:, None])
-    inverse: Matrix = (moves[:, ~level] / values[~level]) @ moves[:, ~level].T
-    free = (moves[:, level] ** 2).sum(axis=1) > _MOVED * (moves**2).sum(axis=1)
+    if task.constraints:
+        units, basis = tangents(np.abs(own) + np.abs(bends), *active)
+        values, vectors = np.linalg.eigh(basis.T @ (matrix * units * units[:, None]) @ basis)
+        vectors = basis @ vectors
+    else:
+        units = np.where(diagonal := np.abs(matrix.diagonal()), diagonal, 1.0) ** -0.5
+        values, vectors = np.linalg.eigh(matrix * units * units[:, None])
+    level = np.abs(values) < (_SINGULAR if exact else _SINGULAR**0.5)
+    moves = vectors[:, ~level] * units[:, None]
+    inverse: Matrix = (moves / values[~level]) @ moves.T
+    free = (vectors[:, level] ** 2).sum(axis=1) > _MOVED
     inverse[free] = inverse[:, free] = np.nan
     return inverse
+
+
+def _hessian(task: Task, x: Vector, noise: float) -> Matrix:
+    """Of the objective alone."""
+    if formula := task.objective.formula:
+        return formula.hessian(*x.tolist())
+    if not task.constraints:
+        return _by_differences(task, x, noise)
+    alone = dataclasses.replace(task.starting_at(x), constraints=None)
+    return with_trace(alone, lambda task: _by_differences(task, x, noise), lambda _, found: found)
 
 
 def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:

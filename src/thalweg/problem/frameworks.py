@@ -9,20 +9,24 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.native.structs import Vector
-from thalweg.problem.layout import Layout, read_start
+from thalweg.problem.layout import Layout, holds_more_than_numbers, read_start
 from thalweg.problem.objective import Objective
 from thalweg.problem.points import DOUBLE, SINGLE
 
 
 def framework_of(x0: Any) -> str | None:
     if isinstance(x0, Mapping):
-        return next(filter(None, map(framework_of, x0.values())), None)
+        x0 = list(x0.values())
+    if holds_more_than_numbers(x0):
+        return next(filter(None, map(framework_of, x0)), None)
     if "torch" in sys.modules and isinstance(x0, sys.modules["torch"].Tensor):
         return "torch"
     return "jax" if "jax" in sys.modules and isinstance(x0, sys.modules["jax"].Array) else None
 
 
 def _mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    if holds_more_than_numbers(tree):
+        return [_mapped(function, *items) for items in zip(tree, *others, strict=True)]
     if not isinstance(tree, Mapping):
         return function(tree, *others)
     return {key: _mapped(function, tree[key], *(o[key] for o in others)) for key in tree}

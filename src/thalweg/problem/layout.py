@@ -60,9 +60,9 @@ class NamedLayout(Layout):
 
 
 class TreeLayout(Layout):
-    """Nested dicts of arrays and numbers."""
+    """Nested dicts and lists of arrays and numbers."""
 
-    def __init__(self, x0: Mapping[Any, Any]) -> None:
+    def __init__(self, x0: Any) -> None:
         self._tree = Structure(x0, is_leaf=_is_numeric_list)
         self._shapes = [
             checks.real_array(spelt("x0", path), leaf).shape
@@ -102,6 +102,17 @@ class TreeLayout(Layout):
         return np.concatenate(found)
 
 
+def holds_more_than_numbers(x0: Any) -> bool:
+    return isinstance(x0, list | tuple) and not set(map(type, x0)) <= {float, int}
+
+
+def _is_tree(x0: Any) -> bool:
+    """A dict, or a list that is not the rows of one array."""
+    if not holds_more_than_numbers(x0):
+        return isinstance(x0, Mapping)
+    return any(map(_is_tree, x0)) or len(set(map(np.shape, x0))) > 1
+
+
 def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layout, Vector]:
     layout: Layout
     if formula is not None:
@@ -114,7 +125,7 @@ def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layo
                 f" {flat.shape}{hint}"
             )
         layout = NamedLayout(names) if named else Layout(flat.shape, names)
-    elif isinstance(x0, Mapping):
+    elif _is_tree(x0):
         layout = TreeLayout(x0)
         layout.flatten(x0, "x0", flat := np.empty(layout.size))
     else:

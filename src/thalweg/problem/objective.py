@@ -12,6 +12,7 @@ from thalweg.errors import InputError
 from thalweg.formula.formula import Formula
 from thalweg.graph.programs import PointProgram
 from thalweg.native.structs import Vector
+from thalweg.problem.domain import is_domain_error
 from thalweg.problem.layout import Layout
 from thalweg.problem.points import DOUBLE, Derivatives
 
@@ -73,6 +74,7 @@ class FunctionObjective(Objective):
         self._build, self._flatten = layout.build, layout.flatten
         self.derivatives = Derivatives.DIFFERENCES if self._jac is None else Derivatives.GIVEN
         self.central = scheme and jac == "3-point"
+        self._has_returned = False
 
     @property
     def returns_a_number(self) -> bool:
@@ -95,7 +97,13 @@ class FunctionObjective(Objective):
         return function(self._build(x), *self._args)
 
     def _call(self, x: Vector) -> tuple[float, Any]:
-        value, slopes = self.function(self._build(x.copy()), *self._args), None
+        try:
+            value, slopes = self.function(self._build(x.copy()), *self._args), None
+        except Exception as error:
+            if self._has_returned and is_domain_error(error):
+                return math.nan, None
+            raise
+        self._has_returned = True
         if self._jac is True:
             if not isinstance(value, _PAIR) or len(value) != 2:
                 raise InputError("with jac=True the objective must return (value, gradient)")

@@ -21,6 +21,10 @@ _COSTLY = 1_000_000  # operations in one evaluation
 _SAME = 1e-12  # of a value: a larger difference from the trace's calls for a fresh trace
 
 
+class Undefined(Untraceable):
+    """The function has no trace at a point because it has no value there."""
+
+
 class TracedObjective(Objective):
     """It is traced again wherever the function takes another branch."""
 
@@ -45,9 +49,8 @@ class TracedObjective(Objective):
                 return value  # type: ignore[no-any-return]
         try:
             recording = self._record(x)
-        except (ValueError, ArithmeticError) as error:
-            if not str(error).startswith(("math ", "expected a")):  # as `math` words its domain
-                raise
+        except Undefined:
+            g[:] = math.nan
             return math.nan
         g[:] = recording.gradient
         return recording.value  # type: ignore[no-any-return]
@@ -83,7 +86,8 @@ class TracedObjective(Objective):
         except Untraceable as reason:
             if reason.__cause__:  # an error of the function's own should come as it is
                 self.calls += 1
-                self.function.value(x)
+                if math.isnan(self.function.value(x)):
+                    raise Undefined(str(reason)) from None
             raise
         self.costly = recording.program.work > _COSTLY
         if recording.repeatable:

@@ -17,6 +17,7 @@ from thalweg.graph.flat import Flat, flattened, renumbered
 from thalweg.graph.stability import stabilised
 from thalweg.native.structs import Integers, Vector
 from thalweg.problem.constrained.text import Reader
+from thalweg.problem.domain import is_domain_error
 from thalweg.problem.frameworks import FrameworkLayout
 from thalweg.problem.layout import Layout
 from thalweg.problem.points import Derivatives
@@ -40,7 +41,12 @@ class Function:
         return function(self.layout.build(x), *self.args)
 
     def __call__(self, x: Vector) -> Vector:
-        given = self.call(self.function, x.copy())
+        try:
+            given = self.call(self.function, x.copy())
+        except Exception as error:
+            if self.length >= 0 and is_domain_error(error):  # so it has returned before
+                return np.full(self.length, np.nan)
+            raise
         try:
             values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
         except ValueError:

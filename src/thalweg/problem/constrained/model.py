@@ -21,7 +21,7 @@ from thalweg.problem.sizes import BARELY, inside, scattered, sizes, whole_box
 from thalweg.problem.task import Start, Task
 from thalweg.tracing.trace import Untraceable
 
-_NUDGE = 1e-2  # of a variable's size
+_NUDGES = (1e-2, 1e-4, 1e-6, 1e-8)  # of the variables' sizes
 _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
@@ -133,17 +133,22 @@ class Model:
     def measure(self, x: Vector) -> tuple[Vector, Vector, bool]:
         """The variables' sizes, scales that give each row a steepest slope of 1, and `move_to(x)`.
 
-        A slope may vanish just at x, so a point beside it is tried too. The objective's scale is
-        negative if it is to be maximised.
+        A slope may vanish just at x, so a point beside it is tried too, and nearer ones until that
+        lies in the domain. The objective's scale is negative if it is to be maximised.
         """
         size, changes = sizes(x, self.box, self.task.start.x), np.zeros(len(self.values))
-        beside = inside(x + _NUDGE * size * scattered(len(x)), self.box, BARELY)
         for part in self.parts.called:
             if not part.is_traced:
                 part.measure_noise(x, size)
-        for point in (beside, x):
+
+        def note_slopes(point: Vector) -> bool:
             if finite := self.move_to(point):
                 np.maximum.at(changes, self.rows, np.abs(self.slopes) * size[self.columns])
+            return finite
+
+        way = size * scattered(len(x))
+        any(note_slopes(inside(x + nudge * way, self.box, BARELY)) for nudge in _NUDGES)
+        finite = note_slopes(x)
         self.is_level = not changes[0] > NO_SLOPE
         changes[~(changes > NO_SLOPE)] = 1.0
         changes[0] *= self.task.sign

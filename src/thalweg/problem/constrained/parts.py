@@ -102,7 +102,7 @@ class Parts:
         while (route := self._route(first := int(rows[0]))) is not Route.CALLED:
             try:
                 add = self._add_unrolled if route is Route.UNROLLED else self._add_traced
-                self.traced.append((rows, values, add(rows, source, values(x), x, box)))
+                self.traced.append((rows, values, add(rows, source, values, x, box)))
                 return
             except Untraceable as reason:
                 self.routes[first] = Route(route + 1), str(reason)
@@ -113,11 +113,12 @@ class Parts:
             else Differenced(rows, values, x, box)
         )
 
-    def _add_unrolled(self, rows: Integers, source: Any, own: Any, x: Vector, _: Box) -> float:
+    def _add_unrolled(self, rows: Integers, source: Any, values: Any, x: Vector, _: Box) -> float:
         """Work on much data is left to a trace's loops, where there are few variables."""
         from thalweg.tracing.unrolling import unrolled
 
         most = min(20_000 + 20 * len(x) * (len(x) + len(rows)), _MOST_UNROLLED)
+        own = values(x)
         found = unrolled(source.function, source.call, x, most)
         agree(found.values, own, found.largest)
         self.flat.append((rows, found.flat))
@@ -125,8 +126,8 @@ class Parts:
             self.guards.append((int(rows[0]), found.expected))
         return found.largest
 
-    def _add_traced(self, rows: Integers, source: Any, own: Any, x: Vector, box: Box) -> float:
-        traced = TracedRows(source, x, own)
+    def _add_traced(self, rows: Integers, source: Any, values: Any, x: Vector, box: Box) -> float:
+        traced = TracedRows(source, x, values)
         self.called.append(Called(rows, traced.values, traced.jacobian, Derivatives.EXACT, box))
         self.called[-1].is_traced = True
         return traced.largest

@@ -1,6 +1,10 @@
 """The Lagrangian's Hessian along the constraints that are active at a point."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
@@ -12,29 +16,69 @@ from thalweg.problem.task import Task
 _DEPENDENT = 1e-9  # of the largest singular value: active rows with less add no restraint
 
 
-def reduced_hessian(task: Task, x: Vector, multipliers: Vector) -> tuple[Matrix, Matrix]:
-    """Zᵀ·H·Z, and Z, whose columns span the moves that keep to those constraints and bounds."""
-    from scipy.linalg import null_space
+class Active(NamedTuple):
+    jacobian: Matrix  # of the constraints that hold the point
+    free: NDArray[np.bool_]  # the variables that no bound holds
 
+
+def lagrangian(
+    task: Task, x: Vector, multipliers: Vector, by_calls: Callable[[], Matrix]
+) -> tuple[Matrix, Matrix, Active]:
+    """The objective's Hessian, and what the constraints add to it.
+
+    `by_calls` gives the first at steps that suit each variable, which the model's need not.
+    """
     routes: Routes = {}
     task = task.starting_at(x)
     while True:
         try:
             model = Model(task, Parts.of(task, Budget(), routes))
-            size, scale, _ = model.measure(x)
+            size, _, _ = model.measure(x)
             break
         except Rerouted:
             continue
     if not model.second_order:
         raise InputError(f"here hess_inv is for at most {MOST_SECOND_ORDER:,} variables")
-    model.weights[:] = np.append(1.0, -multipliers)
-    model.curve(size, afresh=True)
-    lower, jacobian = np.zeros((len(x), len(x))), np.zeros((len(model.values), len(x)))
-    np.add.at(lower, (model.firsts, model.seconds), model.curvatures)
-    np.add.at(jacobian, (model.rows, model.columns), model.slopes * scale[model.rows])
-    active = (multipliers != 0) | (model.constraints.lower == model.constraints.upper)
+
+    def hessian(first: float, others: Vector) -> Matrix:
+        model.weights[:] = np.append(first, others)
+        model.curve(size, afresh=True)
+        np.add.at(
+            lower := np.zeros((len(x), len(x))), (model.firsts, model.seconds), model.curvatures
+        )
+        return lower + np.tril(lower, -1).T
+
+    jacobian = np.zeros((len(model.values), len(x)))
+    np.add.at(jacobian, (model.rows, model.columns), model.slopes)
+    is_called = any(part.rows[0] == 0 for part in model.parts.called)
+    if not (is_called and np.isfinite(own := by_calls()).all()):
+        own = hessian(1.0, 0 * multipliers)
+    holds = (multipliers != 0) | (model.constraints.lower == model.constraints.upper)
     free = (model.box[0] < x) & (x < model.box[1])
-    within = null_space((jacobian[1:] * size)[active][:, free], rcond=_DEPENDENT)
-    tangents = np.zeros((len(x), within.shape[1]))
-    tangents[free] = within * size[free, None]
-    return tangents.T @ (lower + np.tril(lower, -1).T) @ tangents, tangents
+    return own, hessian(0.0, -multipliers), Active(jacobian[1:][holds], free)
+
+
+def tangents(
+    magnitudes: Matrix, jacobian: Matrix, free: NDArray[np.bool_]
+) -> tuple[Vector, Matrix]:
+    """A unit for each variable, and in those an orthonormal basis of the moves that are left.
+
+    The units give a Hessian of these magnitudes a diagonal of ones. A variable that has no
+    curvature of its own is measured by its strongest tie to those that have.
+    """
+    from scipy.linalg import null_space
+
+    def normalised(rows: Matrix, by: Matrix) -> Matrix:
+        peaks = np.abs(by).max(axis=1, keepdims=True)
+        return np.divide(rows, peaks, out=np.zeros_like(rows), where=peaks > 0)
+
+    jacobian, roots = jacobian * free, np.sqrt(magnitudes.diagonal())
+    known = np.divide(1.0, roots, out=np.zeros_like(roots), where=roots > 0)
+    ties = np.vstack([magnitudes * known[:, None], normalised(jacobian, jacobian * known)])
+    roots = np.where(roots, roots, np.abs(ties).max(axis=0))
+    units = 1 / np.where(roots, roots, np.sqrt(magnitudes.max()) or 1.0)
+    rows = jacobian * units
+    within = null_space(normalised(rows, rows)[:, free], rcond=_DEPENDENT)
+    basis = np.zeros((len(free), within.shape[1]))
+    basis[free] = within
+    return units, basis

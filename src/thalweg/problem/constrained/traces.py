@@ -1,5 +1,6 @@
 """Functions that cannot be unrolled, but whose traces give exact Jacobians, a row at a time."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ def agree(traced: Vector, own: Any, largest: Any) -> None:
 class TracedRows:
     """It is traced again wherever the function takes another branch."""
 
-    def __init__(self, source: Any, x: Vector, own: Any) -> None:
-        self._source, self._length = source, np.size(own)
+    def __init__(self, source: Any, x: Vector, call: Callable[[Vector], Any]) -> None:
+        own = call(x)
+        self._source, self._length, self._call = source, np.size(own), call
         self._record(x)
         agree(self._program.values[self._slots], own, self.largest)
 
@@ -40,12 +42,17 @@ class TracedRows:
 
     def values(self, x: Vector) -> Vector:
         if not self._program.reach(x):
-            self._record(x)
+            try:
+                self._record(x)
+            except Untraceable as reason:
+                if not (reason.__cause__ and np.isnan(self._call(x)).all()):
+                    raise
+                return np.full(self._length, np.nan)  # outside its domain
         return np.asarray(self._program.values[self._slots])
 
     def jacobian(self, x: Vector) -> Any:
-        if (x != self._program.x).any():
-            self.values(x)
+        if (x != self._program.x).any() and np.isnan(self.values(x)).all():
+            return np.full((self._length, len(x)), np.nan)
         if len(x) * self._length <= _MOST_ENTRIES:
             return np.array([self._gradient(slot) for slot in self._slots])
         from scipy import sparse

@@ -1,0 +1,15 @@
+"""The errors by which a Python function says that a point lies outside its domain."""
+
+import numpy as np
+
+_WORDINGS = (  # of errors that have no class of their own
+    *("math ", "expected a"),  # `math`'s, before Python 3.14 and since
+    "The input matrix must be symmetric positive",  # `scipy.stats`'
+)
+
+
+def is_domain_error(error: Exception) -> bool:
+    """At a start it is the caller's to see. Anywhere else, the value is NaN."""
+    if isinstance(error, np.linalg.LinAlgError | OverflowError):
+        return True
+    return type(error) is ValueError and str(error).startswith(_WORDINGS)
