@@ -71,9 +71,9 @@ def restart(descent: Descent, here: Point, length: float) -> None:
 
 
 @compiled
-def adopt_hessian(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> None:
+def adopt_hessian(descent: Descent, hessian: Hessian, here: Point) -> None:
     """Start BFGS from a Hessian, damped so that the first step stays within reach."""
-    _factorise_damped(problem, hessian, here, descent.unit, _LONGEST * descent.longest)
+    _factorise_damped(hessian, here, descent.unit, _LONGEST * descent.longest)
     invert(hessian, descent.curvature.inverse)
     descent.curvature.direction, descent.curvature.pairs = Direction.BFGS, 1
 
@@ -104,7 +104,7 @@ def _newton(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -
     for j in range(len(reach)):
         reach[j] = span(problem, here.x, j)
     for _ in range(1 + len(reach)):
-        _factorise_damped(problem, hessian, here, reach, _LONGEST)
+        _factorise_damped(hessian, here, reach, _LONGEST)
         newton_step(hessian, here.projected, line.way)
         stopped = False
         for j in range(len(reach)):  # at a bound that the step would cross: solve without it
@@ -116,9 +116,7 @@ def _newton(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -
 
 
 @compiled
-def _factorise_damped(
-    problem: Problem, hessian: Hessian, here: Point, unit: Vector, radius: float
-) -> None:
+def _factorise_damped(hessian: Hessian, here: Point, unit: Vector, radius: float) -> None:
     """Damping in proportion to the gradient (Li, Fukushima, Qi and Yamashita, 2004) acts as a
     trust region, and still converges quadratically where the minimum is not unique.
     """

@@ -16,7 +16,11 @@ from thalweg.problem.traced import TracedObjective
 from thalweg.rules import RULES
 from thalweg.solve.driver.state import Goal
 
-_LONG_MEMORY = 20_000  # variables, beyond which past steps no longer fit the cache
+_MEMORY = 10  # steps
+_LONG_MEMORY = 20_000  # variables, beyond which so many past steps no longer fit the cache
+# The share of the first slope that a step may leave: Nocedal and Wright's c₂ for quasi-Newton
+# directions and for others (section 3.1), and as little as rounding allows.
+_LOOSE, _TIGHT, _EXACT = 0.9, 0.1, 1e-10
 _MOST_BFGS = 5_000
 _DEFAULT_STEPS = 100_000
 
@@ -45,12 +49,13 @@ class LineSearch:
 
     direction: str = "lbfgs"
     step: str = "wolfe"
-    memory: int = 10
+    memory: int = _MEMORY
 
     def __post_init__(self) -> None:
         checks.choice("direction", self.direction, _DIRECTIONS)
         checks.choice("step", self.step, ("wolfe", "backtracking", "exact"))
-        if checks.count("memory", self.memory, at_least=1) != 10 and self.direction != "lbfgs":
+        memory = checks.count("memory", self.memory, at_least=1)
+        if memory != _MEMORY and self.direction != "lbfgs":
             raise InputError(f"memory is a setting of lbfgs, not of {self.direction}")
 
 
@@ -62,9 +67,9 @@ class Method:
     rule: Rule | None = None
     finds_rate: bool = False
     direction: Direction = Direction.LBFGS
-    steep: float = 0.9
+    steep: float = _LOOSE
     overshot: float = math.inf
-    memory: int = 10
+    memory: int = _MEMORY
     automatic: bool = False
     whitened: bool = False  # the caller has made the Hessian about the identity
 
@@ -84,15 +89,15 @@ def read_method(given: Any, variables: int) -> Method:
             return Method(name, RULES[name](), finds_rate=True)
         if name == "auto":
             best = Direction.BFGS if variables <= FEW else Direction.LBFGS
-            memory = 10 if variables <= _LONG_MEMORY else 5
+            memory = _MEMORY if variables <= _LONG_MEMORY else _MEMORY // 2
             return Method(name, direction=best, memory=memory, automatic=True)
         given = LineSearch(name, "exact" if name == "steepest" else "wolfe")
     if given.direction == "bfgs" and variables > _MOST_BFGS:
         raise InputError(f"bfgs takes at most {_MOST_BFGS:,} variables; use lbfgs")
-    wolfe = 0.9 if given.direction.endswith("bfgs") else 0.1
-    slope = {"wolfe": wolfe, "backtracking": math.inf, "exact": 1e-10}[given.step]
-    direction = _DIRECTIONS[given.direction]
-    return Method(given.direction, None, False, direction, slope, slope, int(given.memory))
+    wolfe = _LOOSE if given.direction.endswith("bfgs") else _TIGHT
+    slope = {"wolfe": wolfe, "backtracking": math.inf, "exact": _EXACT}[given.step]
+    direction, memory = _DIRECTIONS[given.direction], int(given.memory)
+    return Method(given.direction, direction=direction, steep=slope, overshot=slope, memory=memory)
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point) -> bool
             evaluate_hessian(problem, hessian, point, descent.line.trial)
         if problem.pinned != NO_PIN:
             hessian.free[problem.pinned] = False
-        adopt_hessian(problem, descent, hessian, point)
+        adopt_hessian(descent, hessian, point)
         if problem.pinned != NO_PIN:
             hessian.free[problem.pinned] = True
     elif not v.dense and dot(v.curvatures, v.curvatures):
