@@ -99,3 +99,12 @@ def test_drawn_starts_lie_in_the_domain(text, bounds, minimum):
 def test_starts_given_outside_the_domain_are_called_that():
     runs = tw.multistart("x - log(x)", [-2, -1, 3])
     assert "Did not converge: 2 started outside the domain." in str(runs)
+
+
+def test_a_schedule_may_turn_bad_after_every_run_has_ended():
+    rule = tw.GD(lr=lambda step: 0.1 * (1 - step / 1000))
+    runs = tw.multistart("(x - 3)^2", [[1.0], [5.0]], rule)
+    assert runs.success.all()
+    np.testing.assert_allclose(runs.x, 3, atol=1e-5)
+    with pytest.raises(tw.InputError, match="rate at step 1001"):
+        tw.multistart("(x - 3)^2", [[1.0], [5.0]], rule, gtol=0, maxiter=2000)

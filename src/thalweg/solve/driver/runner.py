@@ -220,13 +220,13 @@ class Runner:
             stepper = run.stepper
             if run.nit >= stepper.first_rate + len(stepper.rates):
                 ahead = 1 if self.on_step else _RATES_AHEAD  # a callback may steer the schedule
-                stepper.rates = _rates(rule.rate, run.nit, min(run.nit + ahead, run.maxiter))
+                stepper.rates = rates(rule.rate, run.nit, min(run.nit + ahead, run.maxiter))
                 stepper.first_rate = run.nit
             due.append(stepper.first_rate + len(stepper.rates))
         run.next_report = min(due)
 
 
-def _rates(rate: Callable[[int], float], first: int, stop: int) -> Vector:
+def rates(rate: Callable[[int], float], first: int, stop: int) -> Vector:
     """A schedule's rates from step `first`, cut short before a bad one that may never be needed."""
     found = [rate(first)]
     try:

@@ -7,14 +7,14 @@ import queue
 import numpy as np
 
 from thalweg.descent.rule_steps import make_stepper
-from thalweg.native.structs import NOWHERE, Matrix, addresses_of, aligned
+from thalweg.native.structs import NOWHERE, Matrix, Vector, addresses_of, aligned
 from thalweg.native.threads import spread, thread_count
 from thalweg.problem.evaluator import UNLIMITED
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
 from thalweg.solve.conclusion import answer
 from thalweg.solve.driver.loop import drive
-from thalweg.solve.driver.runner import Runner
+from thalweg.solve.driver.runner import Runner, rates
 from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method
 from thalweg.solve.starts.lanes import Batch, Ends, run_batch
@@ -45,7 +45,14 @@ def run_starts(task: Task, method: Method, limits: Limits, starts: Matrix) -> En
     whole = objective.program or (
         isinstance(objective, TracedObjective) and objective.needs_no_python()
     )
-    (_in_threads if whole and unlimited else _in_turn)(task, method, limits, ends)
+    threaded, schedule = bool(whole) and unlimited, None
+    if threaded and method.rule and callable(method.rule.lr) and limits.maxiter:
+        schedule = rates(method.rule.rate, 0, limits.maxiter)
+        threaded = len(schedule) == limits.maxiter  # a bad rate matters only to a run that needs it
+    if threaded:
+        _in_threads(task, method, limits, ends, schedule)
+    else:
+        _in_turn(task, method, limits, ends)
     return ends
 
 
@@ -61,15 +68,14 @@ def _in_turn(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
         ends.nit[row], ends.nfev[row] = run.nit, budget.calls
 
 
-def _in_threads(task: Task, method: Method, limits: Limits, ends: Ends) -> None:
+def _in_threads(
+    task: Task, method: Method, limits: Limits, ends: Ends, schedule: Vector | None
+) -> None:
     count, rule = len(ends.starts), method.rule
     side_by_side = rule is not None and rule.norm_limits() is None and count >= _FEWEST_LANES
     side_by_side &= task.objective.formula is not None
     width = max(_FEWEST_LANES, min(_LANE_NUMBERS // ends.starts.shape[1], count) // 16 * 16)
     job = width * _JOB_BLOCKS if side_by_side else max(1, min(count // 16, 256))
-    schedule = None
-    if rule and callable(rule.lr) and limits.maxiter:
-        schedule = np.array([rule.rate(step) for step in range(limits.maxiter)])
     abandoned: list[BaseException] = []
     idle: queue.SimpleQueue[tuple[Runner, Batch]] = queue.SimpleQueue()
 
