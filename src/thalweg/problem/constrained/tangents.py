@@ -43,9 +43,8 @@ def lagrangian(
     def hessian(first: float, others: Vector) -> Matrix:
         model.weights[:] = np.append(first, others)
         model.curve(size, afresh=True)
-        np.add.at(
-            lower := np.zeros((len(x), len(x))), (model.firsts, model.seconds), model.curvatures
-        )
+        lower = np.zeros((len(x), len(x)))
+        np.add.at(lower, (model.firsts, model.seconds), model.curvatures)
         return lower + np.tril(lower, -1).T
 
     jacobian = np.zeros((len(model.values), len(x)))
@@ -70,7 +69,7 @@ def tangents(
 
     def normalised(rows: Matrix, by: Matrix) -> Matrix:
         peaks = np.abs(by).max(axis=1, keepdims=True)
-        return np.divide(rows, peaks, out=np.zeros_like(rows), where=peaks > 0)
+        return np.where(peaks, rows / np.where(peaks, peaks, 1.0), 0.0)
 
     jacobian, roots = jacobian * free, np.sqrt(magnitudes.diagonal())
     known = np.divide(1.0, roots, out=np.zeros_like(roots), where=roots > 0)
