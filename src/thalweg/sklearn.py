@@ -13,8 +13,8 @@ from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.extras import require
 from thalweg.fit.linear.data.arrays import checked_csr
-from thalweg.fit.linear.multinomial import multinomial
 from thalweg.fit.linear.regress import regress
+from thalweg.fit.linear.solvers.multinomial import multinomial
 from thalweg.status import Status
 
 require("sklearn", "sklearn", "thalweg.sklearn")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
 import thalweg as tw
-from thalweg.fit.result import with_error
+from thalweg.fit.digits import with_error
 
 
 def drawn(picture, fit, **options):

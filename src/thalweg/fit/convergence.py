@@ -8,6 +8,7 @@ from thalweg.native.kernels import compiled
 
 _TOLERANCE = 1e-6  # standard errors, in root mean square over the parameters
 ROUNDING = 1e-15  # of the terms that make up a prediction
+TINY = 1e-300  # keeps a divisor or a logarithm's argument from zero, and changes nothing else
 
 
 @compiled

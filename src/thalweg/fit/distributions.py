@@ -8,6 +8,9 @@ import numpy as np
 
 from thalweg.native.structs import Vector
 
+_NEARLY_NORMAL = 10_000  # degrees of freedom, beyond which a series serves and SciPy is not loaded
+_LEAST_VARIANCE = 1e-9  # of a mean's logarithm, since less gives shapes too large for the quantiles
+
 
 class Distribution(NamedTuple):
     """`saturated(y, weights, dispersion)` is the log-likelihood, were each mean its own y.
@@ -22,7 +25,7 @@ class Distribution(NamedTuple):
 
 
 def t_quantile(share: float, dof: float) -> float:
-    if dof > 10_000:  # where t is its first terms, and SciPy can sleep
+    if dof > _NEARLY_NORMAL:
         from statistics import NormalDist
 
         z = NormalDist().inv_cdf(share)
@@ -34,7 +37,7 @@ def t_quantile(share: float, dof: float) -> float:
 
 def t_tails(ratios: Vector, dof: float) -> list[float]:
     """The chance of a ratio as far from zero, on either side."""
-    if dof > 10_000:  # by a normal deviate that is right to the order of 1/dof²
+    if dof > _NEARLY_NORMAL:  # by a normal deviate that is right to the order of 1/dof²
         squares = ratios**2 if dof == math.inf else (dof - 0.5) * np.log1p(ratios**2 / dof)
         return [math.erfc(math.sqrt(square / 2)) for square in squares.tolist()]
     from scipy.special import stdtr
@@ -70,7 +73,7 @@ def _count_quantile(share: float, mean: Vector, error: Vector, *_: Any) -> Any:
     """A Poisson count whose mean has a gamma distribution is negative binomial."""
     from scipy.stats import nbinom
 
-    shape = 1 / np.maximum(error**2, 1e-9)
+    shape = 1 / np.maximum(error**2, _LEAST_VARIANCE)
     return nbinom.ppf(share, shape, shape / (shape + mean))
 
 
@@ -78,7 +81,7 @@ def _gamma_quantile(share: float, mean: Vector, error: Vector, dispersion: Any, 
     """The ratio of two gamma variables, the row and its fitted mean, is Fisher's F."""
     from scipy.special import fdtri
 
-    return mean * fdtri(2 / dispersion, 2 / np.maximum(error**2, 1e-9), share)
+    return mean * fdtri(2 / dispersion, 2 / np.maximum(error**2, _LEAST_VARIANCE), share)
 
 
 NORMAL = Distribution(

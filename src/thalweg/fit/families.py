@@ -13,13 +13,14 @@ from thalweg import checks
 from thalweg.display import figure
 from thalweg.errors import InputError
 from thalweg.fit import distributions
+from thalweg.fit.convergence import TINY
 from thalweg.formula.formula import Formula
 from thalweg.graph.derivatives import gradient
 from thalweg.graph.nodes import Graph, Node, copied, ordered, rewrite, substituted
 from thalweg.graph.programs import BlockProgram
 
 HUBER_EPSILON = 1.35  # scales: 95% as efficient as least squares, under normal noise
-_TINY = 1e-300
+_COMPLEX_STEP = 1e-20  # so short that its square is lost in rounding
 _OVER_ONE = 1e-15  # by which rounding may carry a probability past its limit
 _CORNERS = ("abs", "max", "min", "sign", "less", "less_equal")
 _LEAST_GUIDE = 1e-3  # of the weight that reweighted least squares would give a row
@@ -86,7 +87,7 @@ class Family:
                 y + scale * (1 - 2 / self.top * y),
                 mean + scale**2 * (1 - 2 / self.top * mean),
             )
-            slope = (near - y) / (variance := self.variance(near) + _TINY)
+            slope = (near - y) / (variance := self.variance(near) + TINY)
             weight = (1 + scale / variance) / variance
             return self.of_mean(near, y), slope, weight, gradient(slope, [mean])[0]
         loss, slope, curvature = self.expansion(mean, y, scale)
@@ -95,7 +96,7 @@ class Family:
         if self.kinked:  # its corners are rounded over the scale, which the solver shrinks
             (loss,) = rewrite([loss], functools.partial(_rounded, scale))
             (slope,) = gradient(loss, [mean])
-        weight = guiding(slope, mean, y, _LEAST_GUIDE if self.kinked else 1.0) + _TINY
+        weight = guiding(slope, mean, y, _LEAST_GUIDE if self.kinked else 1.0) + TINY
         return loss, slope, weight, curvature
 
     @np.errstate(all="ignore")
@@ -103,8 +104,8 @@ class Family:
         """A mean and its error on the link's scale, where intervals keep inside the range."""
         if not self.of_mean:
             return mean, error
-        mean = np.clip(mean, math.sqrt(_TINY), self.top - _OVER_ONE)
-        slope = np.imag(self.link(mean * (1 + 1e-20j))) / 1e-20 / mean  # by a complex step
+        mean = np.clip(mean, math.sqrt(TINY), self.top - _OVER_ONE)
+        slope = np.imag(self.link(mean * (1 + 1j * _COMPLEX_STEP))) / _COMPLEX_STEP / mean
         return self.link(mean), error * slope
 
     def next_scale(self, old: Any, sums: Any, least: Any) -> Any:
@@ -147,7 +148,7 @@ def guiding(slope: Node, z: Node, y: Node, share: float) -> Node:
     """
     apply, (there,) = z.graph.apply, substituted([slope], {z: y})
     rise = apply("min", abs(slope), abs(slope - apply("equal", there, there).chain(there)))
-    least = share * rise / apply("max", abs(y - z), math.sqrt(_TINY))
+    least = share * rise / apply("max", abs(y - z), math.sqrt(TINY))
     return apply("max", gradient(slope, [z])[0], least)
 
 
@@ -157,13 +158,13 @@ def _rounded(width: Node, node: Node) -> Node:
         return node
     a, b = node.args[0], node.args[-1]
     gap = b - a if len(node.args) == 2 else a
-    size = node.graph.apply("sqrt", gap**2 + width**2 + _TINY)
+    size = node.graph.apply("sqrt", gap**2 + width**2 + TINY)
     forms = size, (a + b + size) / 2, (a + b - size) / 2, gap / size, *[(1 + gap / size) / 2] * 2
     return forms[_CORNERS.index(node.op)]
 
 
 def _typed(text: Any) -> Callable[..., Node]:
-    if not isinstance(text, str) or text in ("linear", "logistic", "poisson", "gamma", "huber"):
+    if not isinstance(text, str) or text in FAMILIES:
         raise InputError('a Family is a formula such as "abs(y - mu)"; give a name as it is')
     formula = Formula.knowing(text, ("y", "mu"))
     if set(formula.variables) != {"y", "mu"}:
@@ -174,7 +175,7 @@ def _typed(text: Any) -> Callable[..., Node]:
 
 def _log(a: Node) -> Node:
     """Finite at zero, where it is to be multiplied by zero."""
-    return a.graph.apply("log", a.graph.apply("max", a, _TINY))
+    return a.graph.apply("log", a.graph.apply("max", a, TINY))
 
 
 def _binomial(z: Node, y: Node, _: Node) -> Node:

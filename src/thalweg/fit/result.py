@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from thalweg import checks
 from thalweg.display import Displayed, Sheet, figure
 from thalweg.errors import InputError
+from thalweg.fit.digits import chance, digits_for
 from thalweg.fit.distributions import t_quantile, t_tails
 from thalweg.fit.families import Family
+from thalweg.fit.inverse import Inverse, lengths
 from thalweg.formula.formula import Formula
 from thalweg.formula.tokens import plain
 from thalweg.native.structs import Matrix, Vector
@@ -21,20 +23,6 @@ from thalweg.tables.report import Report, Reported
 _LISTED = 60
 _MOST_COVARIANCES = 10_000  # parameters
 _OF_THE_PREDICTOR = ("coef", "intercept", "classes", "target", "scale")
-
-
-@dataclass(frozen=True)
-class Inverse:
-    """Of a Hessian: root·rootᵀ, plus a diagonal. A row has NaN where the data fix no value."""
-
-    root: Matrix
-    diagonal: Vector | None = None
-    clusters: int = field(default=0, kw_only=True)  # behind a sandwich
-
-    @property
-    def rank(self) -> int:
-        own = 0 if self.diagonal is None else np.count_nonzero(self.diagonal)
-        return int(self.root.shape[1] + own)
 
 
 class Predictor(Protocol):
@@ -250,8 +238,7 @@ class Fit(Displayed, Reported):
             raise InputError(
                 f"this matrix is for up to {_MOST_COVARIANCES:,} parameters; see stderr"
             )
-        root, own = self._covariance.root / units[:, None], self._covariance.diagonal
-        return np.asarray(root @ root.T + (0 if own is None else np.diag(own / units**2)))
+        return self._covariance.matrix(units)
 
     def critical_value(self, level: float = 0.95) -> float:
         """How many standard errors each side of an estimate hold this much confidence."""
@@ -277,7 +264,7 @@ class Fit(Displayed, Reported):
         for name, value in list(self.params.items())[:_LISTED]:
             digits = digits_for(value, error := self.stderr[name])
             ends = (figure(end, digits) for end in intervals[name])
-            doubt = [figure(error, 4), *ends, _chance(self.pvalues[name])]
+            doubt = [figure(error, 4), *ends, chance(self.pvalues[name])]
             doubt = ["at bound", "", "", ""] if name in self.at_bounds else doubt
             rows.append((name, figure(value, max(digits, 7)), *doubt))
         notes = [f"{more:,} more are in params."] * (more > 0)
@@ -293,10 +280,10 @@ class Fit(Displayed, Reported):
             notes[-1] += " Log-likelihood {}, AIC {}, BIC {}.".format(*scores)
         if self.predictor.dispersion and not self.predictor.family.binary:
             notes[-1] += f" Reduced χ² {figure(self.reduced_chi2, 4)}."
-        notes += ["Errors are robust."] * (self.cov == "robust")
-        notes += [f"Errors are by {self._covariance.clusters:,} clusters."] * (
-            self.cov == "cluster"
-        )
+        if self.cov == "robust":
+            notes.append("Errors are robust.")
+        elif self.cov == "cluster":
+            notes.append(f"Errors are by {self._covariance.clusters:,} clusters.")
         header = "", "estimate", "std error", "2.5%", "97.5%", "p"
         return Sheet(f"{self.status}: {self.message}", header, rows, notes)
 
@@ -304,30 +291,3 @@ class Fit(Displayed, Reported):
         """Everything is computed first, and the data are left behind."""
         _ = self.stderr, self.r2, self.loglik, self.reduced_chi2
         return vars(self) | {"predictor": self.predictor.without_rows()}
-
-
-def _chance(p: float) -> str:
-    return "<1e-300" if p < 1e-300 else figure(p, 2)
-
-
-def lengths(rows: Any) -> Any:
-    """Norms along the last axis, also where their squares would overflow."""
-    return np.hypot.reduce(rows, axis=-1, initial=0)
-
-
-def with_error(value: float, error: float) -> str:
-    """As a report has it: the error to two digits, and the value to the same place."""
-    if not (0 < error < math.inf and math.isfinite(value)):
-        return figure(value, 6)
-    place = math.floor(math.log10(float(f"{error:.2g}"))) - 1  # of the last digit
-    if -8 <= place <= 5:
-        return " ± ".join(f"{round(n, -place) + 0.0:.{max(-place, 0)}f}" for n in (value, error))
-    power = math.floor(math.log10(max(abs(value), error)))
-    both = (f"{n / 10.0**power:.{max(power - place, 0)}f}" for n in (value, error))
-    return f"({' ± '.join(both)})e{power}"
-
-
-def digits_for(value: float, error: float) -> int:
-    """Six, or as many as show three of the error's."""
-    ratio = abs(value) / error if error > 0 else 0
-    return min(max(6, int(math.log10(ratio)) + 3), 15) if 1 < ratio < math.inf else 6

@@ -8,12 +8,14 @@ import numpy as np
 
 from thalweg import checks
 from thalweg.errors import InputError
+from thalweg.fit.convergence import TINY
 from thalweg.fit.families import Family
 from thalweg.native.structs import Integers, Matrix, Vector
 
 MOST_PARAMETERS = 4_000
 KINDS = ("classic", "robust", "cluster")
 _NO_CURVATURE = 1e-10  # of the most that any direction has
+_MOVED = 1e-8  # of a parameter's square: a smaller share in such directions is rounding
 
 
 def read_cov(cov: Any, family: Family, *, clustered: bool) -> str:
@@ -43,7 +45,7 @@ class Sandwich:
         if rows <= rank or not np.isfinite(self.meat).all():
             return np.full((len(self.bread), 1), np.nan)
         many = self.clusters / (self.clusters - 1) * (rows - 1) if self.clusters else rows
-        scale = np.sqrt(np.maximum(self.meat.diagonal(), 1e-300))
+        scale = np.sqrt(np.maximum(self.meat.diagonal(), TINY))
         values, vectors = np.linalg.eigh(self.meat / scale / scale[:, None])
         spread = np.sqrt(np.maximum(values, 0) * many / (rows - rank))
         return np.asarray(self.bread @ (scale[:, None] * vectors * spread))
@@ -56,7 +58,7 @@ def inverse_of(hessian: Matrix, spreads: Vector, usual: float = 0.0) -> Matrix:
     values, vectors = np.linalg.eigh(hessian / spreads / spreads[:, None])
     curved, scaled = values > _NO_CURVATURE * values.max(initial=usual), vectors / spreads[:, None]
     inverse: Matrix = scaled[:, curved] / values[curved] @ scaled[:, curved].T
-    inverse[(vectors[:, ~curved] ** 2).sum(axis=1) > 1e-8] = np.nan
+    inverse[(vectors[:, ~curved] ** 2).sum(axis=1) > _MOVED] = np.nan
     return inverse
 
 

@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 
 from thalweg.display import shortened
 from thalweg.fit.curves.results.groups import GroupFits
-from thalweg.fit.result import Fit, with_error
+from thalweg.fit.digits import with_error
+from thalweg.fit.result import Fit
 from thalweg.plot.axes import axes_or_new, label, legend, literal
 from thalweg.plot.style import COLOURS, LINES
 from thalweg.plot.views import FITTED, View, scale_of, views_of

@@ -13,7 +13,7 @@ from thalweg.fit.curves.models.model import Model, Weighting
 from thalweg.fit.curves.results.groups import AllGroups, GroupFits
 from thalweg.fit.curves.results.predictor import Curve
 from thalweg.fit.families import Family
-from thalweg.fit.linear.predictor import Linear
+from thalweg.fit.linear.results.predictor import Linear
 from thalweg.fit.result import Fit
 from thalweg.formula.notation.pasted import is_latex
 from thalweg.native.structs import Vector

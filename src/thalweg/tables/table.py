@@ -17,6 +17,7 @@ from thalweg.tables.cells import Readings, name_key, not_plain_words, readings
 from thalweg.tables.decimals import Decimals
 
 BATCH_CELLS = 2_000_000
+EXACT_INTEGERS = 2**53  # floats run larger ones together
 
 
 class LeftOut(StrEnum):

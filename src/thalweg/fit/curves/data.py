@@ -12,7 +12,7 @@ from thalweg.fit.curves.models.model import Model, Weighting
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.tables.columns import Account, read_columns
 from thalweg.tables.report import Report
-from thalweg.tables.table import LeftOut, Selection, Table
+from thalweg.tables.table import EXACT_INTEGERS, LeftOut, Selection, Table
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ def read_groups(
         labels = places[labels[named].astype(np.int64)]
     else:
         groups, labels = _distinct(labels[named])
-        if np.abs(groups).max() >= 2**53 and not exact:  # floats would run such ids together
+        if np.abs(groups).max() >= EXACT_INTEGERS and not exact:
             return read_groups(table, wanted, by, exact=True)
         groups = groups.astype(np.int64) if (groups % 1 == 0).all() else groups
     complete: Any = ~np.isnan(block).any(axis=0)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from thalweg.fit.convergence import TINY
 from thalweg.fit.curves.models.model import Model
 from thalweg.native.kernels import Halt, compiled
 from thalweg.native.primitives import address_in, call, sqrt
@@ -66,7 +67,7 @@ def absorb(triangle: Matrix, block: Matrix, count: int, skipped: Integers) -> No
         v, unit = block[j][:count], 1.0
         square, top = dot(v, v), triangle[j, j]
         if not _TAME[0] < square + top * top < _TAME[1]:
-            unit = max(largest(v), abs(top), 1e-300)
+            unit = max(largest(v), abs(top), TINY)
             assign(v, 1 / unit, v)
             square, top = dot(v, v), top / unit
         if square == 0:

@@ -9,7 +9,7 @@ Under another family than least squares the steps are Fisher's scoring, and `rss
 import math
 from enum import IntEnum
 
-from thalweg.fit.convergence import ROUNDING, has_converged
+from thalweg.fit.convergence import ROUNDING, TINY, has_converged
 from thalweg.fit.curves.linearise import (
     Elsewhere,
     Evaluation,
@@ -110,7 +110,7 @@ def _factor(lm: Marquardt, triangle: Matrix, damping: float) -> None:
         if j < count:
             least = sqrt(_LEAST_DAMPING) * column_norm(triangle, j)
             own = 0.0 if lm.projects and lm.linear[j] else sqrt(damping) * lm.scale[j]
-            lm.damped[j, j] = 1.0 if lm.held[j] or not least else max(least, own, 1e-300)
+            lm.damped[j, j] = 1.0 if lm.held[j] or not least else max(least, own, TINY)
     absorb(lm.damped, lm.block, count + 1, lm.held)
 
 

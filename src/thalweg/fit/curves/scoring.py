@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.fit.convergence import ROUNDING
+from thalweg.fit.convergence import ROUNDING, TINY
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.model import Model, Weighting
 from thalweg.fit.curves.solver import Found, Lone
 from thalweg.fit.families import HUBER, HUBER_EPSILON
-from thalweg.fit.result import lengths
+from thalweg.fit.inverse import lengths
 from thalweg.native.structs import Vector
 
 _SCALE_ROUNDS, _SETTLED, _ROUGHLY = 200, 1e-9, 0.1
@@ -44,7 +44,7 @@ def _first_scale(model: Model, fits: Lone, found: Found) -> Any:
     """Huber's, for the start's residuals. Return the least scale that rounding allows."""
     θ, scale = found.outcomes.θ, found.outcomes.scale
     weight, _, squares, size = fits.pooled(fits.total(within_clip, model, θ, scale + np.inf))
-    least = ROUNDING * np.sqrt(size / weight) + 1e-300
+    least = ROUNDING * np.sqrt(size / weight) + TINY
     scale[:] = np.maximum(np.sqrt(squares / weight), least)
     for _ in range(_SCALE_ROUNDS):
         if not _rescaled(model, fits, found, least, _ROUGHLY).any():

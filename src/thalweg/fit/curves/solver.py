@@ -22,8 +22,8 @@ from thalweg.fit.curves.fitter import (
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.model import Model
 from thalweg.fit.curves.passes import Hook, Loss
+from thalweg.fit.inverse import lengths
 from thalweg.fit.methods import MeanLoss, standardises
-from thalweg.fit.result import lengths
 from thalweg.native.kernels import Kernel
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.native.threads import spread

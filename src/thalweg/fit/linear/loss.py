@@ -25,6 +25,7 @@ from thalweg.native.structs import Matrix, Vector
 
 MOST_FACTORED = 4_000  # columns
 _WORTH_ABSORBING = 16  # levels
+_VARIES = 1e3  # times a column's rounding: one that spreads less is taken for a constant
 _FOR_CENTRE, _FOR_TRIALS = 31, 4_000  # rows
 
 
@@ -90,8 +91,8 @@ class Loss:
     def with_terms(self, **changes: Any) -> "Loss":
         return dataclasses.replace(self, terms=dataclasses.replace(self.terms, **changes))
 
-    def centred_on(self, centre: Vector) -> "Loss":
-        return self.with_terms(centre=centre)
+    def uncentred(self) -> "Loss":
+        return self.with_terms(centre=0 * self.terms.centre)
 
     def level(self) -> Vector:
         """Coefficients that predict about the mean of y in every row, and weigh them all fairly."""
@@ -109,7 +110,7 @@ class Loss:
         """Indicators stay as they are."""
         totals = self.evenly(Order.DIAGONAL).totals
         shift = np.where(self.indicators, 0, totals[:-1] / totals[-1]) * self.terms.intercept
-        return self.centred_on(self.terms.centre + shift)
+        return self.with_terms(centre=self.terms.centre + shift)
 
     def on(self, block: Block, share: float = 1.0) -> "Loss":
         """The loss of other rows, with this share of the penalty."""
@@ -171,12 +172,11 @@ class Loss:
         squares = self.evenly(Order.DIAGONAL).squares
         spread = np.sqrt((np.maximum(squares[: self.free], 0) + self.ridge) / squares[-1])
         size = np.abs(np.append(self.terms.centre, 0))[: self.free]
-        return np.asarray(np.where(spread > 1e3 * self.rounding * size, spread, 1 + size))
+        return np.asarray(np.where(spread > _VARIES * self.rounding * size, spread, 1 + size))
 
     def size_of_terms(self, raw: Vector) -> float:
         """The norm of the predictions, were none of their terms to cancel."""
-        plain = self.centred_on(0 * self.terms.centre)
-        squares = plain.evenly(Order.DIAGONAL).squares[: self.free]
+        squares = self.uncentred().evenly(Order.DIAGONAL).squares[: self.free]
         return float(np.abs(raw) @ np.sqrt(squares))
 
     def metric(self, β: Vector, sums: Sums | None = None, sound: float = FOR_STEPS) -> Metric:
@@ -190,7 +190,7 @@ class Loss:
             whole: Any = sums.gram if fused else sum(self.source.map(gram_of, terms, β))
             gram = whole[:count, :count] + np.diag(ridge)
             scale, sizes = np.sqrt(gram.diagonal()), self._sizes(gram.diagonal(), whole[-1, -1])
-            if (scale > 1e3 * self.rounding * sizes).all():  # each is more than a constant
+            if (scale > _VARIES * self.rounding * sizes).all():  # each is more than a constant
                 schur = gram - cross[:, :count].T @ means if terms.levels else gram
                 metric = from_gram(schur, scale, sound)
         if metric is None:
@@ -229,7 +229,7 @@ def _counted(block: Block) -> int:
 def _weighted_parts(block: Block, terms: Terms, β: Vector, means: Any = None) -> Iterator[Matrix]:
     """Rows of A, where AᵀA is the block's Hessian. Each is less its absorbed level's `means`."""
     uniform = terms.family.quadratic and block.weights is None
-    root = None if uniform else np.sqrt(terms.expansion(block, terms.predictors(block, β))[2])
+    root = None if uniform else np.sqrt(terms.expansion_at(block, β)[2])
     rest, levels = terms.apart(block)
     for rows, part in rest.parts(terms.rest(terms.centre)):
         if means is not None and len(means):

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.fit.result import Inverse
+from thalweg.fit.inverse import Inverse
 from thalweg.native.structs import Matrix, Vector
 
 # The weakest direction, of columns of unit length, that a Gram matrix gives well enough for steps,
 # and to ten digits. It squares that direction's strength.
 FOR_STEPS, FOR_ERRORS = 1e-5, 1e-3
+_TIED = 1e-9  # of a parameter's square: a smaller share in the lost directions is rounding
+_FOLLOWS = 1e-6  # of the terms by which a tie moves a level: less is what their cancelling leaves
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def from_root(root: Matrix, sizes: Vector, tolerance: float) -> Metric:
     inverse = directions / strengths[: directions.shape[1]] / sizes[:, None]
     if directions.shape[1] == len(sizes):
         return Metric(inverse)
-    tied, guess = 1 - (directions**2).sum(axis=1) > 1e-9, np.cos(1 + np.arange(len(sizes)) ** 2)
+    tied, guess = 1 - (directions**2).sum(axis=1) > _TIED, np.cos(1 + np.arange(len(sizes)) ** 2)
     unseen = tied * (guess - directions @ (guess @ directions)) / sizes
     return Metric(inverse, seen=directions * sizes[:, None], unseen=unseen)
 
@@ -62,7 +64,7 @@ def with_absorbed(rest: Metric, at: int, own: Vector, means: Matrix) -> Metric:
         return np.concatenate([outer[:at], inner, outer[at:]])
 
     tie = np.zeros(len(rest.root)) if rest.unseen is None else rest.unseen
-    follows = np.abs(means @ tie) > 1e-6 * (np.abs(means) @ np.abs(tie)).max()
+    follows = np.abs(means @ tie) > _FOLLOWS * (np.abs(means) @ np.abs(tie)).max()
     unseen = whole(tie, (own == 0) - follows * (means @ tie))
     root, diagonal = whole(rest.root, -means @ rest.root), whole(0 * tie, own)
     return Metric(root, diagonal, None, unseen if unseen.any() else None, rest.coarse)

@@ -7,11 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.fit.families import Family, row_losses
-from thalweg.fit.linear.products import SLABS, SQUARED, TIMES, TRANSPOSED, Operand, gather, multiply
+from thalweg.fit.linear.products import (
+    SLABS,
+    SQUARED,
+    TIMES,
+    TRANSPOSED,
+    Operand,
+    gather,
+    multiply,
+    requests_for,
+)
 from thalweg.fit.linear.rows import WORTH_THREADS, Block
 from thalweg.graph.programs import BlockProgram
 from thalweg.native.kernels import Kernel, compiled, vectorised
-from thalweg.native.pool import run_alone, run_together
+from thalweg.native.pool import run_together
 from thalweg.native.primitives import address_in, call, sqrt
 from thalweg.native.structs import Address, Integers, IntegerTable, Matrix, Vector, aligned, struct
 from thalweg.native.vectors import fill, total
@@ -74,6 +83,9 @@ class Terms:
         inputs, results = [z, block.y, *columns, np.array([self.scale])], np.empty((3, len(z)))
         self.losses(block, curved=True)(0, len(z), inputs, list(results))
         return results
+
+    def expansion_at(self, block: Block, β: Vector) -> Matrix:
+        return self.expansion(block, self.predictors(block, β))
 
 
 class Sums(NamedTuple):
@@ -175,11 +187,12 @@ def _add_curvature(job: Pass, slab: int, start: int, curvature: Vector) -> None:
     columns, cross = job.columns[slab * size :][:size], job.cross[slab * levels :]
     gather(job.rest, job.tables[slab], start, count, columns)
     fill(columns[used - 1], 1.0)
-    for i in range(count * (levels > 0)):
-        if 0 <= job.levels[start + i] < levels:
-            row = cross[int(job.levels[start + i])]
-            for j in range(used):
-                row[j] += curvature[i] * columns[j, i]
+    if levels:
+        for i in range(count):
+            if 0 <= job.levels[start + i] < levels:
+                row = cross[int(job.levels[start + i])]
+                for j in range(used):
+                    row[j] += curvature[i] * columns[j, i]
     if len(job.gram):
         _weigh(columns[:used], curvature)
         _add_products(job.gram[slab * size :], columns, count)
@@ -245,7 +258,7 @@ def one_pass(block: Block, terms: Terms, β: Vector, order: Order) -> Sums:
         stretch=stretch,
         order=order,
         scratch=np.empty((4 * slabs, stretch + 16)),
-        tables=np.empty((slabs, 16), np.int64),
+        tables=requests_for(slabs),
         sums=np.zeros((3 * slabs, width + 18)),  # the margins keep threads off each other's lines
         rest=rows.x,
         levels=rows.weights,
@@ -261,7 +274,7 @@ def one_pass(block: Block, terms: Terms, β: Vector, order: Order) -> Sums:
         job.columns = aligned((slabs * size, stretch // 8 * 8 + 8))
         job.cross = np.zeros((slabs * levels, used))
         job.gram = np.zeros((slabs * size * (used <= MOST_FUSED), size))
-    (run_together if slabs > 1 else run_alone)(_slab, job, slabs)
+    run_together(_slab, job, slabs)
     sums = _added(job.sums, slabs)
     gradient, totals, squares = sums[:, : width + 1]
     if sparse:  # whose products are not centred

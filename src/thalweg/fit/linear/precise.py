@@ -7,10 +7,10 @@ arithmetic may keep under six digits. Each number here is the unevaluated sum of
 import numpy as np
 
 from thalweg.fit.linear.passes import Terms, slabs_for
-from thalweg.fit.linear.products import Operand, gather
+from thalweg.fit.linear.products import Operand, gather, requests_for
 from thalweg.fit.linear.rows import Block
 from thalweg.native.kernels import Kernel, compiled
-from thalweg.native.pool import run_alone, run_together
+from thalweg.native.pool import run_together
 from thalweg.native.primitives import fused
 from thalweg.native.structs import IntegerTable, Matrix, Vector, struct
 from thalweg.native.vectors import fill
@@ -28,9 +28,7 @@ class Precise:
     coefficients: Vector  # in the data's own units
     absorbed: Vector  # theirs
     requests: IntegerTable
-    scratch: (
-        Matrix  # for each slab: its columns, their sums' high and low parts, and the residual's
-    )
+    scratch: Matrix  # for each slab: its columns, then high and low for their sums and the residual
     sums: Matrix  # high and low for each slab: the gradient, the absorbed levels', and the loss
 
 
@@ -52,11 +50,8 @@ def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, fl
 @Kernel
 def _accumulate(job: Precise, slab: int) -> None:
     width, slabs, levels = len(job.centre), len(job.requests), len(job.absorbed)
-    scratch, high, low = (
-        job.scratch[(3 * width + 2) * slab :],
-        job.sums[2 * slab],
-        job.sums[2 * slab + 1],
-    )
+    scratch = job.scratch[(3 * width + 2) * slab :]
+    high, low = job.sums[2 * slab], job.sums[2 * slab + 1]
     r, r_low, stop = scratch[3 * width], scratch[3 * width + 1], len(job.y) * (slab + 1) // slabs
     fill(scratch[width - 1], 1.0)
     for start in range(len(job.y) * slab // slabs, stop, len(r)):
@@ -76,17 +71,14 @@ def _accumulate(job: Precise, slab: int) -> None:
             loss += weight * whole * whole / 2
             r[i], r_low[i] = _add_product(0.0, weight * lost, weight, whole)
         high[width + levels] += loss
-        for i in range(count * (levels > 0)):
-            if level[i] >= 0:
-                at = width + int(level[i])
-                high[at], low[at] = _add_product(high[at], low[at] + r_low[i], 1.0, r[i])
+        if levels:
+            for i in range(count):
+                if level[i] >= 0:
+                    at = width + int(level[i])
+                    high[at], low[at] = _add_product(high[at], low[at] + r_low[i], 1.0, r[i])
         for j in range(width):
-            column, big, small, m = (
-                scratch[j],
-                scratch[width + j],
-                scratch[2 * width + j],
-                job.centre[j],
-            )
+            column, m = scratch[j], job.centre[j]
+            big, small = scratch[width + j], scratch[2 * width + j]
             for i in range(count):
                 x, x_low = _two_sum(column[i], -m)
                 lesser = small[i] + x * r_low[i] + x_low * r[i]
@@ -113,11 +105,11 @@ def precise_pass(block: Block, terms: Terms, raw: Vector) -> Matrix:
         centre=centre,
         coefficients=coefficients,
         absorbed=absorbed,
-        requests=np.empty((slabs, 16), np.int64),
+        requests=requests_for(slabs),
         scratch=np.zeros(((3 * width + 2) * slabs, min(_LANES, len(block)))),
         sums=np.zeros((2 * slabs, width + len(absorbed) + 1)),
     )
-    (run_together if slabs > 1 else run_alone)(_accumulate, job, slabs)
+    run_together(_accumulate, job, slabs)
     if not len(absorbed):
         return job.sums
     before, after, own, loss = np.split(job.sums, [terms.first, width, -1], axis=1)

@@ -26,6 +26,11 @@ class Operand:
     matrix: Address
 
 
+def requests_for(slabs: int) -> IntegerTable:
+    """Scratch for each slab's products, with room to keep threads off each other's cache lines."""
+    return np.empty((slabs, 16), np.int64)
+
+
 @compiled
 def multiply(
     x: Operand, request: Integers, kind: int, start: int, rows: Vector, columns: Vector
@@ -191,8 +196,9 @@ def sparse(matrix: Any, address: int) -> None:
     width, squared = len(matrix.centre), kind >= SQUARED
     rows = vector_at(first, width * second if kind == _GATHER else count)
     columns = rows if kind == _GATHER else vector_at(second, width)
-    for j in range(width * (kind == _GATHER)):
-        fill(rows[j * second :][:count], 0.0)
+    if kind == _GATHER:
+        for j in range(width):
+            fill(rows[j * second :][:count], 0.0)
     for i in range(count):
         begin, end = matrix.starts[start + i], matrix.starts[start + i + 1]
         values, indices, total = matrix.values[begin:end], matrix.indices[begin:end], 0.0

@@ -1,6 +1,5 @@
 """`regress`: models that are linear in their columns, under any family."""
 
-import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -10,29 +9,25 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import ConvergenceWarning, InputError
 from thalweg.fit.families import Family, read_family
-from thalweg.fit.linear import robust
 from thalweg.fit.linear.data.arrays import not_finite
 from thalweg.fit.linear.data.inputs import column_names, prepare
 from thalweg.fit.linear.data.prepared import Prepared
 from thalweg.fit.linear.data.ranges import check_rows
 from thalweg.fit.linear.data.request import Request
-from thalweg.fit.linear.loss import MOST_FACTORED, Loss
-from thalweg.fit.linear.predictor import Linear
-from thalweg.fit.linear.solution import Solution
-from thalweg.fit.linear.solver import solve
-from thalweg.fit.linear.stochastic import Batching, descend
-from thalweg.fit.methods import MeanLoss, standardises
+from thalweg.fit.linear.loss import Loss
+from thalweg.fit.linear.results.predictor import Linear
+from thalweg.fit.linear.solvers.auto import solve
+from thalweg.fit.linear.solvers.by_method import m_estimate, solve_by
+from thalweg.fit.linear.solvers.solution import Solution
+from thalweg.fit.linear.solvers.stochastic import Batching
 from thalweg.fit.result import Fit
 from thalweg.fit.sandwich import read_cov
 from thalweg.native.structs import Vector
-from thalweg.solve.methods import Limits, Method, read_method
+from thalweg.solve.methods import Method, read_method
 from thalweg.status import Status
 from thalweg.tables.columns import Reader
 from thalweg.tables.table import Options
 
-_ROOT_CIRCLES = (
-    ' The slope of the root mean squared error does not shrink near an exact fit; use loss="mse".'
-)
 _MESSAGES = {
     Status.CONVERGED: "The coefficients are at the minimum.",
     Status.MAXITER: "Ran out of steps before the coefficients settled. Raise maxiter.",
@@ -122,11 +117,11 @@ def regress(
             whole = Loss.of(prepared, losses, intercept, l2)
             raw = _read_start(start, whole)
             if not chosen.automatic:
-                whole = _solve_by(chosen, whole, solution, raw, batching, root)
+                whole = solve_by(chosen, whole, solution, raw, batching, root)
             elif losses.distribution:
                 solve(whole, solution, raw)
             else:
-                whole = _m_estimate(whole, solution, raw)
+                whole = m_estimate(whole, solution, raw)
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError(not_finite(prepared.source)) from None
     fit = _result(prepared, whole, chosen, solution, Reader.of(data, options), cov)
@@ -157,78 +152,6 @@ def _read_start(start: Any, loss: Loss) -> Vector | None:
             f"start must be {loss.free} finite numbers{last}, but its shape is {raw.shape}"
         )
     return raw.copy()
-
-
-def _m_estimate(loss: Loss, solution: Solution, raw: Vector | None) -> Loss:
-    """`minimize` has the last word on a typed loss, whose guiding curvature proves nothing."""
-    if not loss.can_factor:
-        raise InputError(f"{loss.terms.family.name} is for at most {MOST_FACTORED:,} columns")
-    loss = robust.solve(loss, solution, raw)
-    unfinished = solution.status is Status.MAXITER
-    if solution.maxiter is None if unfinished else not loss.terms.family.clip:
-        centred, judged = loss.centred_on_mean(), Solution(maxiter=solution.maxiter)
-        objective, auto = MeanLoss(centred, centred.spreads()), read_method("auto", loss.free)
-        _on_all_rows(objective, auto, judged, centred.centred(solution.raw))
-        solution.visit(judged.raw, loss.at(loss.centred(judged.raw))[0], again=True)
-        if solution.status is not Status.UNIDENTIFIABLE:
-            solution.status = judged.status
-            solution.message = judged.message * (judged.status is not Status.CONVERGED)
-    return loss
-
-
-def _solve_by(
-    method: Method,
-    loss: Loss,
-    solution: Solution,
-    raw: Vector | None,
-    batching: Batching | None,
-    root: bool,
-) -> Loss:
-    """Return the loss, with its scale if the family has one to fit."""
-    if batching and loss.source.remote:
-        raise InputError(
-            "batches cannot be drawn across a cluster; leave out batch_size and epochs"
-        )
-    exact = Solution()  # only its verdict on the data is used
-    if loss.terms.family.distribution:
-        solve(loss, exact, None)
-    else:
-        loss = _m_estimate(loss, exact, None)
-    given = loss
-    if exact.status is Status.SEPARATED and solution.maxiter is None:
-        solution.maxiter = 1000
-    loss = (
-        loss.centred_on_mean() if standardises(method) else loss.centred_on(0 * loss.terms.centre)
-    )
-    objective = MeanLoss(loss, loss.spreads() if standardises(method) else np.ones(loss.free), root)
-    β = loss.level() if raw is None else loss.centred(raw)
-    if batching:
-        descend(objective, method, batching, solution, β)
-    else:
-        _on_all_rows(objective, method, solution, β)
-    judged = solution.gtol != 0 and solution.status is not Status.DIVERGED
-    if judged and (
-        exact.status is Status.SEPARATED
-        or (
-            exact.status is Status.UNIDENTIFIABLE
-            and solution.status in (Status.CONVERGED, Status.PLATEAU)
-        )
-    ):
-        solution.status, solution.culprits, solution.message = exact.status, exact.culprits, ""
-    return given
-
-
-def _on_all_rows(objective: MeanLoss[Loss], method: Method, solution: Solution, β: Vector) -> None:
-    loss, limits = objective.loss, Limits.read(solution.gtol, solution.maxiter)
-    trial = dataclasses.replace(objective, loss=loss.thinned()).task(β)
-    run = objective.minimise(
-        objective.task(β), method, limits, record=solution.keep_path, trial=trial
-    )
-    solution.raw, solution.nit, solution.lr = loss.raw(run.flat), run.nit, run.lr
-    circles = objective.root and run.status in (Status.MAXITER, Status.STALLED) and limits.gtol != 0
-    solution.status, solution.message = run.status, run.message + _ROOT_CIRCLES * circles
-    if run.path is not None and run.values is not None:
-        solution.path, solution.values = list(map(loss.raw, run.path)), run.values.tolist()
 
 
 def _result(

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from thalweg.fit.linear import products
-from thalweg.fit.linear.products import SQUARED, TIMES, Operand, matrix_struct
-from thalweg.native.pool import run_alone, run_together
+from thalweg.fit.linear.products import SQUARED, TIMES, Operand, matrix_struct, requests_for
+from thalweg.native.pool import run_together
 from thalweg.native.structs import Integers, Matrix, Vector, address_of
 
 NUMBERS = -1
@@ -49,6 +49,9 @@ class Block:
     @property
     def cells(self) -> int:
         return int(self.x.nnz if self.sparse else self.x.size)
+
+    def weights_or_ones(self) -> Vector:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     def shifted(self, z: Vector) -> Vector:
         return z if self.offset is None else z + self.offset
@@ -102,9 +105,9 @@ class Block:
             kind=TIMES + SQUARED * squared,
             rows=np.empty(len(self)),
             columns=np.ascontiguousarray(β),
-            requests=np.empty((slabs, 16), np.int64),
+            requests=requests_for(slabs),
         )
-        (run_together if slabs > 1 else run_alone)(products.row_products, job, slabs)
+        run_together(products.row_products, job, slabs)
         return job.rows - centre @ β if self.sparse and not squared else job.rows
 
     def parts(self, centre: Vector) -> Iterator[tuple[slice, Matrix]]:

@@ -24,7 +24,9 @@ from thalweg.fit.curves.results.conclusion import VERDICTS, result_of
 from thalweg.fit.curves.results.predictor import Curve, Settings
 from thalweg.fit.curves.results.sandwich import robust_roots
 from thalweg.fit.curves.solver import Found, Groups
-from thalweg.fit.result import Fit, Inverse, lengths, with_error
+from thalweg.fit.digits import with_error
+from thalweg.fit.inverse import Inverse, lengths
+from thalweg.fit.result import Fit
 from thalweg.native.structs import Integers, Vector
 from thalweg.status import Status
 from thalweg.tables.report import Report, Reported

@@ -15,7 +15,7 @@ from thalweg.fit.curves.models.model import Model, Weighting
 from thalweg.fit.curves.results.sandwich import Part, robust_roots
 from thalweg.fit.curves.solver import Lone
 from thalweg.fit.families import Family
-from thalweg.fit.result import Inverse, lengths
+from thalweg.fit.inverse import Inverse, lengths
 from thalweg.formula.names import natural_order
 from thalweg.native.structs import Matrix, Vector
 from thalweg.tables.columns import Reader, computed, read_columns

@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.models.model import Model
-from thalweg.fit.result import Inverse
+from thalweg.fit.inverse import Inverse
 from thalweg.fit.sandwich import Sandwich, factorised, inverse_of, meat_of
 from thalweg.native.structs import Matrix, Vector
 

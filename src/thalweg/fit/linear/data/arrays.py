@@ -8,11 +8,11 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.linear.data.design import Design, checked_weights
-from thalweg.fit.linear.data.prepared import Prepared, distinct, two_classes
+from thalweg.fit.linear.data.design import Design, check_weights
+from thalweg.fit.linear.data.prepared import Prepared, least_values, rounding_of, two_classes
 from thalweg.fit.linear.data.terms import Factor
 from thalweg.fit.linear.rows import Block, is_native
-from thalweg.tables.table import BATCH_CELLS
+from thalweg.tables.table import BATCH_CELLS, EXACT_INTEGERS
 
 _IN_PLACE_CELLS = 1 << 28  # in a block: a pass over one is too short to keep Ctrl-C waiting
 
@@ -78,7 +78,7 @@ def array_block(x: Any, y: Any, others: dict[str, Any], classes: Any) -> Block:
     x = read_matrix(x)
     y = read_column("y", y, x.shape[0], real=not classes)
     columns: Any = {name: read_column(name, column, len(y)) for name, column in others.items()}
-    checked_weights(columns.get("weights"))
+    check_weights(columns.get("weights"))
     return Block(x, (y == classes[1]).astype(float) if classes else y, **columns)
 
 
@@ -86,7 +86,7 @@ def numbered(labels: Any) -> Any:
     """The clusters of an array in memory, which may be text or long ids."""
     labels = np.asarray(labels)
     kind = labels.dtype.kind
-    if kind == "f" or (kind in "iu" and np.abs(labels).max(initial=0) < 2**53):
+    if kind == "f" or (kind in "iu" and np.abs(labels).max(initial=0) < EXACT_INTEGERS):
         return labels  # as floats they stay apart
     try:
         return np.unique(labels, return_inverse=True)[1]
@@ -107,7 +107,7 @@ def from_arrays(x: Any, y: Any, others: dict[str, Any], *, binary: bool) -> Prep
         raise InputError("X has no rows")
     if binary:
         try:
-            classes = two_classes(distinct(read_column("y", y, rows, real=False)), "y")
+            classes = two_classes(least_values(read_column("y", y, rows, real=False)), "y")
         except TypeError:
             raise InputError(
                 "y mixes values that cannot be compared, or has missing ones"
@@ -118,8 +118,9 @@ def from_arrays(x: Any, y: Any, others: dict[str, Any], *, binary: bool) -> Prep
     )
     starts = range(0, rows, rows if whole.sparse else step)
     blocks = [whole] if len(starts) == 1 else [whole.take(slice(at, at + step)) for at in starts]
-    rounding = 1e-7 if x.dtype == np.float32 else 1e-13
-    return Prepared(Source.of(blocks), array_design(width), classes=classes, rounding=rounding)
+    return Prepared(
+        Source.of(blocks), array_design(width), classes=classes, rounding=rounding_of(x)
+    )
 
 
 def not_finite(source: Source) -> str:

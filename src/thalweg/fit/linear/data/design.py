@@ -20,18 +20,14 @@ from thalweg.tables.tally import Tally
 
 @dataclass(frozen=True)
 class Design:
-    """How a table's columns become those of X.
-
-    A column with `levels` has an indicator for each but the first, which the intercept or a
+    """A column with `levels` has an indicator for each but the first, which the intercept or a
     simpler term stands for. Where none does, the factor is `whole`, and has all.
     """
 
     terms: dict[str, tuple[Factor, ...]]
     offset: tuple[Factor, ...] = ()
     columns: list[str] = field(default_factory=list)  # that those read, first in a table's block
-    roles: dict[str, int] = field(
-        default_factory=dict
-    )  # where that block has the target and others
+    roles: dict[str, int] = field(default_factory=dict)  # where it has the target and others
     levels: dict[str, list[str]] = field(default_factory=dict)
     whole: frozenset[tuple[str, str]] = frozenset()  # features, and their factors
     clusters: list[str] | None = None  # their names, if they are text
@@ -94,20 +90,18 @@ class Design:
         A row with a missing cell has NaN.
         """
         own = {}
-        for name, tally, cells_ in zip(self.columns, tallies, block, strict=False):
+        for name, tally, cells in zip(self.columns, tallies, block, strict=False):
             levels = self.levels.get(name_key(name))
-            own[name_key(name)] = (
-                cells_ if levels is None else _level_numbers(tally, levels, cells_)
-            )
+            own[name_key(name)] = cells if levels is None else _level_numbers(tally, levels, cells)
         rows = [row for feature in self.terms for row in self._rows_of(feature, own)]
         rows += [math.prod(factor.of(own) for factor in self.offset)] if self.offset else []
         for role, at in self.roles.items() if len(block) > len(self.columns) else ():
-            cells_, tally = block[at], tallies[at]
+            cells, tally = block[at], tallies[at]
             if role == "target" and classes:
-                cells_ = cells_ == (tally.words[classes[1]] if tally.texts else classes[1])
+                cells = cells == (tally.words[classes[1]] if tally.texts else classes[1])
             elif role == "clusters" and self.clusters:
-                cells_ = _level_numbers(tally, self.clusters, cells_)
-            rows.append(cells_)
+                cells = _level_numbers(tally, self.clusters, cells)
+            rows.append(cells)
         return np.array(rows, np.float64).reshape(len(rows), block.shape[1])
 
     def _rows_of(self, feature: str, columns: dict[str, Vector]) -> list[Any]:
@@ -145,7 +139,7 @@ class Design:
         count = len(self.sizes) or len(self.terms)
         names = ["offset"] * bool(self.offset) + list(self.roles)
         others: Any = dict(zip(names, columns[count:], strict=False))
-        checked_weights(others.get("weights"))
+        check_weights(others.get("weights"))
         y = others.pop("target", np.empty(columns.shape[1]))
         return Block(columns[:count].T, y, levels=self.sizes, **others)
 
@@ -164,9 +158,8 @@ def _level_numbers(tally: Tally, levels: Sequence[str], codes: Vector) -> Any:
     return table.take(np.fmin(codes, count).astype(np.intp))
 
 
-def checked_weights(weights: Any) -> Any:
+def check_weights(weights: Any) -> None:
     if weights is not None and not (
         weights.min(initial=0) >= 0 and weights.max(initial=0) < np.inf
     ):
         raise InputError("weights must be finite and not negative")
-    return weights

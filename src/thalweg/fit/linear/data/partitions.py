@@ -9,7 +9,13 @@ from thalweg.errors import InputError
 from thalweg.fit.cluster import Cluster
 from thalweg.fit.linear.data import arrays
 from thalweg.fit.linear.data.design import Design
-from thalweg.fit.linear.data.prepared import Prepared, classes_of, distinct, two_classes
+from thalweg.fit.linear.data.prepared import (
+    Prepared,
+    classes_of,
+    least_values,
+    rounding_of,
+    two_classes,
+)
 from thalweg.fit.linear.data.request import Request, design_of
 from thalweg.fit.linear.rows import Block
 from thalweg.native.structs import Matrix
@@ -26,17 +32,14 @@ def from_arrays(x: Any, y: Any, others: dict[str, Any], *, binary: bool) -> Prep
     ys = split_like("y", y, x.chunks[0])
     classes = None
     if binary:
-        classes = two_classes(
-            sorted({v for part in each(lambda y: distinct(y)[:5], ys) for v in part}), "y"
-        )
+        classes = two_classes(sorted({v for part in each(least_values, ys) for v in part}), "y")
     split = {name: split_like(name, column, x.chunks[0]) for name, column in others.items()}
     blocks = [
         dask.delayed(arrays.array_block)(part, ys[k], {n: s[k] for n, s in split.items()}, classes)
         for k, part in enumerate(x.to_delayed().ravel())
     ]
-    rounding = 1e-7 if x.dtype == np.float32 else 1e-13
     return Prepared(
-        Cluster(blocks), arrays.array_design(x.shape[1]), classes=classes, rounding=rounding
+        Cluster(blocks), arrays.array_design(x.shape[1]), classes=classes, rounding=rounding_of(x)
     )
 
 
@@ -46,7 +49,7 @@ def from_table(table: Partitioned, request: Request) -> Prepared:
     chosen, classes = design_of(request, chosen, selection, read.account), None
     if request.binary:
         at = chosen.roles["target"]
-        values = each(lambda part: distinct(part[0][at])[:5], read.parts)
+        values = each(lambda part: least_values(part[0][at]), read.parts)
         classes = classes_of(read.account.tallies[at], values)
     source = Cluster([later(_encode, part, chosen, classes) for part in read.parts])
     return Prepared(source, chosen, request.target, classes, read.account.report())

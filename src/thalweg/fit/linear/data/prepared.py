@@ -17,6 +17,9 @@ from thalweg.tables.store import BlockStore
 from thalweg.tables.table import Table
 from thalweg.tables.tally import Tally
 
+_ROUNDING, _SINGLE_ROUNDING = 1e-13, 1e-7  # of a column: what computing it may have left
+_FEW = 5  # of a block's values: enough to refuse a logistic target, and to show why
+
 
 @dataclass
 class Prepared:
@@ -25,8 +28,12 @@ class Prepared:
     target: str = "y"
     classes: tuple[Any, Any] | None = None
     report: Report = field(default_factory=Report)
-    rounding: float = 1e-13
+    rounding: float = _ROUNDING
     has_offset: bool = False  # that was given as an array, so predictions must be given one too
+
+
+def rounding_of(x: Any) -> float:
+    return _SINGLE_ROUNDING if x.dtype == np.float32 else _ROUNDING
 
 
 def two_classes(values: Sequence[Any], name: str) -> tuple[Any, Any] | None:
@@ -48,14 +55,15 @@ def classes_of(target: Tally, values: Iterable[list[Any]]) -> tuple[Any, Any] | 
     return two_classes(found, repr(target.name))
 
 
-def distinct(y: Any) -> list[Any]:
+def least_values(y: Any) -> list[Any]:
+    """The first few of its distinct values."""
     if (
         y.dtype.kind in "biuf"
         and len(y)
         and ((y == (low := y.min())) | (y == (high := y.max()))).all()
     ):
         return sorted({low.item(), high.item()})  # sooner than sorting
-    return list(np.unique(y).tolist())
+    return list(np.unique(y)[:_FEW].tolist())
 
 
 def from_table(table: Table, request: Request) -> Prepared:
@@ -65,7 +73,7 @@ def from_table(table: Table, request: Request) -> Prepared:
     design, classes = design_of(request, design, selection, columns.account), None
     if request.binary:
         at = design.roles["target"]
-        classes = classes_of(tallies[at], (distinct(block[at])[:5] for (block,) in store))
+        classes = classes_of(tallies[at], (least_values(block[at]) for (block,) in store))
     if classes or not design.is_plain:
         read, store = store, BlockStore(in_memory=table.in_memory)
         for (block,) in read:

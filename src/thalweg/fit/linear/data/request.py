@@ -42,7 +42,7 @@ class Request:
         possible = [name for text in texts if may_be_formula(text) for name in names_in(text)]
         return Sought(needed, possible and [*possible, self.target])
 
-    def plan(self, table: Table) -> tuple["Design", Selection]:
+    def plan(self, table: Table) -> tuple[Design, Selection]:
         """A design that knows no levels yet, and the columns to read, with the design's first."""
         names = table.names
         offset = () if self.offset is None else factors_of(self.offset, names)

@@ -11,6 +11,7 @@ from thalweg.native.structs import Vector
 
 _NEGLIGIBLE = 1e-4  # of the largest effect in a direction
 _ON_THE_PLANE = 1e-9  # of the terms that make up a row's margin
+_CLEARLY = 1e3  # times that, for a row to count as helped
 
 
 def separating(loss: Loss, *ways: Vector) -> tuple[Vector, Any] | None:
@@ -21,7 +22,7 @@ def separating(loss: Loss, *ways: Vector) -> tuple[Vector, Any] | None:
     """
     if loss.l2 or not loss.terms.family.recession:
         return None
-    plain = loss.centred_on(0 * loss.terms.centre)
+    plain = loss.uncentred()
     effects = plain.spreads()
     for way in ways:
         main = way * (np.abs(way) * effects > _NEGLIGIBLE * np.abs(way * effects).max())
@@ -58,4 +59,4 @@ def _margins(block: Block, terms: Terms, way: Vector) -> tuple[Any, Any]:
     margins = np.where(wanted, wanted * moves, -np.abs(moves))
     doubt = _ON_THE_PLANE * _sizes(block, terms, way)
     counts = True if block.weights is None else block.weights > 0
-    return (counts & (margins < -doubt)).any(), (counts & (margins > 1e3 * doubt)).any()
+    return (counts & (margins < -doubt)).any(), (counts & (margins > _CLEARLY * doubt)).any()

@@ -9,29 +9,30 @@ import math
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.fit.convergence import ROUNDING, has_converged
+from thalweg.fit.convergence import ROUNDING, TINY, has_converged
 from thalweg.fit.families import LINEAR
-from thalweg.fit.linear import solver
 from thalweg.fit.linear.loss import Loss
-from thalweg.fit.linear.newton import damped
 from thalweg.fit.linear.passes import Order, Terms
 from thalweg.fit.linear.rows import Block
-from thalweg.fit.linear.solution import Solution
+from thalweg.fit.linear.solvers import auto
+from thalweg.fit.linear.solvers.newton import damped
+from thalweg.fit.linear.solvers.solution import Solution
 from thalweg.native.structs import Vector
 from thalweg.status import Status
 
 _STEPS, _STEPS_FOR_SCALE = 300, 30
 _FINER = 1e4  # than the test of convergence asks, since no quadratic step follows it
+_ROUGHLY = 0.1  # of the scale: near enough between two steps, each of which moves it again
 _PILOT = 20_000  # rows, on which the first steps are taken
 
 
 def solve(loss: Loss, solution: Solution, start: Vector | None) -> Loss:
     """Return the loss at the fitted scale."""
-    solver.solve(loss.with_terms(family=LINEAR), squares := Solution(), None)
+    auto.solve(loss.with_terms(family=LINEAR), squares := Solution(), None)
     β = loss.centred(squares.raw if start is None else start)
     if start is None and not loss.terms.family.clip and not loss.at(β)[0] <= loss.at(0 * β)[0]:
         β = 0 * β
-    least = ROUNDING * loss.size_of_terms(squares.raw) / math.sqrt(loss.nobs) + 1e-300
+    least = ROUNDING * loss.size_of_terms(squares.raw) / math.sqrt(loss.nobs) + TINY
     scale = max(math.sqrt(2 * squares.values[-1] / loss.nobs), least)
     loss = loss.with_terms(guiding=True, scale=scale)
     if loss.source.rows > max(4 * _PILOT, 400 * loss.free) and not loss.sparse:
@@ -76,16 +77,16 @@ def _with_scale(loss: Loss, β: Vector, least: float) -> tuple[Loss, float]:
         old = loss.terms.scale
         scale = float(loss.terms.family.next_scale(old, (weight, inliers, inner), least))
         loss = loss.with_terms(scale=scale)
-        if abs(scale - old) <= 0.1 * old:
+        if abs(scale - old) <= _ROUGHLY * old:
             break
-    return loss, scores * loss.nobs / max(curvature, 1e-300)
+    return loss, scores * loss.nobs / max(curvature, TINY)
 
 
 def _moments(block: Block, terms: Terms, β: Vector) -> list[float]:
     """Weight, curvature and squared scores; then weight and squared residuals within the clip."""
     z = terms.predictors(block, β)
     _, slope, curvature = terms.expansion(block, z)
-    weights = np.ones(len(z)) if block.weights is None else block.weights
+    weights = block.weights_or_ones()
     found = [weights.sum(), curvature.sum(), np.einsum("i,i", slope, slope), 0.0, 0.0]
     if clip := terms.family.clip:
         squares = np.square(block.y - block.shifted(z), out=z)

@@ -8,10 +8,10 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.fit.families import Family
+from thalweg.fit.inverse import Inverse, lengths
 from thalweg.fit.linear.data.arrays import read_matrix
 from thalweg.fit.linear.data.design import Design
 from thalweg.fit.linear.rows import Block, is_native
-from thalweg.fit.result import Inverse, lengths
 from thalweg.native.structs import Vector
 from thalweg.tables.cells import name_key
 from thalweg.tables.columns import read_columns

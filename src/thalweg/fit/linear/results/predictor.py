@@ -9,18 +9,19 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
+from thalweg.fit.convergence import TINY
 from thalweg.fit.families import LINEAR, Family
+from thalweg.fit.inverse import Inverse
 from thalweg.fit.linear.data.arrays import read_column
 from thalweg.fit.linear.data.design import Design
 from thalweg.fit.linear.data.terms import columns_of
 from thalweg.fit.linear.loss import Loss
-from thalweg.fit.linear.means import Mean
 from thalweg.fit.linear.metric import FOR_ERRORS, Metric
 from thalweg.fit.linear.passes import Terms
+from thalweg.fit.linear.results.means import Mean
+from thalweg.fit.linear.results.scores import sandwich
 from thalweg.fit.linear.rows import Block
-from thalweg.fit.linear.scores import sandwich
-from thalweg.fit.linear.solution import Solution
-from thalweg.fit.result import Inverse
+from thalweg.fit.linear.solvers.solution import Solution
 from thalweg.fit.sandwich import MOST_PARAMETERS
 from thalweg.native.structs import Matrix, Vector
 from thalweg.status import Status
@@ -29,6 +30,8 @@ from thalweg.tables.frames import Frame
 from thalweg.tables.table import Options
 
 _NULL_STEPS = 100
+_NULL_SETTLED = 1e-13  # of the loss: a smaller decrement is near its rounding
+_NULL_STRIDE = 2.0  # on the link's scale, where a longer step of Newton's may overflow
 
 
 @dataclass
@@ -75,9 +78,7 @@ class Linear:
     def deviance(self) -> float:
         if self.solution.deviance is not None:
             return self.solution.deviance
-        return (
-            2 * dataclasses.replace(self.loss, l2=0.0).at(self.loss.centred(self.solution.raw))[0]
-        )
+        return 2 * dataclasses.replace(self.loss, l2=0.0).at(self._β)[0]
 
     def null_deviance(self) -> float:
         """Of the intercept and any offset alone."""
@@ -90,10 +91,10 @@ class Linear:
             z = self.family.link(total / weight)
         value, slope, curvature = sum(source.map(_loss_at, terms, z))  # type: ignore[misc]
         for _ in range(_NULL_STEPS * terms.intercept):
-            if not slope**2 > 1e-13 * value * curvature:
+            if not slope**2 > _NULL_SETTLED * value * curvature:
                 break
             step = -slope / curvature
-            z += step if self.family.quadratic else max(min(step, 2.0), -2.0)
+            z += step if self.family.quadratic else max(min(step, _NULL_STRIDE), -_NULL_STRIDE)
             value, slope, curvature = sum(source.map(_loss_at, terms, z))  # type: ignore[misc]
         return float(2 * value)
 
@@ -114,18 +115,16 @@ class Linear:
     def inverse(self) -> Inverse:
         """Of the expected Hessian."""
         if not self.loss.can_factor or self.solution.status is Status.DIVERGED:
-            return Inverse(np.full((self.loss.free, 1), np.nan))
+            return Inverse.unknown(self.loss.free)
         metric = self._metric(expected=self.family.informs_evenly)
         return Inverse(self._raw(metric.root), metric.diagonal)
 
     def sandwich(self, rows: int) -> Inverse:
         loss, bread = self.loss, None
         if loss.free > MOST_PARAMETERS or self.solution.status is Status.DIVERGED:
-            return Inverse(np.full((loss.free, 1), np.nan))
+            return Inverse.unknown(loss.free)
         if self.family.distribution:
-            metric = self._metric(expected=False)
-            bread = metric.root @ metric.root.T
-            bread += 0 if metric.diagonal is None else np.diag(metric.diagonal)
+            bread = self._metric(expected=False).matrix(np.ones(loss.free))
         with np.errstate(all="ignore"):
             parts = sandwich(loss, self._β, bread, by_clusters=self.cov == "cluster")
             return Inverse(self._raw(parts.root(rows, self.rank())), clusters=parts.clusters)
@@ -193,10 +192,6 @@ class Linear:
         return mean.on_array(data)
 
 
-def _weights(block: Block) -> Vector:
-    return np.ones_like(block.y) if block.weights is None else block.weights
-
-
 def _means(block: Block, terms: Terms, β: Vector) -> Any:
     with np.errstate(over="ignore"):
         return terms.family.mean(block.shifted(terms.predictors(block, β)))
@@ -208,18 +203,17 @@ def _residuals(block: Block, terms: Terms, β: Vector) -> Any:
 
 def _pearson(block: Block, terms: Terms, β: Vector) -> Any:
     means = _means(block, terms, β)
-    return _weights(block) @ (
-        (block.y - means) ** 2 / np.maximum(terms.family.variance(means), 1e-300)
-    )
+    variances = np.maximum(terms.family.variance(means), TINY)
+    return block.weights_or_ones() @ ((block.y - means) ** 2 / variances)
 
 
 def _saturated(block: Block, family: Family, dispersion: float) -> Any:
     assert family.distribution
-    return family.distribution.saturated(block.y, _weights(block), dispersion)
+    return family.distribution.saturated(block.y, block.weights_or_ones(), dispersion)
 
 
 def _moments(block: Block) -> tuple[Any, Any]:
-    weights = _weights(block)
+    weights = block.weights_or_ones()
     return weights.sum(), weights @ block.y
 
 

@@ -8,8 +8,8 @@ from thalweg.fit.linear.loss import Loss
 from thalweg.fit.linear.metric import Metric
 from thalweg.fit.linear.passes import Order, Sums, Terms
 from thalweg.fit.linear.rows import WORTH_THREADS, Block
-from thalweg.fit.linear.separation import separating
-from thalweg.fit.linear.solution import Solution
+from thalweg.fit.linear.solvers.separation import separating
+from thalweg.fit.linear.solvers.solution import Solution
 from thalweg.native.structs import Vector
 from thalweg.status import Status
 
@@ -19,6 +19,8 @@ _SUSPICIOUS = 6  # steps, after which slow ones are tested for separation
 _QUICK, _STUCK = 1e-2, 0.7
 _FINER = 1e10  # than the test of convergence asks: what the step after the test should leave
 _SHORT = 1e-3  # the change of z, in the rows that a step is for
+_RISE, _NO_FALL = 1e-12, 1e-14  # of the loss: a rise that rounding explains, a fall it would hide
+_CANCELLED = 1e-4  # of the terms by which a tie moves the intercept: less leaves it identified
 _FAR = 10.0  # Newton steps along a separating direction, after which its rows weigh nothing
 
 
@@ -67,7 +69,7 @@ def damped(
     while True:
         sums = loss.sums(β + step, order)
         size = abs(here.value)
-        if sums.value <= here.value + 1e-12 * size or not -here.gradient @ step > 1e-14 * size:
+        if sums.value <= here.value + _RISE * size or not -here.gradient @ step > _NO_FALL * size:
             return β + step, sums
         step = step / 2
 
@@ -80,7 +82,7 @@ def _is_short(loss: Loss, β: Vector, step: Vector) -> bool:
 
 def _moves(block: Block, terms: Terms, β: Vector, step: Vector) -> tuple[float, float]:
     squares = terms.predictors(block, step) ** 2
-    weighted = terms.expansion(block, terms.predictors(block, β))[2] * squares
+    weighted = terms.expansion_at(block, β)[2] * squares
     return weighted.sum(), (weighted * squares).sum()
 
 
@@ -103,7 +105,7 @@ def _settle_ties(loss: Loss, solution: Solution, metric: Metric) -> None:
     tied, slopes = metric.unseen != 0, slice(loss.width)
     if loss.terms.intercept:
         shifts = loss.terms.centre * metric.unseen[slopes]
-        tied[-1] = abs(metric.unseen[-1] - shifts.sum()) > 1e-4 * np.abs(shifts).sum()
+        tied[-1] = abs(metric.unseen[-1] - shifts.sum()) > _CANCELLED * np.abs(shifts).sum()
     if metric.seen is not None:
         moved, change = np.flatnonzero(tied[slopes]), np.zeros(loss.free)
         seen, rank = metric.seen[moved], max(metric.rank - (loss.free - len(moved)), 0)

@@ -11,7 +11,7 @@ from thalweg.descent.rule_steps import Stepper, make_stepper, take_step
 from thalweg.fit.linear.loss import Loss
 from thalweg.fit.linear.passes import LOSS, SLOPE, Rows, Z, apply_losses, rows_of
 from thalweg.fit.linear.products import TIMES, TRANSPOSED, multiply
-from thalweg.fit.linear.solution import Solution
+from thalweg.fit.linear.solvers.solution import Solution
 from thalweg.fit.methods import MeanLoss
 from thalweg.native.kernels import Kernel
 from thalweg.native.primitives import address_in, sqrt
@@ -28,6 +28,10 @@ from thalweg.status import Status
 _CLOSE = 0.05  # standard errors, in root mean square over the coefficients
 _MOST_EPOCHS, _FEWEST_STEPS = 1_000, 100_000
 _IDLE_EPOCHS = 30
+_FASTER, _SLOWER = 1.1, 0.6  # the rate after an epoch that went down, or up: the "bold driver"
+_LEAST_PACE = 1e-4  # beyond this, longer averages of squares would never forget the start
+_DIVERGED = 1e4  # times the first loss
+_EXACT = 1e-16  # of the first loss: what rounding leaves of a fit with no noise
 _CELLS_PER_CALL = 20_000_000  # so that Ctrl-C is heard
 _MESSAGES = {
     Status.CONVERGED: "What is left to gain is small beside the standard errors.",
@@ -111,7 +115,7 @@ class _Descent:
         """Averages of squares lengthen as the rate falls: short ones bias the place of rest."""
         self.stepper.shrunk *= factor
         if isinstance(self.rule, RMSProp | Adadelta):
-            decay = 1 - (1 - self.rule.decay) * min(max(self.stepper.shrunk, 1e-4), 1.0)
+            decay = 1 - (1 - self.rule.decay) * min(max(self.stepper.shrunk, _LEAST_PACE), 1.0)
             self.stepper.scalars[:] = dataclasses.replace(self.rule, decay=decay).traced.scalars
 
     def epoch(self) -> float:
@@ -165,11 +169,11 @@ def descend(
     for _ in range(most if batching.epochs is None else batching.epochs):
         value, stepper = descent.epoch(), descent.stepper
         if method.finds_rate:
-            descent.change_pace(1.1 if value < solution.values[-1] else 0.6)
+            descent.change_pace(_FASTER if value < solution.values[-1] else _SLOWER)
             if not value < 2 * first:
                 descent.x[:], stepper.state[:], stepper.restarted = best, 0, descent.done
                 value = objective.evaluate(descent.x, descent.g)
-        elif not value < 1e4 * first + 1:
+        elif not value < _DIVERGED * first + 1:
             solution.raw, solution.status = loss.raw(best / objective.effect), Status.DIVERGED
             break
         best, lowest, idle = (
@@ -197,7 +201,7 @@ def _closeness_test(loss: Loss) -> Callable[[Vector], bool]:
 
     def is_close(raw: Vector) -> bool:
         value, g = loss.at(loss.centred(raw))
-        allowed = _CLOSE**2 * 2 * value * loss.free / loss.source.rows + 1e-16 * first
+        allowed = _CLOSE**2 * 2 * value * loss.free / loss.source.rows + _EXACT * first
         return bool(g @ solve(g) <= allowed)
 
     return is_close

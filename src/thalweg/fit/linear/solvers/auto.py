@@ -14,13 +14,14 @@ import numpy as np
 
 from thalweg.descent.directions import Direction
 from thalweg.fit.blocks import stratified
+from thalweg.fit.convergence import TINY
 from thalweg.fit.linear.loss import Loss
 from thalweg.fit.linear.metric import Metric
-from thalweg.fit.linear.newton import damped, newton
 from thalweg.fit.linear.passes import MOST_FUSED, Order, Terms
 from thalweg.fit.linear.rows import Block
-from thalweg.fit.linear.separation import is_unseen, separating
-from thalweg.fit.linear.solution import Solution
+from thalweg.fit.linear.solvers.newton import damped, newton
+from thalweg.fit.linear.solvers.separation import is_unseen, separating
+from thalweg.fit.linear.solvers.solution import Solution
 from thalweg.native.structs import Vector
 from thalweg.problem.layout import Layout
 from thalweg.problem.objective import Objective
@@ -35,6 +36,9 @@ _MOST_SPARSE = 250  # columns, whose products with each other cost less than a d
 _PILOT = 2_000  # rows, which show what is usual
 _LEAST_DRIFT = 1e-3  # of a sampled row's curvature; less shows a tail, and not a minimum
 _UNPROVEN = 1e8  # times a decrement by the diagonal alone, where nothing bounds the true one
+_ROUGH_STEPS = 8  # of Newton's, on the sample
+_NOISELESS = 1e-12  # of the first loss: the noise that an exact fit is given, to be kicked by
+_CAME_BACK = 1e-4  # of the kick
 
 
 def solve(loss: Loss, solution: Solution, start: Vector | None) -> None:
@@ -64,7 +68,9 @@ def _by_sample(loss: Loss, solution: Solution, β: Vector, size: int, *, rough: 
     sums = sample.sums(β, Order.MATRIX)
     if not math.isfinite(sums.value):
         return False
-    for _ in range(8 * rough):  # to within about a standard error of the sample's
+    for _ in range(
+        _ROUGH_STEPS if rough else 0
+    ):  # to within about a standard error of the sample's
         step = -sample.metric(β, sums).solve(sums.gradient)
         close = -sums.gradient @ step < 10 * loss.free * sums.value / size
         β, sums = damped(sample, β, sums, step)
@@ -74,7 +80,7 @@ def _by_sample(loss: Loss, solution: Solution, β: Vector, size: int, *, rough: 
         return False
 
     def curvatures(at: Vector) -> Vector:
-        return np.asarray(terms.expansion(block, terms.predictors(block, at))[2] + 1e-300)
+        return np.asarray(terms.expansion_at(block, at)[2] + TINY)
 
     def arrives(run: Run, g: Vector) -> bool:
         bound, size = run.here.norm**2 / share, float(np.sqrt(2 * solution.values[0]))
@@ -121,18 +127,20 @@ def _by_scales(loss: Loss, solution: Solution, β: Vector) -> bool:
     β = loss.centred(solution.raw)
     if not solution.steps_left(1) or is_proven(g := loss.at(β)[1]):
         return True
-    plain = loss.centred_on(0 * loss.terms.centre)
+    plain = loss.uncentred()
     if loss.terms.family.recession:
         saturated = plain.scales(0 * β) < _LEAST_DRIFT * plain.scales(solution.raw)
         if found := separating(loss, solution.raw * saturated, solution.raw):
             solution.status, solution.culprits = Status.SEPARATED, found[1]
             return True
     # The point is a minimum, and the only one, if a second descent from beside it comes back.
-    noise = math.sqrt((2 * solution.values[-1] + 1e-12 * solution.values[0]) / loss.source.rows)
+    noise = math.sqrt(
+        (2 * solution.values[-1] + _NOISELESS * solution.values[0]) / loss.source.rows
+    )
     kick = noise * np.sqrt(scales) * np.random.default_rng(0).uniform(0.5, 1.5, len(β))
     again = Solution(maxiter=2 * solution.nit + 100)
     _descend(loss, again, β + kick, metric, arrives, steps, trusted=False)
-    apart = ~(np.abs(gap := loss.centred(again.raw) - β) < 1e-4 * kick)
+    apart = ~(np.abs(gap := loss.centred(again.raw) - β) < _CAME_BACK * kick)
     level = solution.has_arrived(loss, g, float(g @ (scales * g)), 1e4 * solution.values[0] ** 0.5)
     if level and not apart.any():
         solution.status = Status.CONVERGED

@@ -9,11 +9,12 @@ from thalweg.errors import InputError
 from thalweg.fit.families import LINEAR
 from thalweg.fit.linear.loss import Loss, gram_of
 from thalweg.fit.linear.passes import Order, Terms, one_pass
-from thalweg.fit.linear.products import ClusterSums, sum_by_cluster
+from thalweg.fit.linear.products import ClusterSums, requests_for, sum_by_cluster
 from thalweg.fit.linear.rows import WORTH_THREADS, Block
 from thalweg.fit.sandwich import Sandwich, factorised, inverse_of, meat_of
-from thalweg.native.pool import run_alone, run_together
+from thalweg.native.pool import run_together
 from thalweg.native.structs import Matrix, Vector
+from thalweg.tables.table import EXACT_INTEGERS
 
 _CACHED_CELLS = 1 << 12
 _SLABS = 2  # few, since each has sums of its own
@@ -49,7 +50,7 @@ def _summed(loss: Loss, β: Vector, weigh: Any) -> Matrix:
 
 def _outer_products(block: Block, terms: Terms, β: Vector, weigh: Any) -> Matrix:
     """XᵀWX, with a last column of ones, for weights made from each row's slope and curvature."""
-    weights = weigh(*terms.expansion(block, terms.predictors(block, β))[1:])
+    weights = weigh(*terms.expansion_at(block, β)[1:])
     whole = np.zeros((len(terms.centre) + 1,) * 2)
     if not weights.any():
         return whole
@@ -68,12 +69,12 @@ def _outer_products(block: Block, terms: Terms, β: Vector, weigh: Any) -> Matri
 
 def _of_clusters(block: Block, terms: Terms, β: Vector) -> Any:
     assert block.clusters is not None
-    if np.abs(block.clusters).max(initial=0) >= 2**53:
+    if np.abs(block.clusters).max(initial=0) >= EXACT_INTEGERS:
         raise InputError("these clusters' numbers are too long to tell apart; give them as text")
     counted = (
         block if block.weights is None or block.weights.all() else block.take(block.weights > 0)
     )
-    slopes = terms.expansion(counted, terms.predictors(counted, β))[1]
+    slopes = terms.expansion_at(counted, β)[1]
     names, places = factorised(counted.clusters)
     width, slabs = len(terms.centre), 1 if block.cells < WORTH_THREADS else _SLABS
     job = ClusterSums(
@@ -82,7 +83,7 @@ def _of_clusters(block: Block, terms: Terms, β: Vector) -> Any:
         places=places,
         sums=np.zeros((slabs * len(names), width + 1)),
         parts=np.empty((slabs * width, max(_CACHED_CELLS // max(width, 1), 8))),
-        requests=np.empty((slabs, 16), np.int64),
+        requests=requests_for(slabs),
     )
-    (run_together if slabs > 1 else run_alone)(sum_by_cluster, job, slabs)
+    run_together(sum_by_cluster, job, slabs)
     return names, job.sums.reshape(slabs, len(names), width + 1).sum(axis=0)

@@ -1,0 +1,1 @@
+"""The ways from a regression's loss to its coefficients."""
