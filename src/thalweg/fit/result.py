@@ -26,7 +26,7 @@ _OF_THE_PREDICTOR = ("coef", "intercept", "classes", "target", "scale")
 
 
 class Predictor(Protocol):
-    """A fitted model with its rows: linear in their columns, or a formula."""
+    """A fitted model with its rows: linear in their columns, or a curve."""
 
     is_mean: ClassVar[bool]  # and not what the family's link makes of it
 
@@ -40,7 +40,7 @@ class Predictor(Protocol):
     def pearson(self) -> float: ...
     def saturated(self, dispersion: float) -> float: ...
     def residuals(self) -> Vector: ...
-    def sandwich(self, rows: int) -> Inverse: ...
+    def sandwich(self) -> Inverse: ...
     def with_errors(
         self, data: Any, options: dict[str, Any], covariance: Inverse
     ) -> tuple[Vector, Vector, Any]: ...
@@ -212,7 +212,7 @@ class Fit(Displayed, Reported):
     @functools.cached_property
     def _covariance(self) -> Inverse:
         if self.cov != "classic":
-            return self.predictor.sandwich(self.nobs)
+            return self.predictor.sandwich()
         inverse, noise = self.predictor.inverse(), self._dispersion
         diagonal = None if inverse.diagonal is None else inverse.diagonal * noise
         return Inverse(inverse.root * math.sqrt(noise), diagonal)

@@ -9,7 +9,7 @@ from thalweg import checks
 from thalweg.display import shortened
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.models.model import Model, Weighting
+from thalweg.fit.curves.models.model import CurveModel, Weighting
 from thalweg.fit.curves.results.groups import AllGroups, GroupFits
 from thalweg.fit.curves.results.predictor import Curve
 from thalweg.fit.families import Family
@@ -99,7 +99,7 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     if sigma is not None:
         left, kind = left / sigma, f"{_PLAIN}, in sigmas"
     elif model.family.distribution and (model.family.of_mean or model.noise.weighting):
-        left, kind = _by_deviance(left, model.terms(rows, fitted, 0.0).loss, model.family)
+        left, kind = _by_deviance(left, model.scoring(rows, fitted, 0.0).loss, model.family)
     others = sigma, not model.family.distribution
     if len(model.inputs) != 1:
         words = Words(title, FITTED, y, kind)
@@ -112,7 +112,7 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     return View(x, observed, left, line, result.interval(grid), words, *others)
 
 
-def _title(model: Model) -> str:
+def _title(model: CurveModel) -> str:
     if model.formula is None or not is_latex(model.text):
         return model.text
     return f"{in_plain_text(model.measured)} ~ {in_plain_text(model.formula)}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.native.structs import Vector
 from thalweg.tables import cells, decimals
@@ -150,6 +151,19 @@ class Tally:
         if self.order is None:
             return sorted(self.used)
         return [word for word in self.order if word in self.used] or sorted(self.used, key=float)
+
+    def places_among(self, levels: Sequence[str], codes: Vector) -> Vector:
+        """Each code's place among the levels, or NaN where it is missing."""
+        count = len(self.words)  # one more place takes the absent levels, and then NaN
+        table = np.full(count + 1, -1.0)
+        table[[self.words.get(level, count) for level in levels]] = np.arange(len(levels))
+        table[count] = np.nan
+        if (table < 0).any() and (unseen := sorted(self.used.difference(levels))):
+            raise InputError(
+                f"column {self.name!r} holds {checks.listing(map(repr, unseen))}, which the fit"
+                f" never saw; its levels are {checks.listing(map(repr, levels))}"
+            )
+        return table.take(np.fmin(codes, count).astype(np.intp))
 
 
 def merged(parts: Sequence[Tally]) -> Tally:

@@ -1,1 +1,1 @@
-"""Predictors that are typed formulas: `fit`."""
+"""Predictors that are typed formulas or Python functions: `fit`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
-from thalweg.fit.curves.models.model import Model, Weighting
+from thalweg.fit.curves.models.model import CurveModel, Weighting
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.tables.columns import Account, read_columns
 from thalweg.tables.report import Report
@@ -47,7 +47,7 @@ class Readings:
 class Wanted:
     """The columns of a fit: the model's own, that of its weighting, and that of its clusters."""
 
-    model: Model
+    model: CurveModel
     given: str | None
     cluster: str | None
 
@@ -119,7 +119,7 @@ def _read_on_workers(table: Any, wanted: Wanted) -> tuple[Source, Report]:
 
     read = table.read(wanted.selection())
     read.account.refuse_empty()
-    levels = {word: at for at, word in enumerate(read.account.tallies[-1].levels())}
+    levels = read.account.tallies[-1].levels()
     blocks = [later(_of_partition, part, wanted, levels) for part in read.parts]
     wanted.check(source := Cluster(blocks), report := read.account.report())
     if wanted.model.noise.weighting is Weighting.WEIGHTS:
@@ -127,13 +127,12 @@ def _read_on_workers(table: Any, wanted: Wanted) -> tuple[Source, Report]:
     return _not_empty(source), report
 
 
-def _of_partition(part: tuple[Matrix, Account], wanted: Wanted, levels: dict[str, int]) -> Readings:
+def _of_partition(part: tuple[Matrix, Account], wanted: Wanted, levels: list[str]) -> Readings:
     """Each partition has its own codes for the clusters' names."""
-    rows, words = wanted.readings(part[0]), part[1].tallies[-1].words
-    if rows.clusters is None or not words:
+    rows, tally = wanted.readings(part[0]), part[1].tallies[-1]
+    if rows.clusters is None or not tally.words:
         return rows
-    places = np.array([levels.get(word, -1) for word in words], float)
-    return Readings(rows.columns, places[rows.clusters.astype(np.intp)])
+    return Readings(rows.columns, tally.places_among(levels, rows.clusters))
 
 
 def read_groups(

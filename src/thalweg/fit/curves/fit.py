@@ -33,6 +33,7 @@ _WHOLE = (
     " setting with functools.partial"
 )
 _FAR_OFF = 10  # spans of a column, from zero to its values
+_AS_GOOD = 1.2  # times the failed fit's mean square, since a sample's differs by chance
 
 
 def fit(
@@ -121,12 +122,12 @@ def _of_function(
     """By its trace, if that proves true to the function on the table's own rows."""
     names, positional, defaults = functions.arguments_of(function)
     title = getattr(getattr(function, "func", function), "__name__", "model").strip("<>")
-    roles, steps = functions.roles_of(title, names, positional, target, columns, named), None
+    binding, steps = functions.binding_of(title, names, positional, target, columns, named), None
     try:
         for afresh in (False, True):
-            if steps != (steps := functions.steps_of(function, roles, afresh=afresh)):
+            if steps != (steps := functions.steps_of(function, binding, afresh=afresh)):
                 result, setup = request.fit(
-                    model := functions.traced(roles, steps, noise), defaults
+                    model := functions.traced(binding, steps, noise), defaults
                 )
             if afresh or _succeeded(result):
                 curve = _largest(result).predictor
@@ -139,7 +140,7 @@ def _of_function(
         if isinstance(cause, TypeError) and "integer" in str(cause) and defaults:
             raise InputError(_WHOLE.format(checks.listing(defaults), reason)) from None
         why = str(reason)
-    return request.fit(BlackBox(function, roles, why, noise), defaults)
+    return request.fit(BlackBox(function, binding, why, noise), defaults)
 
 
 def _succeeded(result: Any) -> bool:
@@ -225,7 +226,7 @@ def _too_far_off(setup: Setup, failed: Any) -> str:
     found = Lone(Source.of([Readings([x - x.min(), *others])])).least_squares(setup).outcomes
     if (
         found.endings[0] != Ending.FITTED
-        or found.rss[0] / len(rows) > 1.2 * failed.deviance / failed.nobs
+        or found.rss[0] / len(rows) > _AS_GOOD * failed.deviance / failed.nobs
     ):
         return ""
     name = model.inputs[0]

@@ -18,7 +18,7 @@ from thalweg.fit.curves.marquardt import (
     invert,
     project,
 )
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.fit.curves.residuals import PATTERN, is_smooth, pattern
 from thalweg.fit.curves.twins import Twins, choose_twin, symmetries_of
 from thalweg.native.kernels import Kernel, compiled
@@ -31,6 +31,7 @@ _MOST_CANCELLED = 1e6  # times the data: terms beyond this are a drift, and excu
 _CALLED_STEPS = 300  # of a black box, where each takes many slow calls
 _WITHIN_NOISE = 3.0  # steps go on until they are this much smaller than a black box's noise
 _HALVINGS = 60
+_LEVEL = 1e-9  # of rss: a step's move that changes it less has passed no row
 _STEP_ROUNDS = 3  # of placing the steps, and then fitting the rest
 _AT_CORNERS = 1e5  # of slack: the loss itself is only that near to the one that was typed
 _CHEAP = 4_000  # rows, for which a few more steps cost nothing
@@ -38,7 +39,7 @@ _CHEAP = 4_000  # rows, for which a few more steps cost nothing
 
 @dataclass(frozen=True)
 class Setup:
-    model: Model
+    model: CurveModel
     start: Vector  # NaN where none was given
     lower: Vector
     upper: Vector
@@ -115,10 +116,8 @@ def fitter(
     """
     model, size = setup.model, len(rows)
     if job := spare:
-        job.rows.program, job.rows.columns = (
-            model.program.ready(size),
-            addresses_of(rows.columns, size),
-        )
+        job.rows.program = model.program.ready(size)
+        job.rows.columns = addresses_of(rows.columns, size)
     else:
         job = _workspace(model, rows, edges, total)
     cheap = max(total, size) <= _CHEAP and model.rowwise
@@ -130,7 +129,7 @@ def fitter(
     return job
 
 
-def _workspace(model: Model, rows: Readings, edges: Integers, total: int) -> Fitter:
+def _workspace(model: CurveModel, rows: Readings, edges: Integers, total: int) -> Fitter:
     count = len(model.parameters)
     vectors, squares = np.zeros((6, count)), np.empty((4, count + 1, count + 1))
     job = Fitter(
@@ -233,8 +232,8 @@ def scan_steps(job: Fitter, rows: Evaluation, share: float) -> None:
             for k in (-1, 1, -2, 2, -3, 3):
                 lm.trial[j] = min(max(centre + k * stride, lm.lower[j]), lm.upper[j])
                 rss = project(lm, rows)
-                level &= abs(rss - lowest) <= 1e-9 * lowest
-                if rss < (1 - 1e-9) * lowest:
+                level &= abs(rss - lowest) <= _LEVEL * lowest
+                if rss < (1 - _LEVEL) * lowest:
                     lowest = rss
                     assign(best, 1.0, lm.trial)
             if level:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from thalweg.fit.convergence import TINY
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.native.kernels import Halt, compiled
 from thalweg.native.primitives import address_in, call, sqrt
 from thalweg.native.structs import Address, Integers, Matrix, Vector, addresses_of, struct
@@ -44,7 +44,7 @@ class Elsewhere:
     rows: int = 0  # none, if those at hand are all
 
 
-def evaluation(model: Model, columns: Sequence[Vector]) -> Evaluation:
+def evaluation(model: CurveModel, columns: Sequence[Vector]) -> Evaluation:
     count = len(columns[0])
     stretch = min(count + 1, _STRETCH) if model.rowwise else count + 1
     return Evaluation(

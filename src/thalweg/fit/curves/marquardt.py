@@ -28,6 +28,10 @@ from thalweg.native.vectors import assign, dot, fill, length
 COARSE, FINE, _STOPPED = 1e6, 1e-5, 1e4
 _FIRST_DAMPING = 1e-4
 _LEAST_DAMPING = 1e-24  # enough to leave out the directions that the data do not see
+_DAMPING_TO_RAISE = 1e-16  # the least after a rejection, or doubling would take long to matter
+_ACCEPTED = 1e-4  # of the fall that a step promised, as in MINPACK
+_IDLE = 1e-14  # of the data: a parameter that moves the curve less is lost in its rounding
+_SAFE_SQUARES = 1e-280, 1e280  # a sum of squares between these lost nothing to the floats' range
 _PLAIN_STEPS, _MOST_REJECTIONS = 20, 14
 TIED = 1e8  # times that a parameter's error bar is widened by the others
 
@@ -90,7 +94,7 @@ def column_norm(triangle: Matrix, j: int) -> float:
     square = total = peak = 0.0
     for i in range(j + 1):
         square += triangle[i, j] ** 2
-    if 1e-280 < square < 1e280 or math.isnan(square):
+    if _SAFE_SQUARES[0] < square < _SAFE_SQUARES[1] or math.isnan(square):
         return sqrt(square)
     for i in range(j + 1):
         peak = max(peak, abs(triangle[i, j]))
@@ -217,13 +221,13 @@ def descend(lm: Marquardt, rows: Evaluation, most: int, slack: float) -> Ending:
             gain = (lm.rss - rss) / promise if math.isfinite(decrement) else 0.0
             if promise < noise and rss < lm.rss + noise:  # the values cannot tell, but slopes can
                 gain = 0.5 if decrement < lm.decrement else 0.0
-        if gain > 1e-4:
+        if gain > _ACCEPTED:
             _accept(lm, rss, decrement)
             damping = max(damping * max(0.1, 1 - (2 * gain - 1) ** 3), _LEAST_DAMPING)
             lm.nit, rejections = lm.nit + 1, 0
         else:
             rejections += 1
-            damping = max(damping, 1e-16) * 2.0**rejections
+            damping = max(damping, _DAMPING_TO_RAISE) * 2.0**rejections
             _decrement(lm, lm.θ, lm.triangle)
     return Ending.FITTED
 
@@ -246,7 +250,7 @@ def invert(lm: Marquardt, inverse: Matrix) -> bool:
             inverse[j, k] = ((1.0 if j == k and not lm.held[j] else 0.0) - known) / lm.damped[j, j]
     for j in range(count):
         effect = column_norm(lm.triangle, j)
-        idle = effect * (1e300 if lm.linear[j] else max(abs(lm.θ[j]), 1.0)) <= 1e-14 * size
+        idle = effect * (1e300 if lm.linear[j] else max(abs(lm.θ[j]), 1.0)) <= _IDLE * size
         if not (lm.held[j] or (length(inverse[j]) * effect <= TIED and not idle)):
             inverse[j, 0] = math.nan
             determined &= lm.jumps[j] == 1 and effect == 0

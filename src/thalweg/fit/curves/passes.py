@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.fit.blocks import Source, stacked
 from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.linearise import HALT, Elsewhere, Evaluation, evaluation, linearise
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.native.kernels import Kernel
 from thalweg.native.pool import run_each
 from thalweg.native.primitives import vector_at
@@ -55,7 +55,7 @@ class Loss:
     """Half a model's deviance: for least squares, half the sum of its squared residuals."""
 
     source: Source
-    model: Model
+    model: CurveModel
     scale: float = 0.0
 
     @property
@@ -99,7 +99,9 @@ def _linearise(slab: Slab) -> None:
     slab.deviance = linearise(slab.rows, slab.θ, slab.triangle, slab.spread, slab.rows.table[:0])
 
 
-def _of_block(block: Readings, model: Model, θ: Vector, scale: float, constant: bool) -> list[Sums]:
+def _of_block(
+    block: Readings, model: CurveModel, θ: Vector, scale: float, constant: bool
+) -> list[Sums]:
     slabs, size = [], _SLAB if model.rowwise else len(block)
     for start in range(0, len(block), size):
         rows = evaluation(model, block.columns)

@@ -25,6 +25,7 @@ from thalweg.native.vectors import assign, fill
 
 _WORTH_A_THREAD, _PARTS = 4_000, 16  # rows, and the most; neither goes by the threads, nor do sums
 _STEPS = 100  # for a group, at one value of the shared parameters
+_LEAST_PIVOT = 1e-12  # of its column, so that a group's tied parameters can be eliminated too
 
 
 @struct
@@ -74,7 +75,7 @@ def _reorder(task: Elimination, lm: Marquardt, leading: Matrix) -> None:
         norm = column_norm(lm.triangle, j)
         idle = k < task.own and (lm.held[j] or not norm)
         fill(lm.damped[k], 0.0)
-        lm.damped[k, k] = 1.0 if idle else 1e-12 * norm if k < task.own else 0.0
+        lm.damped[k, k] = 1.0 if idle else _LEAST_PIVOT * norm if k < task.own else 0.0
         task.squares[k] += norm**2
         for i in range(size):
             lm.block[k, i] = 0.0 if idle else lm.triangle[i, j]

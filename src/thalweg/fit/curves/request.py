@@ -11,21 +11,23 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
+from thalweg.fit.curves.by_method import at_kinks, by_method
 from thalweg.fit.curves.data import Wanted, read_groups, read_rows
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.black_box import BlackBox
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.fit.curves.passes import Loss
 from thalweg.fit.curves.results.conclusion import result_of
 from thalweg.fit.curves.results.groups import GroupFits
 from thalweg.fit.curves.results.predictor import Settings
 from thalweg.fit.curves.shared import Sharing
-from thalweg.fit.curves.solver import Found, Groups, Lone, at_kinks, by_method
+from thalweg.fit.curves.solver import Found, Groups, Lone
 from thalweg.fit.curves.starts.pilots import under_family
 from thalweg.formula.tokens import plain
 from thalweg.problem.layout import Layout, read_bounds
 from thalweg.solve.methods import Limits, read_method
+from thalweg.solve.result import Result
 from thalweg.tables.columns import Reader
 from thalweg.tables.table import Table
 
@@ -46,7 +48,7 @@ class Request:
     method: Any
     maxiter: int | None
 
-    def fit(self, model: Model, defaults: Mapping[str, float]) -> tuple[Any, Setup]:
+    def fit(self, model: CurveModel, defaults: Mapping[str, float]) -> tuple[Any, Setup]:
         """A `Fit` or `GroupFits`. `defaults` are starts that the model itself brings."""
         setup, wanted = self._setup(model, defaults), Wanted(model, self.given, self.cluster)
         bounded = bool(self.bounds or self.fixed)
@@ -80,7 +82,7 @@ class Request:
             result.status, result.message = run.status, run.verdict
         return result, setup
 
-    def _setup(self, model: Model, defaults: Mapping[str, float]) -> Setup:
+    def _setup(self, model: CurveModel, defaults: Mapping[str, float]) -> Setup:
         names, start = model.parameters, {**defaults, **self.start, **self.fixed}
         θ = np.array(
             [
@@ -104,7 +106,7 @@ class Request:
             raise InputError(f"{why}. So there is no search: give start= for {missing}")
         model.bounds = setup.lower, setup.upper
 
-    def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Any]:
+    def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Result]:
         """What the start lacks, and any scale, come from the default method."""
         method, scale = read_method(self.method, len(setup.start)), 0.0
         if np.isnan(setup.start).any() or setup.model.family.clip or setup.model.family.kinked:

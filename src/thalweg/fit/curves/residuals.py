@@ -13,6 +13,7 @@ PATTERN = 3.5  # standard deviations, which noise exceeds once in two thousand f
 CENTRE, WIDTH, SCORE = range(3)  # of a feature; the first two in rows
 FREQUENCIES = 6
 _OVERSAMPLING, _LONGEST = 4, 1 << 21
+_SAME_TIME = 1e-12  # of the span: rows that are closer are repeats, and resolve no frequency
 
 
 @vectorised
@@ -86,7 +87,7 @@ def periodogram(t: Vector, r: Vector, denser: float) -> tuple[Vector, float, flo
     finite = np.isfinite(t + r)
     t, r = t[finite], r[finite]
     gaps = np.diff(t) if (t[1:] >= t[:-1]).all() else np.diff(np.sort(t))
-    if not len(gaps := gaps[gaps > 1e-12 * (span := gaps.sum())]):
+    if not len(gaps := gaps[gaps > _SAME_TIME * (span := gaps.sum())]):
         return np.ones(FREQUENCIES), 0.0, math.inf
     cell = max(gaps.min(), span / len(gaps) / denser, 2 * _OVERSAMPLING * span / _LONGEST) / 2
     size = 1 << max(math.ceil(math.log2(_OVERSAMPLING * span / cell)), 5)

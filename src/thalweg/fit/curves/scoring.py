@@ -13,7 +13,7 @@ import numpy as np
 from thalweg.fit.convergence import ROUNDING, TINY
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.models.model import Model, Weighting
+from thalweg.fit.curves.models.model import CurveModel, Weighting
 from thalweg.fit.curves.solver import Found, Lone
 from thalweg.fit.families import HUBER, HUBER_EPSILON
 from thalweg.fit.inverse import lengths
@@ -40,7 +40,7 @@ def descended(setup: Setup, fits: Lone, start: Found) -> Found:
     return found
 
 
-def _first_scale(model: Model, fits: Lone, found: Found) -> Any:
+def _first_scale(model: CurveModel, fits: Lone, found: Found) -> Any:
     """Huber's, for the start's residuals. Return the least scale that rounding allows."""
     θ, scale = found.outcomes.θ, found.outcomes.scale
     weight, _, squares, size = fits.pooled(fits.total(within_clip, model, θ, scale + np.inf))
@@ -52,7 +52,7 @@ def _first_scale(model: Model, fits: Lone, found: Found) -> Any:
     return least
 
 
-def _rescaled(model: Model, fits: Lone, found: Found, least: Vector, tolerance: float) -> Any:
+def _rescaled(model: CurveModel, fits: Lone, found: Found, least: Vector, tolerance: float) -> Any:
     """Return which scales have moved."""
     θ, scale, old = found.outcomes.θ, found.outcomes.scale, found.outcomes.scale.copy()
     scale[:] = HUBER.next_scale(old, fits.pooled(fits.total(within_clip, model, θ, old)[:3]), least)
@@ -103,12 +103,12 @@ def _along_a_barrier(setup: Setup, fits: Lone, found: Found) -> None:
     roots[collapsed], found.on_edge = theirs[collapsed], np.flatnonzero(collapsed).tolist()
 
 
-def _near_an_end(model: Model, columns: Sequence[Vector], θ: Any, height: Any) -> Any:
+def _near_an_end(model: CurveModel, columns: Sequence[Vector], θ: Any, height: Any) -> Any:
     """Each row's weight, and whether its mean is nearer than this to an end."""
     return model.precisions(columns), model.family.variance(model.curve(columns, θ)) < height
 
 
-def within_clip(model: Model, columns: Sequence[Vector], θ: Any, scale: Any) -> Any:
+def within_clip(model: CurveModel, columns: Sequence[Vector], θ: Any, scale: Any) -> Any:
     """Each row's weight; that and its squared residual, if within the clip; and its squared y."""
     y, weights = model.observed(columns), model.precisions(columns)
     precisions: Any = 1.0

@@ -16,12 +16,11 @@ from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.passes import Hook
 from thalweg.fit.curves.profile import Profile
 from thalweg.fit.curves.solver import Found, Groups, Lone
-from thalweg.native.kernels import Kernel
 from thalweg.native.structs import Integers
 
 _TRIED = 12  # groups, on which values for the shared parameters are compared
 _ROUNDS = 4  # of searching for the groups' own parameters, and then fitting all
-_BETTER = 1 - 1e-6
+_BETTER = 1 - 1e-6  # times an rss: a smaller fall is the same minimum, more nearly reached
 
 
 class Sharing(Groups):
@@ -47,10 +46,8 @@ class Sharing(Groups):
         if doubted and setup.model.rowwise and (not found or setup.maxiter != 0):
             searched = self._from(setup, self.apart.least_squares(self._likeliest(setup)))
             if not found or self._rss(searched) < _BETTER * self._rss(found):
-                found, searched.searched = (
-                    searched,
-                    dict.fromkeys(range(len(self.sizes)), bool(found)),
-                )
+                searched.searched = dict.fromkeys(range(len(self.sizes)), bool(found))
+                found = searched
         assert found
         found.rivals = {}
         return found
@@ -96,7 +93,7 @@ class Sharing(Groups):
         best = min((few._from(setup, start) for start in found[:3]), key=few._rss)
         return setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
 
-    def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
+    def onward(self, setup: Setup, found: Found) -> Found:
         first, outcomes = int(self.sizes.argmax()), found.outcomes
         outer = Found.at(np.nan_to_num(outcomes.θ[first, None]), outcomes.scale[first])
         fixed = setup.pinned(~self.shared, outer.outcomes.θ[0])

@@ -1,6 +1,5 @@
 """Chooses the rows for each stage of a fit, and calls on the search where it is needed."""
 
-import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,25 +18,20 @@ from thalweg.fit.curves.fitter import (
     onward,
     outcomes,
 )
-from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.fit.curves.passes import Hook, Loss
-from thalweg.fit.inverse import lengths
-from thalweg.fit.methods import MeanLoss, standardises
 from thalweg.native.kernels import Kernel
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.native.threads import spread
-from thalweg.solve.methods import Limits, read_method
 
 _SAMPLE, _SEARCHED = 2_000, 1 << 18  # rows at hand: for a given start, and for a search
 _ROWS_PER_CALL = 20_000  # so that Ctrl-C is heard
 _OF_A_GROUP = 1 / 3  # of a lone fit's effort
-_STEPS_AT_A_KINK = 1_000
 _ONE_RANGE = np.empty(0, np.int64)
 _FIELDS: Sequence[str] = Outcomes.kinds  # type: ignore[attr-defined]
-_spare: dict[tuple[Model, int], Fitter] = {}  # making one takes as long as a small fit
+_spare: dict[tuple[CurveModel, int], Fitter] = {}  # making one takes as long as a small fit
 
-ByRow = Callable[[Model, Sequence[Vector], Any, Any], Any]  # takes columns, θ and a scale
+ByRow = Callable[[CurveModel, Sequence[Vector], Any, Any], Any]  # takes columns, θ and a scale
 
 
 @dataclass
@@ -93,7 +87,7 @@ class Lone:
         """For each fit, the sum over those that stand or fall with it."""
         return values
 
-    def at_hand(self, model: Model, size: int = _SEARCHED) -> Readings:
+    def at_hand(self, model: CurveModel, size: int = _SEARCHED) -> Readings:
         if not model.rowwise:
             return self.source[0]  # type: ignore[no-any-return]
         many = self.source.rows > 2 * size
@@ -104,7 +98,7 @@ class Lone:
         """The same fits, with other columns for the rows at hand."""
         return Lone(Source.of([rows]))
 
-    def total(self, by_row: ByRow, model: Model, θ: Matrix, scale: Vector) -> Matrix:
+    def total(self, by_row: ByRow, model: CurveModel, θ: Matrix, scale: Vector) -> Matrix:
         """For each quantity, its sum in each fit."""
         return np.sum([*self.source.map(_total, by_row, model, θ[0], scale[0])], axis=0)[:, None]  # type: ignore[no-any-return]
 
@@ -118,9 +112,14 @@ class Lone:
             )
         return found
 
-    def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
+    def onward(self, setup: Setup, found: Found) -> Found:
         """From where they are, to the nearest minima."""
-        self._run(setup, _SAMPLE, found, lambda job, _: kernel(job))
+        self._run(setup, _SAMPLE, found, lambda job, _: onward(job))
+        return found
+
+    def as_it_stands(self, setup: Setup, found: Found) -> Found:
+        """The outcome of one fit, at a point that another method has found."""
+        self._run(setup, _SAMPLE, found, lambda job, _: as_it_stands(job))
         return found
 
     def _run(
@@ -145,7 +144,7 @@ class Lone:
             _spare[setup.model, total] = job
 
 
-def _total(block: Readings, by_row: ByRow, model: Model, θ: Vector, scale: float) -> Any:
+def _total(block: Readings, by_row: ByRow, model: CurveModel, θ: Vector, scale: float) -> Any:
     parts = (block.take(rows).columns for rows in model.stretches(len(block)))
     return sum(np.sum(by_row(model, columns, θ, scale), axis=1) for columns in parts)
 
@@ -164,13 +163,13 @@ class Groups(Lone):
     def own(self, index: int) -> Source:
         return Source.of([self.rows.take(slice(self.edges[index], self.edges[index + 1]))])
 
-    def at_hand(self, model: Model, size: int = 0) -> Readings:
+    def at_hand(self, model: CurveModel, size: int = 0) -> Readings:
         return self.rows
 
     def of(self, rows: Readings) -> "Groups":
         return Groups(rows, self.sizes)
 
-    def total(self, by_row: ByRow, model: Model, θ: Matrix, scale: Vector) -> Matrix:
+    def total(self, by_row: ByRow, model: CurveModel, θ: Matrix, scale: Vector) -> Matrix:
         used = np.flatnonzero(self.sizes).tolist()
         if model.rowwise:
             owners = np.repeat(np.arange(len(θ)), self.sizes)
@@ -199,8 +198,8 @@ class Groups(Lone):
             found.searched[index], found.strides = alone.searched.get(0, False), alone.strides
         return found
 
-    def onward(self, setup: Setup, found: Found, kernel: Kernel = onward) -> Found:
-        self._in_runs(kernel, setup, found, np.flatnonzero(self.sizes))
+    def onward(self, setup: Setup, found: Found) -> Found:
+        self._in_runs(onward, setup, found, np.flatnonzero(self.sizes))
         return found
 
     def _in_runs(self, kernel: Kernel, setup: Setup, found: Found, which: Integers) -> None:
@@ -245,36 +244,3 @@ def _search(
         searcher.go(index, abandoned)
         found.searched[index] = searcher.left_the_start()
         found.rivals[index], found.strides = searcher.rival(), job.strides.copy()
-
-
-def at_kinks(setup: Setup, fits: Lone, found: Found) -> None:
-    """Newton's decrement says nothing there, so `minimize` and its verdict take over."""
-    for index in np.flatnonzero(found.outcomes.endings == Ending.STUCK).tolist():
-        start, scale = found.outcomes.θ[index].copy(), found.outcomes.scale[index]
-        there, loss = (
-            dataclasses.replace(setup, start=start),
-            Loss(fits.own(index), setup.model, scale),
-        )
-        second, run = by_method(
-            there, loss, read_method("auto", len(start)), Limits.read(None, _STEPS_AT_A_KINK)
-        )
-        if run.success:
-            found.adopt(index, second, 0)
-
-
-def by_method(setup: Setup, loss: Loss, method: Any, limits: Any) -> tuple[Found, Any]:
-    """From a whole start by a method of `minimize`, whose result comes too."""
-    θ = setup.start
-    effect = np.ones_like(θ)
-    if standardises(method):  # by powers of two, so that bounds stay exact
-        norms = lengths(loss.sums(θ).triangle[:, :-1].T)
-        sound = np.isfinite(norms) & (norms > 0)
-        effect[sound] = 2.0 ** np.round(np.log2(norms[sound]))
-    objective, bounded = MeanLoss(loss, effect), np.isfinite([setup.lower, setup.upper]).any()
-    task = objective.task(
-        θ, tuple(setup.model.parameters), (setup.lower, setup.upper) if bounded else None
-    )
-    run = objective.minimise(task, method, limits)
-    found = Lone(loss.source).onward(setup, Found.at(run.flat[None], loss.scale), as_it_stands)
-    found.outcomes.steps[0] = run.nit
-    return found, run

@@ -14,7 +14,7 @@ import numpy as np
 from thalweg.fit.curves.linearise import Evaluation
 from thalweg.fit.curves.marquardt import COARSE, Marquardt, descend, project
 from thalweg.fit.curves.models.expression import Expression
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.fit.curves.starts.roles import WAVES, Role, roles_of
 from thalweg.graph.derivatives import gradient
 from thalweg.graph.nodes import Node, ordered
@@ -29,6 +29,8 @@ from thalweg.native.vectors import assign
 _GREATER, _LESSER, _PHASE, _QUARTERS, _SOURCES = range(5)
 _WHOLE_TURN = 4  # a move with so many quarters is tried only if it is needed, and is never named
 _MOST_EXCHANGED, _MOST_PAIRED = 24, 6  # nonlinear parameters
+_SAME_RSS, _SAME_CURVE = 1e-7, 1e-13  # of rss, and of the terms: what a move's rounding may change
+_REFITTING_STEPS = 20
 
 
 @struct
@@ -47,7 +49,7 @@ _NONE = Symmetries(
 )
 
 
-def symmetries_of(model: Model) -> Symmetries:
+def symmetries_of(model: CurveModel) -> Symmetries:
     return _of_expression(model) if type(model) is Expression and model.family.quadratic else _NONE
 
 
@@ -56,11 +58,8 @@ def _of_expression(model: Expression) -> Symmetries:
     θ, nodes, same = model.θ, ordered([model.root]), list(range(1, len(model.θ) + 1))
     linear = {node: j for j, node in enumerate(θ) if model.linear[j]}
     nonlinear = {node: j for j, node in enumerate(θ) if node not in linear}
-    periods, turns, flipped = (
-        [θ[0].graph.number(0)] * 2 * len(θ),
-        {},
-        {j: {j} for j in nonlinear.values()},
-    )
+    periods, turns = [θ[0].graph.number(0)] * 2 * len(θ), {}
+    flipped = {j: {j} for j in nonlinear.values()}
     for wave in (node for node in nodes if node.op in WAVES and node.value is None):
         inside = [node for node in ordered(wave.args) if node in nonlinear]
         amplitudes = [j for j in linear.values() if wave in {*ordered([model.slopes[j]])}]
@@ -77,7 +76,7 @@ def _of_expression(model: Expression) -> Symmetries:
         if j not in turns
     ]
     if 1 < len(nonlinear) <= _MOST_PAIRED:  # a width may change its sign along with another's
-        roles = dict(zip(roles_of(model).order.tolist(), roles_of(model).roles, strict=True))
+        roles = roles_of(model).by_place
         for a, b in itertools.permutations(nonlinear.values(), 2):
             if Role.POLE < roles[a] <= Role.BALANCE and (
                 a < b or not Role.POLE < roles[b] <= Role.BALANCE
@@ -87,7 +86,7 @@ def _of_expression(model: Expression) -> Symmetries:
                 )
     moves += [[turns[j], -1, j, quarters, *same] for j in turns for quarters in (1, 2, _WHOLE_TURN)]
     for pairs in _exchanges(nodes, nonlinear):
-        roles = dict(zip(roles_of(model).order, roles_of(model).roles, strict=True))
+        roles = roles_of(model).by_place
         key, sources = min(pairs, key=lambda pair: (roles[pair[0]], pair)), np.array(same)
         for a, b in pairs:
             sources[[a, b]] = sources[[b, a]]
@@ -153,7 +152,7 @@ def choose_twin(twins: Twins, lm: Marquardt, rows: Evaluation) -> bool:
     """Leave the wanted form of `lm.θ` in `twins.chosen`, and return whether that is another."""
     chosen, symmetries, changes = twins.chosen, twins.symmetries, 0
     assign(chosen, 1.0, lm.θ)
-    rss, same = lm.rss, 1e-7 * lm.rss + 2 * lm.decrement + (1e-13 * lm.terms) ** 2
+    rss, same = lm.rss, _SAME_RSS * lm.rss + 2 * lm.decrement + (_SAME_CURVE * lm.terms) ** 2
     for _ in range(len(chosen)):
         before = changes
         for move in symmetries.moves:
@@ -177,7 +176,7 @@ def choose_twin(twins: Twins, lm: Marquardt, rows: Evaluation) -> bool:
 
 @compiled
 def _refitted(lm: Marquardt, rows: Evaluation) -> float:
-    descend(lm, rows, 20, 1 / COARSE)
+    descend(lm, rows, _REFITTING_STEPS, 1 / COARSE)
     assign(lm.trial, 1.0, lm.θ)
     return lm.rss
 

@@ -9,30 +9,31 @@ from typing import Any
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.fit.curves.models.function import Roles
-from thalweg.fit.curves.models.model import Model, Noise
+from thalweg.fit.convergence import ROUNDING
+from thalweg.fit.curves.models.function import Binding
+from thalweg.fit.curves.models.model import CurveModel, Noise
 from thalweg.native.primitives import peek, vector_at
 from thalweg.native.structs import Address, Matrix, Vector, callback
 from thalweg.problem.noise import SAMPLES, noise_level
 
 _PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
-_ROUNDING, _ROUGH = 1e-15, 1e-11  # shares of the predictions: the usual noise, and what is more
+_ROUGH = 1e-11  # of the predictions: noise that is more than rounding
 _NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
 _LONGEST = 1e3  # times the usual share of its parameter, however little that matters
-_SHORTER = (
-    0.25  # than the textbook's central step, since curves bend sooner than they change wholly
-)
+_SHORTER = 0.25  # than the textbook's central step: curves bend sooner than they change wholly
 _SPACING = 5e-3  # of the curve, between samples of noise: wide enough to meet a solver's jumps
 
 
-class BlackBox(Model):
+class BlackBox(CurveModel):
     """Its slopes are differences, by steps that change the curve by the root of its noise."""
 
     rowwise = False
 
-    def __init__(self, function: Any, roles: Roles, why: str, noise: Noise) -> None:
-        super().__init__(roles.text, roles.measured(), [*roles.inputs], [*roles.parameters], noise)
-        self.function, self.roles, self.why = function, roles, why
+    def __init__(self, function: Any, binding: Binding, why: str, noise: Noise) -> None:
+        super().__init__(
+            binding.text, binding.measured(), [*binding.inputs], [*binding.parameters], noise
+        )
+        self.function, self.binding, self.why = function, binding, why
         self.linear = self.jumps = np.zeros(len(self.parameters), np.int64)
         self.bounds = self.unbounded
         self._sizes = np.zeros(len(self.parameters))  # changes that would alter the curve wholly
@@ -45,7 +46,7 @@ class BlackBox(Model):
 
     def under(self, noise: Noise) -> "BlackBox":
         other = copy.copy(self)
-        Model.__init__(other, self.text, self.measured, self.inputs, self.parameters, noise)
+        CurveModel.__init__(other, self.text, self.measured, self.inputs, self.parameters, noise)
         vars(other).pop("projected", None)
         return other
 
@@ -68,7 +69,7 @@ class BlackBox(Model):
             if self._latest[0] != (key := (peek(given), rows, θ)):
                 self._latest = key, self._defined(columns, np.array(θ))
             f, slopes = self._latest[1]
-            loss, root, residual, _ = self.terms(columns, f, scale)
+            loss, root, residual, _ = self.scoring(columns, f, scale)
             with np.errstate(all="ignore"):
                 row = [*(root * slopes), residual, root, root * self.observed(columns), loss]
             for k in range(self.outputs):
@@ -89,7 +90,7 @@ class BlackBox(Model):
     def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:
         with np.errstate(all="ignore"):
             own = [column.copy() for column in columns[: len(self.inputs)]]
-            found = np.asarray(self.roles.call(self.function, own, np.asarray(θ)))
+            found = np.asarray(self.binding.call(self.function, own, np.asarray(θ)))
         rows = len(columns[0])
         if found.dtype.kind not in "fiub" or found.squeeze().shape not in ((rows,), ()):
             raise InputError(
@@ -109,7 +110,7 @@ class BlackBox(Model):
     @np.errstate(all="ignore")
     def _slope(self, columns: Sequence[Vector], θ: Vector, j: int, f: Vector, size: float) -> Any:
         """Forward while the function is smooth, and otherwise central, by longer steps."""
-        share = _SHORTER * self.roughness ** (1 / 3) if self.roughness else math.sqrt(_ROUNDING)
+        share = _SHORTER * self.roughness ** (1 / 3) if self.roughness else math.sqrt(ROUNDING)
         longest = abs(θ[j]) * min(_LONGEST, 0.1 / share)
         extent = self._sizes[j] or abs(θ[j]) or 1.0
         for _ in range(_TRIES):

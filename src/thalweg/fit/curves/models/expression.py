@@ -9,7 +9,7 @@ import numpy as np
 
 from thalweg import checks
 from thalweg.errors import InputError
-from thalweg.fit.curves.models.model import Model, Noise, refuse_slips
+from thalweg.fit.curves.models.model import CurveModel, Noise, refuse_slips
 from thalweg.formula.evaluation import Evaluator
 from thalweg.formula.formula import Formula
 from thalweg.formula.text import words_in
@@ -27,7 +27,7 @@ _CORNERS = ROUGH - {"sign"}
 _BETWEEN = re.compile(r"~|\\sim\b|(?<![<>=!])=(?!=)")
 
 
-class Expression(Model):
+class Expression(CurveModel):
     """`recipe` is a function and its arguments before the noise, which make the same anywhere."""
 
     recipe: tuple[Callable[..., "Expression"], tuple[Any, ...]]
@@ -53,7 +53,7 @@ class Expression(Model):
         super().__init__(text, measured, inputs, parameters, noise)
         self.data = [graph.input(n) for n in self.columns + ["`given"] * bool(noise.weighting)]
         shared = [*self.θ, graph.input("`scale")]
-        loss, weight, residual, _ = noise.terms(root, self.y, self.data[-1], shared[-1])
+        loss, weight, residual, _ = noise.scoring(root, self.y, self.data[-1], shared[-1])
         row = [*(weight * slope for slope in self.slopes), residual, weight, weight * self.y, loss]
         places = range(len(self.data), len(self.data) + len(shared))
         self.program = BlockProgram(self.data + shared, row[: self.outputs], places)

@@ -33,6 +33,7 @@ _MOST_NUMBERS = 30_000  # in the trace of a few rows; more would take longer to 
 _MOST_KEPT = 64  # traces
 _COMPARED = 500  # rows
 _AGREEMENT = 1e-9  # of the largest prediction
+_OFF = 1e-6  # of each parameter, so that a start's round numbers cannot make curves agree by chance
 
 Steps = tuple[Any, ...]  # each is a name, a number, or an operation and the places of its arguments
 
@@ -77,8 +78,8 @@ def _of_signature(signature: inspect.Signature, bound: Any) -> Arguments:
     return Arguments(tuple(p.name for p in used), positional, defaults)
 
 
-class Roles(NamedTuple):
-    """Of a function's arguments, for one table."""
+class Binding(NamedTuple):
+    """Which of a function's arguments are columns of one table, and which are parameters."""
 
     text: str
     target: str
@@ -96,14 +97,14 @@ class Roles(NamedTuple):
 
 
 @functools.lru_cache(maxsize=_MOST_KEPT)
-def roles_of(
+def binding_of(
     title: str,
     names: tuple[str, ...],
     positional: int,
     target: str,
     columns: tuple[str, ...],
     named: tuple[str, ...],
-) -> Roles:
+) -> Binding:
     spare = [name for name in columns if name != columns[position(columns, target)]]
     if name_key(target) in map(name_key, names):
         raise InputError(f"the model takes {target!r}, which is the target; rename that argument")
@@ -112,17 +113,17 @@ def roles_of(
     parameters = tuple(name for name in names if name not in inputs)
     refuse_slips(inputs, parameters, spare, named)
     text = f"{target} ~ {title}({', '.join(names)})"
-    return Roles(text, target, inputs, parameters, names[:positional])
+    return Binding(text, target, inputs, parameters, names[:positional])
 
 
-_traces: dict[tuple[Any, Roles], Steps] = {}
+_traces: dict[tuple[Any, Binding], Steps] = {}
 
 
-def steps_of(function: Any, roles: Roles, *, afresh: bool) -> Steps:
+def steps_of(function: Any, binding: Binding, *, afresh: bool) -> Steps:
     """Raises `Untraceable`. An earlier trace is only a guess, until `agrees` has been asked."""
-    key = _likeness(function), roles
+    key = _likeness(function), binding
     if afresh or not (steps := _traces.get(key)):
-        steps, again = (_traced(function, roles, rows) for rows in (2, 3))
+        steps, again = (_traced(function, binding, rows) for rows in (2, 3))
         if steps != again:
             raise Untraceable("it is random, or depends on the number of rows")
         if len(_traces) >= _MOST_KEPT:
@@ -146,17 +147,17 @@ def _plain_numbers(count: int) -> Vector:
     return 0.6 + np.arange(count) * 0.381966 % 1
 
 
-def _traced(function: Any, roles: Roles, rows: int) -> Steps:
+def _traced(function: Any, binding: Binding, rows: int) -> Steps:
     from thalweg.tracing.unrolling import unrolled
 
     def caller(copy: Any, x: Any) -> Any:
-        columns = [x[k * rows : (k + 1) * rows] for k in range(len(roles.inputs))]
-        return roles.call(copy, columns, [x[k] for k in range(len(columns) * rows, len(x))])
+        columns = [x[k * rows : (k + 1) * rows] for k in range(len(binding.inputs))]
+        return binding.call(copy, columns, [x[k] for k in range(len(columns) * rows, len(x))])
 
     graph, operations = Graph(), list(CODES)
-    nodes = [graph.input(name) for name in roles.inputs for _ in range(rows)]
-    reach = [1 << k % rows for k in range(len(nodes))] + [0] * len(roles.parameters)  # as bits
-    nodes += map(graph.input, roles.parameters)
+    nodes = [graph.input(name) for name in binding.inputs for _ in range(rows)]
+    reach = [1 << k % rows for k in range(len(nodes))] + [0] * len(binding.parameters)  # as bits
+    nodes += map(graph.input, binding.parameters)
     flat, _, expected, _ = unrolled(function, caller, _plain_numbers(len(nodes)), _MOST_NUMBERS)
     if len(expected):
         raise Untraceable("it branches, or picks rows, by its arguments; np.where can be traced")
@@ -189,7 +190,7 @@ def _made(op: str, a: Node, b: Node) -> Node:
 
 
 @functools.lru_cache(maxsize=32)
-def traced(roles: Roles, steps: Steps, noise: Noise) -> Expression:
+def traced(binding: Binding, steps: Steps, noise: Noise) -> Expression:
     graph, nodes = Graph(), list[Node]()
     for step in steps:
         if isinstance(step, tuple):
@@ -200,19 +201,19 @@ def traced(roles: Roles, steps: Steps, noise: Noise) -> Expression:
         bind(name)  # which the trace has done, but perhaps in another process
     (root,) = stabilised(nodes[-1])
     model = Expression(
-        roles.text, roles.measured(), root, [*roles.inputs], [*roles.parameters], noise
+        binding.text, binding.measured(), root, [*binding.inputs], [*binding.parameters], noise
     )
-    model.recipe = traced, (roles, steps)
+    model.recipe = traced, (binding, steps)
     return model
 
 
 @np.errstate(all="ignore")
 def agrees(function: Any, model: Expression, columns: Sequence[Vector], θ: Vector) -> bool:
     """Whether the function itself draws the model's curve through these rows, a little off θ."""
-    roles, rows = model.recipe[1][0], len(columns[0])
-    point = [(value or 1e-6) * (1 + 1e-6 / j) for j, value in enumerate(θ.tolist(), 1)]
-    own = [columns[model.columns.index(name)].copy() for name in roles.inputs]
-    if (theirs := np.asarray(roles.call(function, own, np.array(point)), float)).shape != (rows,):
+    binding, rows = model.recipe[1][0], len(columns[0])
+    point = [(value or _OFF) * (1 + _OFF / j) for j, value in enumerate(θ.tolist(), 1)]
+    own = [columns[model.columns.index(name)].copy() for name in binding.inputs]
+    if (theirs := np.asarray(binding.call(function, own, np.array(point)), float)).shape != (rows,):
         return False
     if step := rows // _COMPARED:
         theirs, columns = theirs[::step], [column[::step] for column in columns]

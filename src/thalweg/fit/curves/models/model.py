@@ -27,7 +27,7 @@ class Weighting(Enum):
     WEIGHTS = auto()
 
 
-class Terms(NamedTuple):
+class Scoring(NamedTuple):
     """A row of Fisher's scoring: the loss has the slope −root·residual by the prediction."""
 
     loss: Any
@@ -42,7 +42,7 @@ class Noise(NamedTuple):
     family: Family = LINEAR
     weighting: Weighting | None = None
 
-    def terms(self, f: Node, y: Node, given: Node, scale: Node) -> Terms:
+    def scoring(self, f: Node, y: Node, given: Node, scale: Node) -> Scoring:
         graph, z = f.graph, f.graph.input("`z")
         unit = factor = graph.number(1)
         if self.weighting is Weighting.WEIGHTS:
@@ -52,13 +52,13 @@ class Noise(NamedTuple):
         loss, slope, weight, curvature = self.family.scoring(z, unit * y, scale)
         root, whole = graph.apply("sqrt", weight), factor * unit
         terms = factor**2 * loss, whole * root, factor * -slope / root, whole**2 * curvature
-        return Terms(*substituted(terms, {z: unit * f}))
+        return Scoring(*substituted(terms, {z: unit * f}))
 
 
 @functools.lru_cache(maxsize=32)
-def _terms_of(noise: Noise) -> Evaluator:
+def _scoring_of(noise: Noise) -> Evaluator:
     inputs = list(map(Graph().input, "fygs"))
-    return Evaluator(inputs, noise.terms(*inputs))
+    return Evaluator(inputs, noise.scoring(*inputs))
 
 
 class RowProgram(Protocol):
@@ -71,7 +71,7 @@ class RowProgram(Protocol):
     def workspace(self) -> Vector: ...
 
 
-class Model:
+class CurveModel:
     """A block has the `columns`, and then any sigma or weights. Rows are sorted by the first."""
 
     rowwise = True  # a row's prediction needs that row alone, so rows may be sampled and sorted
@@ -110,7 +110,7 @@ class Model:
         """Only least squares has a formula for its linear parameters."""
         return self.linear * self.family.quadratic
 
-    def under(self, noise: Noise) -> "Model":
+    def under(self, noise: Noise) -> "CurveModel":
         raise NotImplementedError
 
     def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:
@@ -136,9 +136,9 @@ class Model:
             return columns[-1] ** -2.0
         return columns[-1] if self.noise.weighting else np.ones(len(columns[0]))
 
-    def terms(self, columns: Sequence[Vector], f: Any, scale: Any) -> Terms:
-        loss, rest = _terms_of(self.noise)([f, self.observed(columns), columns[-1], scale])
-        return Terms(loss, *rest)
+    def scoring(self, columns: Sequence[Vector], f: Any, scale: Any) -> Scoring:
+        loss, rest = _scoring_of(self.noise)([f, self.observed(columns), columns[-1], scale])
+        return Scoring(loss, *rest)
 
 
 def refuse_slips(

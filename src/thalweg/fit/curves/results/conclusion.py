@@ -6,7 +6,7 @@ from thalweg import checks
 from thalweg.display import figure, point_text
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.fit.curves.residuals import PATTERN
 from thalweg.fit.curves.results.predictor import Curve, Settings
 from thalweg.fit.curves.solver import Found
@@ -50,6 +50,8 @@ _NOISY = (
     " by their errors or more. Tighten its solver's tolerances."
 )
 _NOTICEABLE = 1e-3  # of the data's own noise
+_NO_BETTER = 0.999  # of a constant's sum of squares
+_SAME_VALUE = 1e-2  # a twin's parameter that is so near is not worth a mention
 MISFIT = (
     "The residuals keep a pattern and no better fit was found, so the model does not describe the"
     " data fully, or the errors are not independent. Standard errors are then too small."
@@ -66,11 +68,8 @@ def result_of(settings: Settings, found: Found, index: int, source: Source, repo
         on_bound = settings.held(outcomes.θ[index])
         held = tuple(names[j] for j in model.shown if on_bound[j])
     params, ending = {names[j]: θ[j] for j in model.shown}, outcomes.endings.item(index)
-    rss, chi2, null = (
-        outcomes.rss.item(index),
-        outcomes.pearson.item(index),
-        outcomes.null.item(index),
-    )
+    rss, chi2 = outcomes.rss.item(index), outcomes.pearson.item(index)
+    null = outcomes.null.item(index)
     curve = Curve(settings, outcomes.θ[index], root, rss, chi2, null, outcomes.scale[index], source)
     status, message = VERDICTS[ending]
     if not source.rows:
@@ -82,7 +81,7 @@ def result_of(settings: Settings, found: Found, index: int, source: Source, repo
         open_ = [j for j in model.shown if math.isnan(root[j, 0])]
         tied = ", ".join(names[j] for j in open_ if not model.jumps[j] or len(open_) == 1)
         message = message.format(
-            tied=tied, how="little" if curve.chi2 < 0.999 * curve.null else "no"
+            tied=tied, how="little" if curve.chi2 < _NO_BETTER * curve.null else "no"
         )
         if status is Status.CONVERGED and open_:
             steps = checks.listing(names[j] for j in open_)
@@ -103,7 +102,7 @@ def result_of(settings: Settings, found: Found, index: int, source: Source, repo
 
 
 def _remarks(
-    model: Model, found: Found, index: int, θ: list[float], held: tuple[str, ...]
+    model: CurveModel, found: Found, index: int, θ: list[float], held: tuple[str, ...]
 ) -> list[str]:
     outcomes, names, remarks = found.outcomes, model.parameters, []
     fitted = outcomes.endings.item(index) == Ending.FITTED
@@ -116,7 +115,7 @@ def _remarks(
         remarks.append(f"A different fit is nearly as good: {text}.")
     if fitted and not math.isnan(outcomes.twin.item(index, 0)):
         twin = outcomes.twin[index].tolist()
-        other = [j for j in model.shown if not math.isclose(twin[j], θ[j], rel_tol=1e-2)]
+        other = [j for j in model.shown if not math.isclose(twin[j], θ[j], rel_tol=_SAME_VALUE)]
         text = ", ".join(f"{names[j]} = {figure(twin[j], 4)}" for j in other)
         remarks += [f"The same curve has {text}."] * bool(other)
     if index in found.on_edge:

@@ -96,10 +96,8 @@ class GroupFits(Displayed, Reported):
         Its `aic`, or an F test on its `deviance` and `dof`, says whether sharing is justified.
         """
         outcomes, first = self.found.outcomes, self.nobs.argmax().item()
-        fit, used = (
-            result_of(self.settings, self.found, first, self.rows.source, self.report),
-            self.nobs > 0,
-        )
+        fit = result_of(self.settings, self.found, first, self.rows.source, self.report)
+        used = self.nobs > 0
         sums = {"rss": outcomes.rss, "chi2": outcomes.pearson, "null": outcomes.null}
         fields: dict[str, Any] = vars(fit.predictor) | {
             name: float(v[used].sum()) for name, v in sums.items()
@@ -216,8 +214,8 @@ class AllGroups(Curve):
     def inverse(self) -> Inverse:
         return self._of_shared(super().inverse())
 
-    def sandwich(self, rows: int) -> Inverse:
-        return self._of_shared(super().sandwich(rows))
+    def sandwich(self) -> Inverse:
+        return self._of_shared(super().sandwich())
 
     def facts(self) -> list[str]:
         return [

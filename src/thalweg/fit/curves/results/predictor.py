@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.data import Readings
-from thalweg.fit.curves.models.model import Model, Weighting
+from thalweg.fit.curves.models.model import CurveModel, Weighting
 from thalweg.fit.curves.results.sandwich import Part, robust_roots
 from thalweg.fit.curves.solver import Lone
 from thalweg.fit.families import Family
@@ -21,12 +21,14 @@ from thalweg.native.structs import Matrix, Vector
 from thalweg.tables.columns import Reader, computed, read_columns
 from thalweg.tables.table import Selection
 
+_STRONG, _MOST_PAIRS = 0.95, 6  # a correlation that a summary mentions, and how many it does
+
 
 @dataclass(frozen=True)
 class Settings:
     """What is kept of a fit's setup: all of it can be pickled."""
 
-    model: Model
+    model: CurveModel
     lower: Vector
     upper: Vector
     bounded: bool
@@ -121,7 +123,7 @@ class Curve:
         noise = math.sqrt(self.chi2 / self._rows.rows)
         return Part(self._rows, self.θ, self.fitted_scale, self.root, noise)
 
-    def sandwich(self, rows: int) -> Inverse:
+    def sandwich(self) -> Inverse:
         model, none = self.settings.model, np.zeros(len(self.θ), bool)
         if self.robust:
             return Inverse(self.robust().take(model.shown, axis=0))
@@ -146,7 +148,7 @@ class Curve:
         names = [model.parameters[j] for j in model.shown]
         with np.errstate(all="ignore"):
             correlation = (unit := root / lengths(root)[:, None]) @ unit.T
-        linked = np.argwhere(np.triu(np.abs(correlation) > 0.95, 1))[:6]
+        linked = np.argwhere(np.triu(np.abs(correlation) > _STRONG, 1))[:_MOST_PAIRS]
         pairs = ", ".join(f"{names[i]} and {names[j]} ({correlation[i, j]:.3f})" for i, j in linked)
         return [*self.settings.facts(), *[f"Strongly correlated: {pairs}."] * bool(pairs)]
 
@@ -195,19 +197,19 @@ def _placed(known: Any, values: Any) -> Vector:
     return whole
 
 
-def _saturated(block: Readings, model: Model, dispersion: float) -> Any:
+def _saturated(block: Readings, model: CurveModel, dispersion: float) -> Any:
     assert model.family.distribution
     y, weights = model.observed(block.columns), model.precisions(block.columns)
     return model.family.distribution.saturated(y, weights, dispersion)
 
 
-def _residuals(block: Readings, model: Model, θ: Vector) -> Any:
+def _residuals(block: Readings, model: CurveModel, θ: Vector) -> Any:
     return model.observed(block.columns) - model.curve(block.columns, θ)
 
 
-def _moments(model: Model, columns: Sequence[Vector], *_: Any) -> Any:
+def _moments(model: CurveModel, columns: Sequence[Vector], *_: Any) -> Any:
     return (weights := model.precisions(columns)), weights * model.observed(columns)
 
 
-def _loss_at(model: Model, columns: Sequence[Vector], mean: Vector, scale: float) -> Any:
-    return [model.terms(columns, mean[0], scale).loss]
+def _loss_at(model: CurveModel, columns: Sequence[Vector], mean: Vector, scale: float) -> Any:
+    return [model.scoring(columns, mean[0], scale).loss]

@@ -10,7 +10,7 @@ import numpy as np
 
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.data import Readings
-from thalweg.fit.curves.models.model import Model
+from thalweg.fit.curves.models.model import CurveModel
 from thalweg.fit.inverse import Inverse
 from thalweg.fit.sandwich import Sandwich, factorised, inverse_of, meat_of
 from thalweg.native.structs import Matrix, Vector
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     noise: float  # the standard deviation of its weighted residuals
 
 
-def robust_roots(model: Model, parts: Sequence[Part], shared: Any, rank: int) -> list[Inverse]:
+def robust_roots(model: CurveModel, parts: Sequence[Part], shared: Any, rank: int) -> list[Inverse]:
     """A row moves its own group's parameters, and through the shared ones, all the others."""
     own, unit = np.ix_(~shared, ~shared), np.eye(len(shared))
     excesses, meats, counts = zip(*(_moments(model, part) for part in parts), strict=True)
@@ -54,7 +54,7 @@ def _inverse(hessian: Matrix) -> Matrix:
     return inverse_of(hessian, np.ones(len(hessian)), _USUAL)
 
 
-def _moments(model: Model, part: Part) -> tuple[Matrix, Matrix, int]:
+def _moments(model: CurveModel, part: Part) -> tuple[Matrix, Matrix, int]:
     """The Hessian less I, the scores' squares, and the number of clusters."""
     given = model, part.θ, part.scale, np.nan_to_num(part.root), _STEP * part.noise
     excesses, meats = zip(*part.source.map(_of_block, *given), strict=True)
@@ -64,7 +64,7 @@ def _moments(model: Model, part: Part) -> tuple[Matrix, Matrix, int]:
 
 @np.errstate(all="ignore")
 def _of_block(
-    block: Readings, model: Model, θ: Vector, scale: float, root: Matrix, step: float
+    block: Readings, model: CurveModel, θ: Vector, scale: float, root: Matrix, step: float
 ) -> tuple[Matrix, Any]:
     """A likelihood's Hessian is the observed one, as statsmodels has it for any link."""
     names, places = (θ[:0], None) if block.clusters is None else factorised(block.clusters)
@@ -72,7 +72,7 @@ def _of_block(
     for rows in model.stretches(len(block)):
         columns = block.take(rows).columns
         f, slopes = model.with_slopes(columns, θ)
-        _, weight, residual, curvature = model.terms(columns, f, scale)
+        _, weight, residual, curvature = model.scoring(columns, f, scale)
         scores = (along := root.T @ slopes) * (pull := weight * residual)
         excess += along * (curvature - weight**2) @ along.T
         for k in range(len(θ)) if model.family.of_mean and model.rowwise and step else ():

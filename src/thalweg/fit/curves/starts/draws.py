@@ -125,7 +125,10 @@ def _between(column: Vector, row: float) -> float:
 def _value(draws: Draws, θ: Vector, k: int, sharp: bool) -> float:
     role, switch, frequency = draws.roles[k], True, 0.0
     if role <= Role.POLE:
-        factor, switch = _signed(draws, -1.0, 1.0, 1.0), happens(draws, 0.9 if role == 0 else 0.6)
+        factor, switch = (
+            _signed(draws, -1.0, 1.0, 1.0),
+            happens(draws, 0.9 if role == Role.PLACE else 0.6),
+        )
     elif role <= Role.RATE:
         factor = _signed(draws, -0.4 if sharp else -1.3, 0.5, 0.5)
         peak = draws.frequencies[k, int(FREQUENCIES * uniform(draws, 0.0, 1.0) ** 2)]

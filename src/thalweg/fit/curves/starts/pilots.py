@@ -13,7 +13,7 @@ from thalweg.fit.convergence import ROUNDING
 from thalweg.fit.curves.data import Readings
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.marquardt import Ending
-from thalweg.fit.curves.models.model import Model, Noise, Weighting
+from thalweg.fit.curves.models.model import CurveModel, Noise, Weighting
 from thalweg.fit.curves.scoring import descended, within_clip
 from thalweg.fit.curves.solver import Found, Lone
 from thalweg.native.structs import Integers, Vector
@@ -21,6 +21,7 @@ from thalweg.native.structs import Integers, Vector
 _WINDOWS = 5, 13, 41  # neighbouring rows. Outliers in a run need the wider ones
 _MOST_NEIGHBOURS = 5_000_000  # of all rows, to bound the memory
 _OUTLYING = 4.0  # median second differences, or about 6 standard deviations
+_LEAST_BEND = 1e-6  # of the usual y, since rows with no noise may have no second difference
 _PULLS, _HARDER = 8, 4.0  # on the rows where a pilot's curve leaves the family's range
 _SAME = 1e-9  # of the deviance
 
@@ -73,10 +74,8 @@ def _from_pilot(setup: Setup, fits: Lone, window: int) -> Found:
     model, rows = setup.model, fits.at_hand(setup.model)
     window = min(window, max(_MOST_NEIGHBOURS // len(rows), _WINDOWS[0]))
     sizes, y = fits.of(rows).sizes, model.observed(rows.columns)
-    near, sigma = (
-        y[_neighbours(sizes, window or _WINDOWS[0])],
-        model.precisions(rows.columns) ** -0.5,
-    )
+    near = y[_neighbours(sizes, window or _WINDOWS[0])]
+    sigma = model.precisions(rows.columns) ** -0.5
     sigma = sigma * _spread(model, y, near, sizes) if window else sigma
     squares = model.under(Noise(weighting=Weighting.SIGMA))
     pilot = dataclasses.replace(setup, model=squares, maxiter=None)
@@ -98,27 +97,27 @@ def _neighbours(sizes: Integers, window: int) -> Any:
     return np.minimum(np.maximum(firsts, stops - lengths) + np.arange(window)[:, None], stops - 1)
 
 
-def _inside(model: Model, near: Any) -> Any:
+def _inside(model: CurveModel, near: Any) -> Any:
     """Means of neighbours, kept off the ends of the family's range."""
     means = near.mean(axis=0)
     inner = means[model.family.variance(means) > 10 * ROUNDING * means]
     return means.clip(inner.min(), inner.max()) if len(inner) else np.full_like(means, 0.5)
 
 
-def _spread(model: Model, y: Vector, near: Any, sizes: Integers) -> Any:
+def _spread(model: CurveModel, y: Vector, near: Any, sizes: Integers) -> Any:
     """By a likelihood's variance; or wide enough to cover an outlier, as Hampel would find it."""
     if model.family.of_mean:
         return np.sqrt(model.family.variance(_inside(model, near)))
-    bends, owners = (
-        np.abs(np.diff(y[_neighbours(sizes, 3)], 2, axis=0)[0]),
-        np.repeat(range(len(sizes)), sizes),
-    )
+    bends = np.abs(np.diff(y[_neighbours(sizes, 3)], 2, axis=0)[0])
+    owners = np.repeat(range(len(sizes)), sizes)
     usual = bends[np.lexsort((bends, owners))][(sizes.cumsum() - (sizes + 1) // 2)[owners]]
-    usual = np.maximum(usual, 1e-6 * (np.median(np.abs(y)) or 1.0))
+    usual = np.maximum(usual, _LEAST_BEND * (np.median(np.abs(y)) or 1.0))
     return np.maximum(np.abs(y - np.median(near, axis=0)) / (_OUTLYING * usual), 1.0) ** 2
 
 
-def _pulled_inside(model: Model, pilot: Lone, found: Found, inner: Vector, margin: float) -> bool:
+def _pulled_inside(
+    model: CurveModel, pilot: Lone, found: Found, inner: Vector, margin: float
+) -> bool:
     """Aim the rows where the curve is out of range, or this near its end, firmly at `inner`."""
     columns, edges = pilot.source[0].columns, np.append(0, pilot.sizes.cumsum())
     if model.measured.root.args:

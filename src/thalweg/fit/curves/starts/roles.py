@@ -51,7 +51,7 @@ Path = tuple[tuple[Node, int], ...]  # nodes from above down to a parameter, and
 
 
 @dataclass
-class Rule:
+class Guess:
     role: Role
     value: Node
     cost: int
@@ -74,25 +74,26 @@ class Roles:
         for node in ordered([self._root]):
             for at, arg in enumerate(node.args):
                 self._parents.setdefault(arg, []).append((node, at))
-        self._unknown, self.rules = set(model.θ), dict[Node, Rule]()
+        self._unknown, self.guesses = set(model.θ), dict[Node, Guess]()
         waiting = [node for node, linear in zip(model.θ, model.linear, strict=True) if not linear]
         while waiting:
-            best = {p: min(self._rules(p), key=lambda r: (r.cost, r.role)) for p in waiting}
+            best = {p: min(self._guesses(p), key=lambda g: (g.cost, g.role)) for p in waiting}
             chosen = min(
                 waiting, key=lambda p: (best[p].role > Role.BALANCE, best[p].cost, best[p].role)
             )
-            self.rules[chosen] = best[chosen]
+            self.guesses[chosen] = best[chosen]
             self._unknown.remove(chosen)
             waiting.remove(chosen)
-        self.order = np.array([model.θ.index(p) for p in self.rules], np.int64)
-        self.roles = np.array([rule.role for rule in self.rules.values()], np.int64)
+        self.order = np.array([model.θ.index(p) for p in self.guesses], np.int64)
+        self.roles = np.array([guess.role for guess in self.guesses.values()], np.int64)
+        self.by_place = dict(zip(self.order.tolist(), self.roles.tolist(), strict=True))
         self.components = self._components()
-        self.clocks = [rule.clock for rule in self.rules.values()]
+        self.clocks = [guess.clock for guess in self.guesses.values()]
 
     @functools.cached_property
     def program(self) -> PointProgram:
         draws, model = [self._factor, self._switch, self._frequency], self.model
-        outputs = [self._factor.graph.number(0), *(rule.value for rule in self.rules.values())]
+        outputs = [self._factor.graph.number(0), *(guess.value for guess in self.guesses.values())]
         return PointProgram([*model.θ, *model.data, *self._far.values(), *draws], outputs)
 
     @functools.cache  # noqa: B019
@@ -103,11 +104,11 @@ class Roles:
         """Parameters that are drawn from the same rows: a width goes with its place."""
         found: dict[Node, int] = {}
         placed = set()
-        for p, rule in self.rules.items():
-            mates = [found[q] for q in ordered([rule.value]) if q in found]
-            mates = [c for c in mates if rule.role > Role.POLE or c not in placed]
+        for p, guess in self.guesses.items():
+            mates = [found[q] for q in ordered([guess.value]) if q in found]
+            mates = [c for c in mates if guess.role > Role.POLE or c not in placed]
             found[p] = mates[-1] if mates else len(set(found.values()))
-            placed |= {found[p]} if rule.role <= Role.POLE else set()
+            placed |= {found[p]} if guess.role <= Role.POLE else set()
         return np.array(list(found.values()), np.int64)
 
     def _plainly(self, node: Node) -> Node:
@@ -120,40 +121,42 @@ class Roles:
             return node.graph.apply("exp", node.args[1] * node.graph.apply("log", node.args[0]))
         return node
 
-    def _rules(self, p: Node) -> Iterator[Rule]:
-        yield Rule(Role.ANY, self._factor, 100 * _GUESSED)
+    def _guesses(self, p: Node) -> Iterator[Guess]:
+        yield Guess(Role.ANY, self._factor, 100 * _GUESSED)
         paths: list[Path] = [()]
         seen = {p}
         for below in paths:
             top = below[0][0] if below else p
             if top is self._root:
-                yield self._rule(Role.LEVEL, below, self.model.y * self._factor, cost=2 * _LEFT_OUT)
+                yield self._guess(
+                    Role.LEVEL, below, self.model.y * self._factor, cost=2 * _LEFT_OUT
+                )
             for node, at in self._parents.get(top, []):
                 exponent = node.op == "power" and at == 1
                 if node.op in (*_SUMS, "max", "min"):
                     yield from self._in_sum(node, at, below)
                 elif exponent and self._row_bound(node):
-                    yield self._rule(Role.EXPONENT, below, self._factor)
+                    yield self._guess(Role.EXPONENT, below, self._factor)
                 elif node.op not in (*_INVERTIBLE, "sign") or node.op == "exp":
                     yield from self._in_function(node, top, below)
                 if node.op in _INVERTIBLE and not exponent and node not in seen:
                     seen.add(node)
                     paths.append(((node, at), *below))
 
-    def _in_sum(self, node: Node, at: int, below: Path) -> Iterator[Rule]:
+    def _in_sum(self, node: Node, at: int, below: Path) -> Iterator[Guess]:
         other, cost = self._known(node.args[1 - at])
         if other is None or other.value == 0:
             return
         cancels = -other if node.op == "add" else other
-        placed = {q for q, rule in self.rules.items() if rule.role <= Role.POLE}
+        placed = {q for q, guess in self.guesses.items() if guess.role <= Role.POLE}
         widens = any(_is_even(n) and placed & {*ordered([n])} for n in ordered([other]))
         if self._row_bound(node.args[at]) or widens or not self._row_bound(other):
             role = Role.BALANCE if self._row_bound(node) else Role.SHARE
-            rule = self._rule(role, below, self._factor * other, cost=cost)
-            yield Rule(role, self._at_far(rule.value), rule.cost)
+            guess = self._guess(role, below, self._factor * other, cost=cost)
+            yield Guess(role, self._at_far(guess.value), guess.cost)
         else:
             value = self._either(cancels, -self._factor * self._at_far(cancels))
-            yield self._rule(
+            yield self._guess(
                 Role.POLE if self._is_singular(node) else Role.PLACE, below, value, cost
             )
 
@@ -167,7 +170,7 @@ class Roles:
                 return True
         return False
 
-    def _in_function(self, function: Node, argument: Node, path: Path) -> Iterator[Rule]:
+    def _in_function(self, function: Node, argument: Node, path: Path) -> Iterator[Guess]:
         """Split the argument as shape·own^power, where own has the parameter and no column."""
         shape, power, cost, own = argument.graph.number(1), 1, 0, argument
         while path and self._row_bound(own) and own.op in _FACTORS + _SUMS * (power > 0):
@@ -178,19 +181,17 @@ class Roles:
                 other, more = self._known(node.args[1 - at], factor=True)
                 shape *= other ** (-power if (node.op, at) == ("div", 0) else power)  # type: ignore[operator]
                 power, cost = -power if (node.op, at) == ("div", 1) else power, cost + more
-        if self._row_bound(
-            own
-        ):  # inside a further function: the argument is about 1 at the far row
-            rule = self._rule(Role.RATE, path, (self._factor / shape) ** power, cost)
-            yield Rule(Role.RATE, self._at_far(rule.value), rule.cost)
+        if self._row_bound(own):  # inside a further function: it is about 1 at the far row
+            guess = self._guess(Role.RATE, path, (self._factor / shape) ** power, cost)
+            yield Guess(Role.RATE, self._at_far(guess.value), guess.cost)
         elif self._row_bound(shape):
             role, turn, clock = Role.RATE, self._factor, None
             if function.op in WAVES:
                 role, clock = Role.FREQUENCY, self._clock(shape)
                 turn = self._either(self._frequency * (self._at_far(clock) - clock), turn)
             value = turn / (self._at_far(shape) - shape)
-            rule = self._rule(role, path, (value if clock is None else abs(value)) ** power, cost)
-            yield Rule(role, rule.value, rule.cost, clock)
+            guess = self._guess(role, path, (value if clock is None else abs(value)) ** power, cost)
+            yield Guess(role, guess.value, guess.cost, clock)
 
     def _clock(self, node: Node) -> Node:
         """What is left of a wave's shape without its constant factors and terms."""
@@ -201,7 +202,7 @@ class Roles:
             node = moving[0]
         return node if {*self.model.θ}.isdisjoint(ordered([node])) else self.model.data[0]
 
-    def _rule(self, role: Role, path: Path, value: Node, cost: int = 0) -> Rule:
+    def _guess(self, role: Role, path: Path, value: Node, cost: int = 0) -> Guess:
         """Undo the path's operations, from a value of its first node down to the parameter."""
         for node, at in path:
             if node.op in _INVERSES:
@@ -220,7 +221,7 @@ class Roles:
                 value = (
                     value / other if node.op == "mul" else other / value if at else value * other
                 )
-        return Rule(role, value, cost)
+        return Guess(role, value, cost)
 
     def _known(self, root: Node, *, factor: bool = False) -> tuple[Node | None, int]:
         """A node without the terms that hold unknown parameters. An unknown `factor` is 1."""
@@ -242,9 +243,8 @@ class Roles:
         return known[root], _LEFT_OUT * (known[root] is not root)
 
     def _either(self, first: Node, second: Node) -> Node:
-        return self._switch.graph.apply("chain", self._switch, first) + self._switch.graph.apply(
-            "chain", 1 - self._switch, second
-        )
+        apply, switch = self._switch.graph.apply, self._switch
+        return apply("chain", switch, first) + apply("chain", 1 - switch, second)
 
     def _at_far(self, node: Node) -> Node:
         return substituted([node], self._far)[0]

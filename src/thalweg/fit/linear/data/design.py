@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.linear.data.terms import Factor
 from thalweg.fit.linear.rows import NUMBERS, Block
@@ -92,7 +91,7 @@ class Design:
         own = {}
         for name, tally, cells in zip(self.columns, tallies, block, strict=False):
             levels = self.levels.get(name_key(name))
-            own[name_key(name)] = cells if levels is None else _level_numbers(tally, levels, cells)
+            own[name_key(name)] = cells if levels is None else tally.places_among(levels, cells)
         rows = [row for feature in self.terms for row in self._rows_of(feature, own)]
         rows += [math.prod(factor.of(own) for factor in self.offset)] if self.offset else []
         for role, at in self.roles.items() if len(block) > len(self.columns) else ():
@@ -100,7 +99,7 @@ class Design:
             if role == "target" and classes:
                 cells = cells == (tally.words[classes[1]] if tally.texts else classes[1])
             elif role == "clusters" and self.clusters:
-                cells = _level_numbers(tally, self.clusters, cells)
+                cells = tally.places_among(self.clusters, cells)
             rows.append(cells)
         return np.array(rows, np.float64).reshape(len(rows), block.shape[1])
 
@@ -142,20 +141,6 @@ class Design:
         check_weights(others.get("weights"))
         y = others.pop("target", np.empty(columns.shape[1]))
         return Block(columns[:count].T, y, levels=self.sizes, **others)
-
-
-def _level_numbers(tally: Tally, levels: Sequence[str], codes: Vector) -> Any:
-    """Each code's place among the levels, or NaN where it is missing."""
-    count = len(tally.words)  # and one more place, for levels that are absent and then for NaN
-    table = np.full(count + 1, -1.0)
-    table[[tally.words.get(level, count) for level in levels]] = np.arange(len(levels))
-    table[count] = np.nan
-    if (table < 0).any() and (unseen := sorted(tally.used.difference(levels))):
-        raise InputError(
-            f"column {tally.name!r} holds {checks.listing(map(repr, unseen))}, which the fit never"
-            f" saw; its levels are {checks.listing(map(repr, levels))}"
-        )
-    return table.take(np.fmin(codes, count).astype(np.intp))
 
 
 def check_weights(weights: Any) -> None:

@@ -119,7 +119,7 @@ class Linear:
         metric = self._metric(expected=self.family.informs_evenly)
         return Inverse(self._raw(metric.root), metric.diagonal)
 
-    def sandwich(self, rows: int) -> Inverse:
+    def sandwich(self) -> Inverse:
         loss, bread = self.loss, None
         if loss.free > MOST_PARAMETERS or self.solution.status is Status.DIVERGED:
             return Inverse.unknown(loss.free)
@@ -127,7 +127,7 @@ class Linear:
             bread = self._metric(expected=False).matrix(np.ones(loss.free))
         with np.errstate(all="ignore"):
             parts = sandwich(loss, self._β, bread, by_clusters=self.cov == "cluster")
-            return Inverse(self._raw(parts.root(rows, self.rank())), clusters=parts.clusters)
+            return Inverse(self._raw(parts.root(loss.nobs, self.rank())), clusters=parts.clusters)
 
     def _metric(self, *, expected: bool) -> Metric:
         metric, loss = self.solution.metric, self.loss
