@@ -169,3 +169,13 @@ def test_sheets(tmp_path, thalweg_command):
     book.save(path)
     with pytest.raises(tw.InputError, match=r"row 9 .*'Total'"):
         tw.regress(path, "y", features="x")
+
+
+def test_words_that_are_nearly_something_else(tmp_path):
+    """Most words skip the tests for numbers, truths and missing cells. These must not mislead."""
+    words = ["Null", "na", "tRue", "infra", "é", "e5", "NA", "TRUE"]
+    frame = pd.DataFrame({"g": words * 2, "y": Y + Y[::-1]})
+    means = frame[frame.g != "NA"].replace("TRUE", "True").groupby("g").y.mean()
+    for source in sources(frame, tmp_path):
+        fit = tw.regress(source, "y", intercept=False)
+        assert fit.params == pytest.approx({f"g[{word}]": mean for word, mean in means.items()})
