@@ -1,11 +1,16 @@
 """Whole processes with a warm cache, against scripts that do the same with other libraries."""
 
+import compileall
+import functools
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from timing import Table, seconds
+from timing import Table, once, seconds, shown
+
+import thalweg
 
 THALWEG = str(Path(sys.executable).with_name("thalweg"))
 ROSENBROCK = "(1 - x)**2 + 100*(y - x**2)**2"
@@ -27,6 +32,9 @@ plt.savefig("contour.png")
 
 
 def main():
+    compileall.compile_dir(
+        Path(thalweg.__file__).parent, quiet=1
+    )  # as pip does, and did for the peers
     table, start = Table("Whole processes"), [ROSENBROCK, "--start", "x=-1.2,y=1"]
     with tempfile.TemporaryDirectory() as folder:
 
@@ -46,6 +54,17 @@ def main():
             ),
         ]:
             table.row(work, timed(THALWEG, *ours), {peer: timed(sys.executable, "-c", script)})
+        empty = os.environ | {"THALWEG_CACHE_DIR": str(Path(folder) / "cache")}
+        Path(folder, "rows.csv").write_text("t,y\n0,3\n1,1.9\n2,1.1\n3,0.7\n4,0.4\n")
+        for work, command in [
+            ("`minimize`", ["minimize", *start]),
+            ("then constraints", ["minimize", *start, "--subject-to", "x + y <= 1"]),
+            ("then `regress`", ["regress", "rows.csv", "--target", "y"]),
+            ("then `fit`", ["fit", "rows.csv", "y ~ a*exp(-k*t)"]),
+        ]:
+            options = {"cwd": folder, "env": empty, "check": True, "capture_output": True}
+            time, _ = once(functools.partial(subprocess.run, [THALWEG, *command], **options))
+            print(f"| With an empty cache, {work} | {shown(time)} | | | |")
 
 
 if __name__ == "__main__":
