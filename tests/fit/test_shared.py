@@ -153,3 +153,18 @@ def test_refusals_and_the_command(thalweg_command, tmp_path):
     assert code == 0
     assert json.loads(out)["overall"]["params"] == pytest.approx(fits.overall.params)
     assert "Shared by all groups: s, t" in fits.summary()
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+def test_a_compound_that_does_nothing_spoils_no_other(seed):
+    random, x = np.random.default_rng(seed), np.logspace(-10, -4, 9).repeat(2)
+    curves = [5 + 95 / (1 + (10 ** random.uniform(-8, -6) / x) ** 1.2) for _ in range(5)]
+    y = np.concatenate([*curves, 5 + 0 * x]) + random.normal(0, 4, 6 * len(x))
+    table = pd.DataFrame({"g": np.arange(6).repeat(len(x)), "x": np.tile(x, 6), "y": y})
+    model, shared = "y ~ low + (top - low)/(1 + (ec/x)^n)", ["low", "top"]
+    fits = tw.fit(model, table, by="g", shared=shared)
+    without = tw.fit(model, table[table.g < 5], by="g", shared=shared)
+    assert fits.success[:5].all()
+    assert abs(fits.params["top"][0] - without.params["top"][0]) < without.stderr["top"][0]
+    assert fits.stderr["top"][0] == pytest.approx(without.stderr["top"][0], rel=0.3)

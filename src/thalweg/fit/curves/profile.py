@@ -14,12 +14,19 @@ import numpy as np
 from thalweg.fit.convergence import ROUNDING
 from thalweg.fit.curves.fitter import Fitter, Outcomes, Setup, fitter, resume
 from thalweg.fit.curves.linearise import absorb
-from thalweg.fit.curves.marquardt import TIED, Ending, Marquardt, column_norm, descend, project
+from thalweg.fit.curves.marquardt import (
+    TIED,
+    Ending,
+    Marquardt,
+    column_norm,
+    descend,
+    measure,
+    project,
+)
 from thalweg.fit.curves.passes import Sums, merged
 from thalweg.fit.curves.solver import Groups
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.pool import run_each
-from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Integers, Matrix, Vector, struct
 from thalweg.native.vectors import assign, fill
 
@@ -42,6 +49,10 @@ class Elimination:
     spread: Matrix
     squares: Vector  # of each column, before the elimination
     block: Matrix  # scratch
+    unmoved: Matrix  # each group's parameters at the best point so far, with the new shared ones
+    before: Vector  # and its rss there
+    now: Vector
+    holds: bool = False  # a group that came to no minimum counts with its parameters as they are
     fresh: bool = False  # its linear parameters have no good values yet
     deviance: float = 0.0
     terms: float = 0.0  # squared
@@ -56,15 +67,34 @@ def _eliminate(task: Elimination) -> None:
             resume(job, index)
             if task.fresh and lm.linear.any():
                 project(lm, job.rows)
-            fitted = descend(lm, job.rows, job.maxiter, 1.0) == Ending.FITTED
+            fitted = _refit(task, index) == Ending.FITTED
+            task.now[index] = lm.rss if fitted else 0.0
             assign(job.outcomes.θ[index], 1.0, lm.θ)
             task.deviance += lm.rss - fitted * lm.decrement
             task.terms += lm.terms**2
+            if task.holds and not fitted:  # what its steps promise may never come
+                for j in range(len(lm.held)):
+                    lm.held[j] |= not lm.linear[j]
             _reorder(task, lm, task.leading[index * task.own :])
-            if not fitted:  # what its steps promise may never come
-                lm.damped[-1, -1] = sqrt(lm.damped[-1, -1] ** 2 + lm.decrement)
             _stack(task, task.rest, lm.damped)
             _stack(task, task.spread, lm.spread)
+
+
+@compiled
+def _refit(task: Elimination, index: int) -> Ending:
+    """From where the group was foreseen to go. If that ends badly, from where it was.
+
+    Parameters that the rows hardly determine, as a flat control's, can be foreseen anywhere.
+    """
+    job, lm = task.job, task.job.lm
+    ending = descend(lm, job.rows, job.maxiter, 1.0)
+    variance = task.before[index] / (job.rows.stop - job.rows.start)
+    if task.fresh or (ending == Ending.FITTED and lm.rss <= task.before[index] + variance):
+        return ending
+    assign(lm.trial, 1.0, task.unmoved[index])
+    if measure(lm, job.rows, lm.spread[:0], lm.held[:0]) >= lm.rss:
+        return ending
+    return descend(lm, job.rows, job.maxiter, 1.0)
 
 
 @compiled
@@ -102,6 +132,7 @@ class _Visit(NamedTuple):
     deviance: float
     θ: Matrix
     leading: Any
+    rss: Vector  # of each group; zero if it came to no minimum
 
 
 class Profile:
@@ -117,6 +148,7 @@ class Profile:
             setup.pinned(shared, setup.start), maxiter=0 if setup.maxiter == 0 else _STEPS
         )
         self.leading = np.full((len(groups.sizes), self.own, size), np.nan)
+        self._unmoved, (self._before, self._now) = found.θ.copy(), np.zeros((2, len(groups.sizes)))
         parts = min(rows // _WORTH_A_THREAD + 1, _PARTS) if self.model.rowwise else 1
         cuts = groups.edges.searchsorted(np.linspace(0, rows, parts + 1)).tolist()
         self.tasks = [
@@ -131,6 +163,10 @@ class Profile:
                 spread=np.empty((2, 2)),
                 squares=np.empty(size),
                 block=np.empty((size, size)),
+                unmoved=self._unmoved,
+                before=self._before,
+                now=self._now,
+                holds=True,
             )
             for first, stop in itertools.pairwise(cuts)
         ]
@@ -140,6 +176,8 @@ class Profile:
     def sums(self, θ: Vector, constant: bool = False) -> Sums:
         self.setup.lower[self.shared] = self.setup.upper[self.shared] = θ[self.shared]
         self.found.θ[:], self._latest = self._foreseen(θ), θ
+        if best := self._best:
+            self._unmoved[:], self._before[:] = np.where(self.shared, θ, best.θ), best.rss
         for task in self.tasks:
             task.rest[:] = task.spread[:] = task.squares[:] = 0
             task.fresh = self._best is None
@@ -149,7 +187,9 @@ class Profile:
         squares = np.sum([task.squares for task in self.tasks], axis=0)
         deviance, terms = np.sum([(task.deviance, task.terms) for task in self.tasks], axis=0)
         if not self._best or deviance <= self._best.deviance or math.isnan(self._best.deviance):
-            self._best = _Visit(deviance, self.found.θ.copy(), self.leading.copy())
+            self._best = _Visit(
+                deviance, self.found.θ.copy(), self.leading.copy(), self._now.copy()
+            )
         triangle, places = np.zeros((len(θ) + 1,) * 2), self.order[self.own :]
         with np.errstate(all="ignore"):
             seen = ~(TIED**2 * (rest**2).sum(axis=0) < squares[self.own :]) | (places == len(θ))
@@ -167,7 +207,9 @@ class Profile:
 
     def roots(self, θ: Vector, shared_root: Matrix) -> Any:
         """Of each group's covariance. The columns of shared parameters are common to all."""
-        if not np.array_equal(θ, self._latest):
+        for task in self.tasks:
+            task.holds = False
+        if not (np.array_equal(θ, self._latest) and self._now.all()):
             self.sums(θ)
         roots = np.zeros((len(self.leading), len(θ), len(θ)))
         roots[:, self.shared] = shared_root[self.shared]
