@@ -46,3 +46,12 @@ def test_features(feature, tmp_path):
     columns = np.c_[T, np.cos(T), 1 + 2 * FEATURES[feature]]
     np.savetxt(path := tmp_path / "d.csv", columns, delimiter=",", header="x_1,x_2,y", comments="")
     assert tw.regress(path, target="y", features=[feature]).params[feature] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("name", ["t (s)", "t [s]", "Time (s)"])
+def test_a_unit_in_a_header_gets_advice_that_works(name):
+    table = {name: np.arange(9.0), "y": 2 * np.exp(-0.3 * np.arange(9))}
+    for written in (name, name.split()[0]):
+        with pytest.raises(tw.InputError, match="in backticks"):
+            tw.fit(f"y ~ a*exp(-k*{written})", table)
+    assert tw.fit(f"y ~ a*exp(-k*`{name}`)", table).params == pytest.approx({"a": 2, "k": 0.3})

@@ -94,6 +94,17 @@ def _linear(θ: Sequence[Node], slopes: Sequence[Node], stepped: set[Node]) -> l
 
 @functools.lru_cache(maxsize=32)
 def typed(text: str, columns: Sequence[str], named: Sequence[str], noise: Noise) -> Expression:
+    try:
+        return _read(text, columns, named, noise)
+    except InputError as error:
+        bare = re.findall(r"\w+", re.sub("`[^`]*`", " ", text))
+        for name in columns:  # a unit in a header, as in `t (s)`, is the usual cause
+            if not name.isidentifier() and re.split(r"\W", name)[0] in bare:
+                raise InputError(f"write the column in backticks, as `{name}`: {error}") from None
+        raise
+
+
+def _read(text: str, columns: Sequence[str], named: Sequence[str], noise: Noise) -> Expression:
     """Parameters are in the order of the text, so that their names decide nothing."""
     known = _as_spelt(columns, text)
     measured, curve = (Formula.knowing(side, {*known, *named}) for side in _sides(text))
