@@ -222,3 +222,24 @@ def test_a_rule_cannot_branch_on_its_gradient():
 
     with pytest.raises(tw.InputError, match="cannot branch"):
         Branching().update(np.ones(1), np.ones(1))
+
+
+def test_a_rule_may_use_numpys_names():
+    class Scaled(tw.Optimizer):
+        def step(self, g, state, lr, t):
+            return np.float64(-2) * lr * g / np.sqrt(np.maximum(np.abs(g), 1))
+
+    Scaled(lr=0.5).update(x := np.zeros(2), np.array([0.5, -4]))
+    np.testing.assert_allclose(x, [-0.5, 2])
+
+
+@pytest.mark.parametrize(
+    ("step", "message"), [(lambda g: np.tanh(g), "np.tanh"), (lambda g: None, "must return")]
+)
+def test_slips_in_a_rule_are_named(step, message):
+    class Slip(tw.Optimizer):
+        def step(self, g, state, lr, t):
+            return step(g)
+
+    with pytest.raises(tw.InputError, match=message):
+        Slip().update(np.zeros(2), np.ones(2))

@@ -159,6 +159,11 @@ def test_the_keywords_are_the_rules_settings():
     assert (found["betas"].default, found["check_finite"].default) == ((0.5, 0.25), True)
 
 
+class WithInit(tw.GD):
+    def __init__(self, lr=0.1):
+        super().__init__(lr)
+
+
 class Clashing(tw.GD):
     fused: bool = False
 
@@ -168,6 +173,7 @@ class Clashing(tw.GD):
     [
         (lambda _: from_rule(tw.Adam()), "pass the class"),
         (lambda _: from_rule(torch.optim.Adam), "subclass of thalweg.Optimizer"),
+        (lambda _: from_rule(WithInit), "annotate each"),
         (lambda _: from_rule(Clashing), "use for fused"),
         (lambda params: from_rule(tw.Optimizer)(params), "must define step"),
         (lambda params: ours.Lion(params, beta=0.9), "did you mean 'betas'"),

@@ -49,8 +49,12 @@ class Rule(metaclass=_Settings):
     def advance(self, x: Node, g: Node, state: State, lr: Node, t: Node) -> Node:
         """The parameter's next value. Override this where a rule needs `x` itself."""
         if self.decouples_decay():
-            return x * (1 - lr * self.weight_decay) + self.step(g, state, lr, t)
-        return x + self.step(g + self.weight_decay * x if self.weight_decay else g, state, lr, t)
+            x = x * (1 - lr * self.weight_decay)
+        elif self.weight_decay:
+            g = g + self.weight_decay * x
+        if (move := self.step(g, state, lr, t)) is None:
+            raise InputError(f"{type(self).__name__}.step must return how far the parameter moves")
+        return x + move
 
     def decouples_decay(self) -> bool:
         """Whether weight decay shrinks the parameter itself, and stays out of the gradient."""

@@ -15,6 +15,12 @@ RATE, STEP, SCALE, TALLIES = range(4)  # places among a step's scalars; the cons
 _CHANGING = ("lr", "t", "scale")
 _LEAST_EXPONENT = -700  # of two: a decay so small is as good as zero, and is not yet a denormal
 
+_UFUNCS = {  # NumPy's names for what a rule may use
+    **{"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"},
+    **{"power": "power", "sqrt": "sqrt", "sign": "sign", "absolute": "abs"},
+    **{"maximum": "max", "minimum": "min"},
+}
+
 _Steps = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -31,6 +37,16 @@ class _Symbol(Node):
         return bool(self) if self.graph.in_rule else self.index
 
     __index__ = __int__ = __mod__ = __floordiv__ = Node.__bool__
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **_: Any) -> Any:  # type: ignore[override]
+        """NumPy's numbers ask this before they try our operators."""
+        if method != "__call__" or ufunc.__name__ not in _UFUNCS:
+            raise InputError(
+                f"a rule cannot use np.{ufunc.__name__}: use + - * / ** and the functions of"
+                " thalweg.rules"
+            )
+        given = (arg if isinstance(arg, Node) else float(arg) for arg in args)
+        return self.graph.apply(_UFUNCS[ufunc.__name__], *given)
 
 
 class _RuleGraph(Graph):

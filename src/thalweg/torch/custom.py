@@ -45,6 +45,12 @@ def from_rule(rule: type[Rule]) -> type[Any]:
         )
     if not (isinstance(rule, type) and issubclass(rule, Rule)):
         raise InputError(f"from_rule takes a subclass of thalweg.Optimizer, not {rule!r}")
+    expected = {"self", "check_finite", *_settings_of(rule)}
+    if inspect.signature(rule.__init__).parameters.keys() != expected:
+        raise InputError(
+            f"{rule.__name__} has an __init__ of its own, which hides its settings; annotate each"
+            " in the class instead, as in `beta: float = 0.9`"
+        )
     if taken := sorted({*_TAKEN, *_HINTS}.intersection(_settings_of(rule))):
         raise InputError(
             f"PyTorch has its own use for {checks.listing(taken)}; rename that in {rule.__name__}"
