@@ -62,7 +62,7 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}{hint}")
 
 
-def no_others(unknown: Collection[str], function: Callable[..., Any]) -> None:
+def no_others(unknown: Collection[str], function: Callable[..., Any], known_as: str = "") -> None:
     """Refuse the keyword arguments that `function` collected in `**unknown`."""
     for name in unknown:
         code = function.__code__
@@ -72,7 +72,7 @@ def no_others(unknown: Collection[str], function: Callable[..., Any]) -> None:
             if name == "lr"
             else suggestion(name, known)
         )
-        raise InputError(f"{function.__name__} has no option {name!r}{hint}")
+        raise InputError(f"{known_as or function.__name__} has no option {name!r}{hint}")
 
 
 def real_array(name: str, value: Any) -> "NDArray[np.float64]":

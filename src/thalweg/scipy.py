@@ -65,7 +65,7 @@ def _thalweg_method(
     disp: bool = False,
     **unknown: Any,
 ) -> Any:
-    checks.no_others(unknown.keys() - _NOT_NEEDED, _thalweg_method)
+    checks.no_others(unknown.keys() - _NOT_NEEDED, _thalweg_method, "scipy_method")
     if bounds is not None and not isinstance(bounds, Bounds) and len(bounds) == 1:
         bounds = list(bounds) * np.size(x0)
     result = minimize(
