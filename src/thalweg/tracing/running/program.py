@@ -27,15 +27,25 @@ from thalweg.tracing.running.machine import (
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 
 _WORTH_THREADS = 600_000  # elements times steps
-_MAPPED = 1 << 16  # slots, beyond which only those that are used take memory
+_MAPPED, _SPARSE = 1 << 16, 4  # slots, in all and for each that is surely touched
 _NO_PORTS, _NO_WORK = np.empty((0, 3), np.int64), np.empty((0, 0))
 _MOST_FOLLOWED = 100  # operations on numbers, from the last sums to the result
 
 
-def _zeros(size: int) -> Vector:
-    if size < _MAPPED:
-        return np.zeros(size)
-    return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY))
+def _arenas(trace: Trace, count: int) -> tuple[Vector, Vector]:
+    """Zeros for values and adjoints. Slots that stay inside a loop are never touched.
+
+    Where those are most, only the others are given memory. But a page costs far more to map than
+    to clear, so any other trace takes memory that the process has used before.
+    """
+    calls = (call for stage in trace.calls.values() for call in stage)
+    touched = count + sum(math.prod(call.result.shape) for call in calls)
+    if trace.size < max(_MAPPED, _SPARSE * touched):
+        both = np.zeros((2, trace.size))
+    else:
+        pages = mmap.mmap(-1, 16 * trace.size, access=mmap.ACCESS_COPY)
+        both = np.frombuffer(pages).reshape(2, -1)
+    return both[0], both[1]
 
 
 def _table(numbers: Any, width: int) -> Any:
@@ -46,7 +56,7 @@ class Program:
     """The first `count` slots after slot 0 are the variables."""
 
     def __init__(self, trace: Trace, count: int, result: int) -> None:
-        self.values, self.adjoints = _zeros(trace.size), _zeros(trace.size)
+        self.values, self.adjoints = _arenas(trace, count)
         self.x, self._gradient = self.values[1 : 1 + count], self.adjoints[1 : 1 + count]
         self.values[list(trace.constants.values())] = list(trace.constants)
         for first, block in trace.blocks:
