@@ -14,6 +14,7 @@ import scipy.spatial.distance
 import scipy.special
 import scipy.stats
 import torch
+from scipy import stats
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
@@ -443,3 +444,33 @@ def test_shapes_that_a_product_does_not_serve_are_refused(function):
 
 def test_ties_share_the_slope():
     np.testing.assert_allclose(tw.grad(np.max)([1.0, 3, 3, 0]), [0, 0.5, 0.5, 0])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[0] * np.dot(x > 0, x > -1),
+        lambda x: x @ np.full(4, 3 * x[0], dtype=int),
+        lambda x: x @ np.full_like(x, 2.5, dtype=int),
+        lambda x: np.copysign(x, -0.0).sum(),
+        lambda x: stats.poisson.pmf([1, 1.5, -1, 2], x[0]).sum(),
+        lambda x: stats.bernoulli.pmf([0, 1, 2], x[0]).sum(),
+    ],
+)
+def test_odd_corners_are_as_in_numpy(function):
+    value, gradient = tw.value_and_grad(function)(x := np.linspace(0.4, 1, 4))
+    assert value == pytest.approx(function(x))
+    differences = [(function(x + h) - function(x - h)) / 2e-6 for h in 1e-6 * np.eye(4)]
+    np.testing.assert_allclose(gradient, differences, 1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[0] * ((x[0] > 0) + (x[1] > 0)),
+        lambda x: (2 * x.reshape(2, 2).T).ravel("K") @ np.arange(4),
+    ],
+)
+def test_what_a_trace_cannot_know_is_checked(function):
+    with pytest.raises(tw.InputError, match="another value"):
+        tw.grad(function)(np.linspace(0.4, 1, 4))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.tracing.elementwise import is_mask
 from thalweg.tracing.operations import apply, call, times_vector
 from thalweg.tracing.reductions import summed_at
 from thalweg.tracing.trace import Primitive
@@ -86,6 +87,8 @@ def matmul(a: Any, b: Any) -> Any:
     left, right = np.shape(a), np.shape(b)
     if not (left and right) or left[-1] != right[-min(len(right), 2)]:
         raise ValueError(f"matmul: the shapes {left} and {right} do not fit")
+    if is_mask(a) and is_mask(b):  # NumPy's is a mask too
+        return matmul(a * 1.0, b) > 0
     if len(left) == len(right) == 1:
         return np.sum(a * b)
     if any(not varies(m) and math.isnan(np.sum(plain(m))) for m in (a, b)):

@@ -56,20 +56,20 @@ def _marked(thing: Any) -> Any:
     return thing
 
 
-def _is_mask(thing: Any) -> bool:
+def is_mask(thing: Any) -> bool:
     return thing.boolean if isinstance(thing, StandIn) else getattr(thing, "dtype", None) == _BOOL
 
 
 def _add(a: Any, b: Any) -> Any:
     """To NumPy, the sum of two masks is their union."""
     total = apply("add", a, b)
-    return apply("less", 0.0, total) if _is_mask(a) and _is_mask(b) else total
+    return apply("less", 0.0, total) if is_mask(a) and is_mask(b) else total
 
 
 def _multiply(a: Any, b: Any) -> Any:
     """And their product is a mask too."""
     product = apply("mul", a, b)
-    return _marked(product) if _is_mask(a) and _is_mask(b) else product
+    return _marked(product) if is_mask(a) and is_mask(b) else product
 
 
 def _true_count(a: Any, b: Any) -> Any:
@@ -147,6 +147,10 @@ def _trunc(a: Any) -> Any:
     return apply("sign", a) * apply("floor", apply("abs", a))
 
 
+def _has_sign_bit(a: Any) -> Any:
+    return apply("less", apply("add", a, apply("div", 1.0, a)), 0.0)
+
+
 def _xlogy(x: Any, y: Any, log: str = "log") -> Any:
     """Zero where x is. Only the logarithm's zero is no reason to lose the slope."""
     return apply("chain", x, apply(log, y))
@@ -178,7 +182,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "floor_divide": lambda a, b: np.floor(apply("div", a, b)),
     "remainder": lambda a, b: _remainder(a, b, np.floor),
     "fmod": lambda a, b: _remainder(a, b, _trunc),
-    "copysign": lambda a, b: apply("abs", a) * (1 - 2 * apply("less", b, 0.0)),
+    "copysign": lambda a, b: apply("abs", a) * (1 - 2 * _has_sign_bit(b)),
     "heaviside": lambda a, b: where(apply("equal", a, 0.0), b, apply("less", 0.0, a)),
     "fmax": lambda a, b: where(apply("less", a, b) + _not(apply("equal", a, a)), b, a),
     "fmin": lambda a, b: where(apply("less", b, a) + _not(apply("equal", a, a)), b, a),
@@ -196,7 +200,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "log_expit": lambda a: -np.logaddexp(0.0, -a),
     "xlogy": _xlogy,
     "xlog1py": lambda x, y: _xlogy(x, y, "log1p"),
-    "entr": lambda a: -_xlogy(a, a),
+    "entr": lambda a: where(a < 0, -math.inf, -_xlogy(a, a)),
     "rel_entr": lambda a, b: _xlogy(a, apply("div", a, b)),
     "huber": lambda d, r: where(np.abs(r) <= d, r * r / 2, d * (np.abs(r) - d / 2)),
     "pseudo_huber": lambda d, r: d * d * (np.sqrt(1 + (r / d) ** 2) - 1),

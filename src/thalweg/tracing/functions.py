@@ -9,7 +9,7 @@ import numpy as np
 
 from thalweg.tracing import algebra, factorisations, reductions
 from thalweg.tracing.elementwise import ELEMENTWISE, truth, where
-from thalweg.tracing.moves import rearranged, writable
+from thalweg.tracing.moves import in_any_order, rearranged, writable
 from thalweg.tracing.operations import UFUNCS, apply, call, settled
 from thalweg.tracing.reductions import add_at, log_sum_exp
 from thalweg.tracing.trace import Primitive
@@ -34,7 +34,7 @@ def _register_moves() -> None:
     one += " array_split hsplit vsplit atleast_1d atleast_2d matrix_transpose take take_along_axis"
     for f in (getattr(np, name) for name in one.split()):
         FUNCTIONS[f] = lambda a, *rest, f=f, **o: rearranged(
-            lambda x: f(x, *map(_whole, rest), **o), a
+            lambda x: f(x, *map(_whole, rest), **o), in_any_order(a, *rest, **o)
         )
     for f in (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.dstack):
         FUNCTIONS[f] = lambda things, *rest, f=f, **o: rearranged(
@@ -111,6 +111,13 @@ def _pad(a: Any, widths: Any, mode: str = "constant", constant_values: Any = 0) 
     return padded + np.pad(np.zeros(np.shape(a)), widths, constant_values=constant_values)
 
 
+@_stands_for("full_like")
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
+    kind = np.result_type(a) if dtype is None else np.dtype(dtype)
+    filled = np.zeros_like(a, float, **options) + fill_value
+    return filled if kind == np.float64 else filled.astype(kind)
+
+
 @_stands_for("fill_diagonal")
 def _fill_diagonal(a: Any, value: Any) -> None:
     a[np.diag_indices(min(a.shape), a.ndim)] = value
@@ -147,7 +154,6 @@ _IN_A_LINE: dict[Any, Callable[..., Any]] = {
     np.polyval: lambda p, x: functools.reduce(lambda y, c: y * operand(x) + c, p, 0.0),
     np.append: lambda a, b, axis=None: rearranged(lambda x, y: np.append(x, y, axis), a, b),
     np.insert: lambda a, at, b, axis=None: rearranged(lambda x, y: np.insert(x, at, y, axis), a, b),
-    np.full_like: lambda a, value, **options: np.zeros_like(a, **options) + value,
     np.copy: lambda a, **_: a.copy(),
     np.real: lambda a: a,
 }

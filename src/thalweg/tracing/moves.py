@@ -29,6 +29,14 @@ def rearranged(move: Callable[..., Any], *given: Any) -> Any:
     return assembled(trace, value, move(*map(np.asarray, slots)), max(stages), boolean)
 
 
+def in_any_order(thing: Any, /, *options: Any, order: str = "C", **_: Any) -> Any:
+    """Every stand-in lies in C's order, so a move that follows NumPy's own memory may differ."""
+    if {order, *(option for option in options if type(option) is str)} & set("KAka"):
+        trace: Any = trace_of([thing])
+        trace.doubtful = True
+    return thing
+
+
 def writable(trace: Any, array: Any) -> Any:
     real = trace and isinstance(array, np.ndarray) and array.dtype == np.float64 and array.ndim
     return constant(trace, array) if real else array

@@ -60,6 +60,8 @@ def operator_for(op: str) -> Callable[[Any, Any], Any]:
             trace, x, y = a.trace, a.value, b.value
             stage = a.stage if a.stage > b.stage else b.stage
             first, second = a.slot, b.slot
+            if a.boolean and b.boolean and op == "add":  # Python counts them, and NumPy does not
+                trace.doubtful = True
         elif type(a) is Scalar and type(b) in NUMBERS:
             trace, x, y, stage = a.trace, a.value, float(b), a.stage
             first, second = a.slot, trace.constant(y)

@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.native.structs import data_of
 from thalweg.tracing.elementwise import ELEMENTWISE, where
 from thalweg.tracing.functions import FUNCTIONS, by_method
-from thalweg.tracing.moves import rearranged
+from thalweg.tracing.moves import in_any_order, rearranged
 from thalweg.tracing.operations import UFUNCS, operator_for, settled
 from thalweg.tracing.values import (
     Array,
@@ -299,7 +299,7 @@ def _install() -> None:
     members |= {name: _operator(getattr(np, name)) for name in _METHODS.split()}
     for name in _VIEWS.split():
         members[name] = lambda self, *a, name=name, **o: rearranged(
-            lambda x: getattr(x, name)(*a, **o), self
+            lambda x: getattr(x, name)(*a, **o), in_any_order(self, *a, **o)
         )
     members |= {f.__name__: _of_value(f) for f in (np.shape, np.ndim, np.size)}
     members["dtype"] = property(lambda self: np.dtype(bool if self.boolean else float))

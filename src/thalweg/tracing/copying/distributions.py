@@ -79,7 +79,7 @@ DISTRIBUTIONS: dict[str, tuple[Callable[..., Any], ...]] = {
         ),
     ),
     "poisson": (lambda k, mu: _xlogy(k, mu) - mu - _gammaln(k + 1),),
-    "bernoulli": (lambda k, p: _xlogy(k, p) + _xlog1py(1 - k, -p),),
+    "bernoulli": (lambda k, p: _choose(1.0, k) + _xlogy(k, p) + _xlog1py(1 - k, -p),),
     "binom": (lambda k, n, p: _choose(n, k) + _xlogy(k, p) + _xlog1py(n - k, -p),),
     "nbinom": (lambda k, n, p: _choose(k + n - 1, k) + n * np.log(p) + _xlog1py(k, -p),),
 }
@@ -95,6 +95,8 @@ def probability(distribution: Any, method: str, x: Any, *args: Any, **named: Any
     kind = KINDS[method.removeprefix("log")]
     z, scale = (operand(x) - given["loc"]) / given["scale"], given["scale"]
     value = DISTRIBUTIONS[distribution.name][kind](z, *(given[name] for name in shapes))
+    if method.endswith("pmf") and np.any(outside := (z < 0) | (z != np.floor(z))):
+        value = where(outside, -math.inf, value)
     poison = 0 * np.sqrt(scale) if kind else -np.log(scale)
     for name in shapes:
         poison = poison + 0 * np.sqrt(

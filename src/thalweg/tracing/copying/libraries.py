@@ -122,7 +122,9 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
         [("numpy", name) for name in ("asarray", "asanyarray", "ascontiguousarray")],
         functools.partial(_array, copy=None),
     ),
-    ("numpy", "full"): lambda shape, fill_value, dtype=None: np.zeros(shape) + fill_value,
+    ("numpy", "full"): lambda shape, fill_value, dtype=None: _array(
+        np.zeros(shape) + fill_value, dtype
+    ),
     ("numpy", "isscalar"): lambda a: type(a) is Scalar,
     ("scipy", "logsumexp"): log_sum_exp,
     ("scipy", "log_softmax"): _log_softmax,
