@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 USER_ENV := .venv-demo
 DEV_ENV := .venv
 
@@ -43,5 +43,5 @@ $(DEV_ENV)/installed: pyproject.toml requirements-dev.txt
 	touch $@
 
 $(DEV_ENV)/peers: $(DEV_ENV)/installed
-	$(DEV_ENV)/bin/pip install -q -c requirements-dev.txt jax==0.10.2 optax==0.2.9 glum==3.4.1 casadi==3.8.2 dask-glm==0.4.0
+	$(DEV_ENV)/bin/pip install -q -c requirements-dev.txt jax==0.12.2 optax==0.2.9 glum==3.4.1 casadi==3.8.2 dask-glm==0.4.0
 	touch $@

@@ -85,7 +85,7 @@ def logistic():
     from glum import GeneralizedLinearRegressor
 
     table = Table("Logistic regression")
-    newton = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
+    newton = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-8)
     glum = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-8)
     for shape in [(1_000_000, 20), (500_000, 100), (100_000, 500)]:
         x, y = awkward(*shape, logistic=True)

@@ -78,7 +78,7 @@ def models():
         "tiny MLP": (nn.Sequential(nn.Linear(10, 32), nn.ReLU(), nn.Linear(32, 1)), (32, 10)),
         "200 small tensors": (nn.Sequential(*(nn.Linear(60, 60) for _ in range(100))), (32, 60)),
         "ResNet-18": (
-            nn.Sequential(*stem, *map(Residual, widths, widths[1:]), *head),
+            nn.Sequential(*stem, *map(Residual, widths, widths[1:], strict=False), *head),
             (4, 3, 64, 64),
         ),
         "small transformer": (nn.TransformerEncoder(layer, 4), (4, 32, 128)),

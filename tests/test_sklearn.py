@@ -19,7 +19,7 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("y", [Y, Y > 0], ids=["three", "two"])
 @pytest.mark.parametrize(
-    "options", [{}, {"C": 0.05, "class_weight": "balanced"}, {"fit_intercept": False}]
+    "options", [{}, {"alpha": 20, "class_weight": "balanced"}, {"fit_intercept": False}]
 )
 def test_the_same_model_as_scikit_learns(y, options):
     ours = LogisticRegression(**options).fit(X, y)
@@ -28,6 +28,13 @@ def test_the_same_model_as_scikit_learns(y, options):
     )
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+def test_c_is_the_inverse_of_alpha():
+    ours = LogisticRegression(C=0.05).fit(X, Y)
+    np.testing.assert_array_equal(ours.coef_, LogisticRegression(alpha=20).fit(X, Y).coef_)
+    with pytest.raises(ValueError, match="not both"):
+        LogisticRegression(C=0.05, alpha=20).fit(X, Y)
 
 
 def test_in_a_search_over_a_pipeline():

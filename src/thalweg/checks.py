@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from thalweg.errors import InputError
 
 if TYPE_CHECKING:
+    from inspect import Signature
+
     import numpy as np
     from numpy.typing import NDArray
 
@@ -62,6 +64,14 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}{hint}")
 
 
+def signature(function: Callable[..., Any]) -> Signature:
+    """Of a caller's function, whose annotations may name what is imported only for type checks."""
+    import annotationlib
+    import inspect
+
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+
+
 def no_others(unknown: Collection[str], function: Callable[..., Any], known_as: str = "") -> None:
     """Refuse the keyword arguments that `function` collected in `**unknown`."""
     for name in unknown:
@@ -75,7 +85,7 @@ def no_others(unknown: Collection[str], function: Callable[..., Any], known_as: 
         raise InputError(f"{known_as or function.__name__} has no option {name!r}{hint}")
 
 
-def real_array(name: str, value: Any) -> "NDArray[np.float64]":
+def real_array(name: str, value: Any) -> NDArray[np.float64]:
     """Return `value` as a float64 array, if it holds real numbers and nothing else."""
     import numpy as np
 
@@ -85,7 +95,7 @@ def real_array(name: str, value: Any) -> "NDArray[np.float64]":
             array.dtype.kind == "O" and all(hasattr(item, "__float__") for item in array.flat)
         ):
             return array.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(f"{name} must be a real number or an array of them, not {reprlib.repr(value)}")
 

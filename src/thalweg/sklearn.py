@@ -89,23 +89,35 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, _Linear):  # type: igno
 
 
 class LogisticRegression(ClassifierMixin, _Linear):  # type: ignore[misc]
-    """Logistic regression with a ridge penalty of `1/C`; multinomial for more than two classes."""
+    """Logistic regression, multinomial for more than two classes.
+
+    The ridge penalty is `alpha`, or else `1/C`.
+    """
 
     def __init__(
         self,
         *,
-        C: float = 1.0,
+        alpha: float = 1.0,
+        C: float | None = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         max_iter: int | None = None,
     ) -> None:
+        self.alpha = alpha
         self.C = C
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.max_iter = max_iter
 
+    def _penalty(self) -> float:
+        if self.C is None:
+            return checks.number("alpha", self.alpha, at_least=0)
+        if self.alpha != 1:
+            raise InputError("give alpha or C, which is its inverse, but not both")
+        return 0.0 if np.inf == self.C else 1 / checks.number("C", self.C, above=0)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        l2 = 0.0 if np.inf == self.C else 1 / checks.number("C", self.C, above=0)
+        l2 = self._penalty()
         X, y = _validated(self, X, y, ensure_all_finite=False)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)

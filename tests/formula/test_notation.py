@@ -234,7 +234,7 @@ def samples(rng, count):
                 for p in parts
                 if len(p.free_symbols - {*numbers}) == 0
             ]
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             continue
         if all(abs(value) < 1e3 for value in values):
             count -= 1

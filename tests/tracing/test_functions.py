@@ -207,6 +207,11 @@ def test_attributes_that_are_overwritten_end_as_plain_values():
     assert (type(keeper.p), keeper.p.tolist()) == (np.ndarray, result.x.tolist())
 
 
+def test_the_heap_is_searched_only_when_something_was_kept(monkeypatch):
+    monkeypatch.delattr("gc.get_referrers")
+    assert_fitted(tw.minimize(likelihood, [0, 0]))
+
+
 def test_a_deque_is_a_history_too():
     losses = collections.deque()
     result = tw.minimize(lambda p: losses.append(value := likelihood(p)) or value, [0, 0])

@@ -431,15 +431,11 @@ def test_scipy_s_solve_reads_what_it_is_told_to(kind, lower):
     )
 
 
-@pytest.mark.parametrize(
-    "function",
-    [lambda x: np.kron(x.reshape(2, 2, 2), x[:2]), lambda x: np.cross(x[:2], x[2:5])],
-    ids=["kron", "cross"],
-)
-@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
-def test_shapes_that_a_product_does_not_serve_are_refused(function):
+def test_shapes_that_a_product_does_not_serve_are_refused():
     with pytest.raises(tw.InputError, match="no derivative here"):
-        tw.grad(lambda x: function(x).sum())(np.arange(1.0, 9))
+        tw.grad(lambda x: np.kron(x.reshape(2, 2, 2), x[:2]).sum())(np.arange(1.0, 9))
+    with pytest.raises(ValueError, match="3-dimensional"):  # NumPy's own
+        tw.grad(lambda x: np.cross(x[:4], x[4:]).sum())(np.arange(1.0, 9))
 
 
 def test_ties_share_the_slope():

@@ -49,7 +49,7 @@ def compare(
     finish(race, lambda: _fields(race, formula.variables), as_json=as_json)
 
 
-def _fields(race: "Race", names: tuple[str, ...]) -> dict[str, Any]:
+def _fields(race: Race, names: tuple[str, ...]) -> dict[str, Any]:
     """The object's keys are the methods and nothing else, so each carries the race's result."""
     return {
         name: result_fields(result, names)

@@ -55,7 +55,7 @@ def gradient(
     finish(report, lambda: fields, as_json=as_json)
 
 
-def _by_name(formula: "Formula", given: dict[str, float] | list[float]) -> dict[str, float]:
+def _by_name(formula: Formula, given: dict[str, float] | list[float]) -> dict[str, float]:
     if isinstance(given, dict):
         return given
     if len(given) != len(names := formula.variables):
@@ -63,7 +63,7 @@ def _by_name(formula: "Formula", given: dict[str, float] | list[float]) -> dict[
     return dict(zip(names, given, strict=True))
 
 
-def _derivatives(formula: "Formula", *, hessian: bool, latex: bool) -> _Report:
+def _derivatives(formula: Formula, *, hessian: bool, latex: bool) -> _Report:
     from thalweg.formula.printing import derivative_in_latex
 
     names = formula.variables
@@ -87,7 +87,7 @@ def _derivatives(formula: "Formula", *, hessian: bool, latex: bool) -> _Report:
     return fields, [f"{derivative_in_latex(by)} = {text}" for by, text in texts.items()]
 
 
-def _at(formula: "Formula", point: dict[str, float], *, hessian: bool) -> _Report:
+def _at(formula: Formula, point: dict[str, float], *, hessian: bool) -> _Report:
     import numpy as np
 
     from thalweg.formula.stationary import kind_of

@@ -96,7 +96,7 @@ def _command(name: str) -> Callable[..., None]:
     return command
 
 
-def _descents(runs: "Runs", task: "Task", method: "Method", limits: "Limits") -> dict[str, Any]:
+def _descents(runs: Runs, task: Task, method: Method, limits: Limits) -> dict[str, Any]:
     """A recorded run into each of the best minima, from a start of middling distance."""
     import numpy as np
 
@@ -113,9 +113,7 @@ def _descents(runs: "Runs", task: "Task", method: "Method", limits: "Limits") ->
     }
 
 
-def _search_report(
-    runs: "Runs", names: tuple[str, ...], *, told: bool
-) -> tuple[str, dict[str, Any]]:
+def _search_report(runs: Runs, names: tuple[str, ...], *, told: bool) -> tuple[str, dict[str, Any]]:
     lead = (
         ""
         if told

@@ -112,7 +112,7 @@ def limits(
     return found or None
 
 
-def formula(text: str, *named: Any) -> "Formula":
+def formula(text: str, *named: Any) -> Formula:
     from thalweg.formula.formula import Formula
 
     if re.fullmatch(r"--[a-z][-\w]+(=.*)?", text):
@@ -121,7 +121,7 @@ def formula(text: str, *named: Any) -> "Formula":
     return Formula.knowing(text, known)
 
 
-def constrained(text: str, subject_to: list[str] | None, x0: Any, box: Any) -> "Formula":
+def constrained(text: str, subject_to: list[str] | None, x0: Any, box: Any) -> Formula:
     """The formula, of its constraints' variables too."""
     from thalweg.problem.task import with_constraints
 
@@ -129,7 +129,7 @@ def constrained(text: str, subject_to: list[str] | None, x0: Any, box: Any) -> "
     return with_constraints(own, subject_to, x0 or None, box)[0] or own
 
 
-def has_bare_e(text: str, formula: "Formula", *named: Any) -> bool:
+def has_bare_e(text: str, formula: Formula, *named: Any) -> bool:
     """Whether `e` became a variable with nothing to show that one was meant."""
     declared = "`e`" in text or any("e" in names for names in named if names)
     return "e" in formula.variables and not declared
@@ -153,7 +153,7 @@ def picture(path: Path | None, kinds: tuple[str, ...] | None = None) -> Path | N
     return checked(path, kinds or KINDS)
 
 
-def window(given: list[str] | None, plot: Path | None, formula: "Formula") -> Any:
+def window(given: list[str] | None, plot: Path | None, formula: Formula) -> Any:
     """Refuse a window that could not be drawn, before the work for it is done."""
     if not (found := limits(given, "--window")):
         return None

@@ -5,15 +5,13 @@ A block has a length, `take(rows)` and `join(blocks)`. What else it holds is its
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.native.structs import Integers, Matrix
 from thalweg.tables.report import Report
-
-R = TypeVar("R")
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -27,7 +25,7 @@ class Source(Sequence[Any]):
         self._block, self.sizes, self.rows = block, sizes, sum(sizes)
 
     @classmethod
-    def of(cls, blocks: Sequence[Any]) -> "Source":
+    def of(cls, blocks: Sequence[Any]) -> Source:
         return cls(blocks.__getitem__, list(map(len, blocks)))
 
     def __len__(self) -> int:
@@ -36,7 +34,7 @@ class Source(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         return self._block(range(len(self.sizes))[index])
 
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+    def map[R](self, function: Callable[..., R], *args: Any) -> Iterator[R]:
         """`function(block, *args)` for each block, in order."""
         return (function(self._block(index), *args) for index in range(len(self.sizes)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from thalweg.fit.blocks import R, Source
+from thalweg.fit.blocks import Source
 from thalweg.tables.partitions import each, persisted
 
 
@@ -17,5 +17,5 @@ class Cluster(Source):
         self._partitions = [part for part, rows in zip(kept, sizes, strict=True) if rows]
         super().__init__(lambda index: self._partitions[index].compute(), [*filter(None, sizes)])
 
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+    def map[R](self, function: Callable[..., R], *args: Any) -> Iterator[R]:
         return iter(each(function, self._partitions, *args))

@@ -64,7 +64,7 @@ class Family:
     distribution: distributions.Distribution | None = None  # None for an M-estimate
     informs_evenly: bool = False  # each row's expected curvature is its weight, whatever its z
     binary: bool = False  # y is one of two classes, as 0 or 1,
-    proportions: "Family | None" = None  # unless it has more values, and this is the family
+    proportions: Family | None = None  # unless it has more values, and this is the family
     recession: Callable[[Any], Any] | None = None  # the way z lowers y's loss for ever; 0 if none
     clip: float | None = None  # scales, beyond which residuals pull no harder. The scale is fitted
 

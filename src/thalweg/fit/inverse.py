@@ -17,7 +17,7 @@ class Inverse:
     clusters: int = field(default=0, kw_only=True)  # behind a sandwich
 
     @staticmethod
-    def unknown(count: int) -> "Inverse":
+    def unknown(count: int) -> Inverse:
         return Inverse(np.full((count, 1), np.nan))
 
     @property

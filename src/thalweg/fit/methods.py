@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from thalweg.native.structs import Vector
 from thalweg.problem.differences import Box
@@ -24,11 +24,8 @@ class Summed(Protocol):
     def at(self, θ: Vector, /) -> tuple[float, Vector]: ...
 
 
-S = TypeVar("S", bound=Summed)
-
-
 @dataclass
-class MeanLoss(Objective, Generic[S]):
+class MeanLoss[S: Summed](Objective):
     """The mean loss or its root, as a function of the parameters times their `effect`."""
 
     loss: S

@@ -49,7 +49,7 @@ class Predictor(Protocol):
     def inverse(self) -> Inverse: ...
     def predict(self, data: Any, options: dict[str, Any]) -> Any: ...
     def facts(self) -> list[str]: ...
-    def without_rows(self) -> "Predictor": ...
+    def without_rows(self) -> Predictor: ...
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -65,7 +65,7 @@ class Fit(Displayed, Reported):
     method: str
     predictor: Predictor
     at_bounds: tuple[str, ...] = ()  # these parameters have no standard error
-    overall: "Fit | None" = None  # of all groups, if this one shares parameters with them
+    overall: Fit | None = None  # of all groups, if this one shares parameters with them
     lr: float | None = None
     path: Matrix | None = None  # with record=True: a row of parameters for each step
     values: Vector | None = None  # the loss at each step

@@ -69,7 +69,7 @@ class Token(NamedTuple):
     start: int
     stop: int
 
-    def as_a(self, kind: str, text: str | None = None) -> "Token":
+    def as_a(self, kind: str, text: str | None = None) -> Token:
         """Another token, that messages will place where this one stood."""
         return Token(kind, text or kind, self.start, self.stop)
 

@@ -25,47 +25,47 @@ class Node:
     __slots__ = ("args", "graph", "index", "name", "op", "tame", "value")
     __array_ufunc__ = None  # NumPy scalars defer to the operators below
 
-    def __init__(self, graph: "Graph", op: str, args: tuple["Node", ...] = ()) -> None:
+    def __init__(self, graph: Graph, op: str, args: tuple[Node, ...] = ()) -> None:
         self.graph, self.op, self.args = graph, op, args
         self.index = next(graph.counter)
         self.name = ""
         self.value: float | None = None
         self.tame = True
 
-    def __add__(self, other: "Node | float") -> "Node":
+    def __add__(self, other: Node | float) -> Node:
         return self.graph.apply("add", self, other)
 
-    def __radd__(self, other: float) -> "Node":
+    def __radd__(self, other: float) -> Node:
         return self.graph.apply("add", other, self)
 
-    def __sub__(self, other: "Node | float") -> "Node":
+    def __sub__(self, other: Node | float) -> Node:
         return self.graph.apply("sub", self, other)
 
-    def __rsub__(self, other: float) -> "Node":
+    def __rsub__(self, other: float) -> Node:
         return self.graph.apply("sub", other, self)
 
-    def __mul__(self, other: "Node | float") -> "Node":
+    def __mul__(self, other: Node | float) -> Node:
         return self.graph.apply("mul", self, other)
 
-    def __rmul__(self, other: float) -> "Node":
+    def __rmul__(self, other: float) -> Node:
         return self.graph.apply("mul", other, self)
 
-    def __truediv__(self, other: "Node | float") -> "Node":
+    def __truediv__(self, other: Node | float) -> Node:
         return self.graph.apply("div", self, other)
 
-    def __rtruediv__(self, other: float) -> "Node":
+    def __rtruediv__(self, other: float) -> Node:
         return self.graph.apply("div", other, self)
 
-    def __pow__(self, other: "Node | float") -> "Node":
+    def __pow__(self, other: Node | float) -> Node:
         return self.graph.apply("power", self, other)
 
-    def __rpow__(self, other: float) -> "Node":
+    def __rpow__(self, other: float) -> Node:
         return self.graph.apply("power", other, self)
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return self.graph.apply("neg", self)
 
-    def __abs__(self) -> "Node":
+    def __abs__(self) -> Node:
         return self.graph.apply("abs", self)
 
     def __bool__(self, *_: object) -> bool:
@@ -76,7 +76,7 @@ class Node:
 
     __float__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__
 
-    def chain(self, other: "Node") -> "Node":
+    def chain(self, other: Node) -> Node:
         """The product that the chain rule needs: zero if either factor is, whatever the other."""
         if self.value == 0 or other.value == 0:
             return self.graph.number(0)
@@ -138,7 +138,7 @@ class Graph:
             return node
         try:
             value = OPERATIONS[op].value(*[arg.value for arg in args])
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             value = math.nan
         if op in _EXACT and a.op == b.op == "number":
             return self.number(value)

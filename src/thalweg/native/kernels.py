@@ -11,7 +11,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from thalweg.native.cache import cached
 from thalweg.native.door import Outcome
 from thalweg.native.machine import Library, define_symbol
 from thalweg.native.structs import PLAIN_PYTHON, Address
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 unregistered: list[Callable[..., Any]] = []  # marked, but not yet known to Numba
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -39,14 +37,14 @@ class Halt(Exception):
     """Raised in a kernel to leave it at once, from any depth."""
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Mark a function that kernels call. Its arithmetic is done exactly as written."""
     vars(function)["reorders"] = False
     unregistered.append(function)
     return function
 
 
-def vectorised(function: F) -> F:
+def vectorised[F: Callable[..., Any]](function: F) -> F:
     """Like `compiled`, but sums may be reordered to fill SIMD lanes. NaN is still honoured."""
     vars(compiled(function))["reorders"] = True
     return function

@@ -13,7 +13,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,11 +76,9 @@ class _Struct(ctypes.Structure):
 
 _SCALARS: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
 
-T = TypeVar("T")
-
 
 @dataclass_transform(kw_only_default=True)
-def struct(declared: type[T]) -> type[T]:
+def struct[T](declared: type[T]) -> type[T]:
     """Make a struct of a class whose fields are numbers, enums, arrays, addresses or structs.
 
     Fields that are not given start at zero, which is the only default that may be declared.

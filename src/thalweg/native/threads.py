@@ -3,12 +3,8 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from thalweg import checks
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @functools.cache
@@ -19,10 +15,10 @@ def thread_count() -> int:
         return checks.count("THALWEG_NUM_THREADS", value, at_least=1)
     if (shared := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         return max(1, int(shared))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def spread(
+def spread[T, R](
     work: Callable[[T], R], items: Sequence[T], abandon: Callable[[], None] = lambda: None
 ) -> list[R]:
     """`work` on every item, in threads. After Ctrl-C or an error, `abandon` hurries them home."""

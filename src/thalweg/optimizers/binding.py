@@ -97,7 +97,7 @@ class Binding:
             leaves.refuse_overlaps(xs, gs, self._paths)
         copied = []
         for i in odd:
-            x, gs[i] = map(_dense, (xs[i], gs[i]), self._models[i])
+            x, gs[i] = map(_dense, (xs[i], gs[i]), self._models[i], strict=True)
             if x is not xs[i] or leaves.is_number(given[i]):
                 copied.append((i, x))
             xs[i] = x

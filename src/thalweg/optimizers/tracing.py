@@ -28,7 +28,7 @@ class _Symbol(Node):
     """A node in a rule's hands, where `t == 1` and `t in {1, 2}` must not quietly be false."""
 
     __slots__ = ()
-    graph: "_RuleGraph"
+    graph: _RuleGraph
 
     def __eq__(self, other: object) -> bool:
         return bool(self) if self.graph.in_rule else self is other

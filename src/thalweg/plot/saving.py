@@ -78,13 +78,13 @@ def save_fit(result: Any, file: Path, xscale: str, yscale: str) -> None:
     write(figure, file)
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), dpi=110, layout="constrained")
 
 
-def write(figure: "Figure", file: Path) -> None:
+def write(figure: Figure, file: Path) -> None:
     from thalweg.plot.axes import fix_layout
 
     fix_layout(figure)
@@ -92,7 +92,7 @@ def write(figure: "Figure", file: Path) -> None:
         figure.savefig(stream, format=_kind(file), dpi=figure.dpi)
 
 
-def _landscape(scene: "Scene") -> "Figure":
+def _landscape(scene: Scene) -> Figure:
     from thalweg.plot.axes import figure_legend
     from thalweg.plot.geometry.basins import Basins
     from thalweg.plot.landscape import draw_landscape
@@ -103,7 +103,7 @@ def _landscape(scene: "Scene") -> "Figure":
     return figure
 
 
-def _race(scene: "Scene") -> "Figure":
+def _race(scene: Scene) -> Figure:
     from thalweg.plot.axes import figure_legend, literal
     from thalweg.plot.curves import draw_convergence
     from thalweg.plot.geometry.gaps import gaps_in

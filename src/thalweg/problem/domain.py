@@ -3,7 +3,7 @@
 import numpy as np
 
 _WORDINGS = (  # of errors that have no class of their own
-    *("math ", "expected a"),  # `math`'s, before Python 3.14 and since
+    *("math ", "expected a"),  # `math`'s
     "The input matrix must be symmetric positive",  # `scipy.stats`'
 )
 

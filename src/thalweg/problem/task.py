@@ -35,14 +35,14 @@ class Task:
     objective: Objective
     start: Start
     maximize: bool = False
-    constraints: "Constraints | None" = None
+    constraints: Constraints | None = None
 
     @property
     def sign(self) -> float:
         """The factor that makes the objective one to minimise."""
         return -1.0 if self.maximize else 1.0
 
-    def starting_at(self, x: Vector) -> "Task":
+    def starting_at(self, x: Vector) -> Task:
         start = Start(self.start.layout, x, self.start.box)
         return Task(self.objective, start, self.maximize, self.constraints)
 
@@ -61,7 +61,7 @@ def as_formula(objective: Any, *named: Any) -> Formula | None:
 
 def with_constraints(
     objective: Any, constraints: Any, x0: Any, bounds: Any
-) -> tuple[Formula | None, "Given | None"]:
+) -> tuple[Formula | None, Given | None]:
     """A formula takes on those variables of its constraints for which x0 has values."""
     formula = as_formula(objective, x0, bounds)
     if constraints is None or (isinstance(constraints, list | tuple) and not constraints):

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from thalweg.native.structs import Vector
 from thalweg.problem.objective import FunctionObjective, Objective, Single
 from thalweg.problem.task import Start, Task
 from thalweg.tracing.trace import Untraceable
-
-R = TypeVar("R")
 
 CALLS_TO_TRACE = 10  # a budget no larger than this is not spent on a trace
 _MOST_KEPT = 4  # traces of different branches
@@ -65,7 +63,7 @@ class TracedObjective(Objective):
         program = self.whole_program()
         return bool(program) and not (len(program.machine.guards) or program.machine.may_raise)
 
-    def twin(self, x: Vector) -> "TracedObjective":
+    def twin(self, x: Vector) -> TracedObjective:
         """With a trace of its own, for another thread."""
         (other := TracedObjective(self.function))._record(x)
         if not other.needs_no_python():
@@ -128,7 +126,7 @@ class TracedObjective(Objective):
         self._recordings.clear()
 
 
-def with_trace(
+def with_trace[R](
     task: Task, work: Callable[[Task], R], confirmed: Callable[[TracedObjective, R], R]
 ) -> R:
     """Do the work on a trace of the task's function if that can be trusted, and else on calls."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import inspect
 import time
 import warnings
 from collections.abc import Callable
@@ -183,7 +182,7 @@ def solve(
                 method = with_rate(trial or task, method, limits.maxiter, budget)
     except KeyboardInterrupt as during_trial:
         stop, limits = during_trial, Limits(0.0, 0)
-    except (OutOfCalls, OutOfTime):
+    except OutOfCalls, OutOfTime:
         pass  # the rule keeps its usual rate, for what is left
     with Runner(task, method, limits, budget, record=record) as runner:
         if on_step:
@@ -243,7 +242,7 @@ def _step_hook(task: Task, callback: Any) -> Hook:
     if not callable(callback):
         raise InputError(f"callback must be a function, not {type(callback).__name__}")
     try:
-        wants_all = list(inspect.signature(callback).parameters) == ["intermediate_result"]
+        wants_all = list(checks.signature(callback).parameters) == ["intermediate_result"]
     except ValueError:  # some built-in functions have no signature
         wants_all = False
     build = task.start.layout.build

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Reader(NamedTuple):
     options: Options
 
     @classmethod
-    def of(cls, data: Any, options: Options) -> "Reader":
+    def of(cls, data: Any, options: Options) -> Reader:
         return cls(os.fspath(data) if is_path(data) else None, options)
 
     def open(self, data: Any, names: Sequence[str], given: Mapping[str, Any]) -> Table:
@@ -119,10 +119,7 @@ class _Accounted(Protocol):
     account: Account
 
 
-R = TypeVar("R", bound=_Accounted)
-
-
-def settled(read: Callable[[Selection], R], selection: Selection) -> R:
+def settled[R: _Accounted](read: Callable[[Selection], R], selection: Selection) -> R:
     """Read, and again if a column turns out to be words, some of which were taken for numbers."""
     found = read(selection)
     for tally in found.account.tallies:

@@ -53,7 +53,7 @@ class Frame(Table):
         names = list(map(tidy, map(str, self._keys)))
         super().__init__(names, index and [tidy(str(name)) for name in index])
 
-    def with_decimals(self, decimals: Decimals) -> "Frame":
+    def with_decimals(self, decimals: Decimals) -> Frame:
         """A partition that reads its numbers as the whole table does."""
         frame = copy.copy(self)
         frame.decimals = copy.deepcopy(decimals)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import numpy as np
@@ -18,15 +18,13 @@ from thalweg.tables.paths import open_file
 from thalweg.tables.table import Options, Selection, Sought, Table
 from thalweg.tables.tally import merged
 
-R = TypeVar("R")
-
 
 def later(function: Callable[..., Any], part: Any, *args: Any) -> Any:
     """The arguments are sealed in a closure, where Dask will not take them apart."""
     return dask.delayed(lambda held: function(held, *args), pure=False)(part)
 
 
-def each(function: Callable[..., R], partitions: Sequence[Any], *args: Any) -> list[R]:
+def each[R](function: Callable[..., R], partitions: Sequence[Any], *args: Any) -> list[R]:
     return list(dask.compute(*[later(function, part, *args) for part in partitions]))
 
 

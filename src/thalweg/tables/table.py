@@ -38,7 +38,7 @@ class Options(NamedTuple):
     encoding: str | None = None
 
     @classmethod
-    def of(cls, decimal: Any, sheet: Any, encoding: Any) -> "Options":
+    def of(cls, decimal: Any, sheet: Any, encoding: Any) -> Options:
         if decimal is not None:
             checks.choice("decimal", decimal, (".", ","))
         if not (sheet is None or isinstance(sheet, str)):
@@ -46,13 +46,13 @@ class Options(NamedTuple):
         try:
             if encoding is not None:
                 "".encode(codecs.lookup(encoding).name)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise InputError(
                 f'encoding must name a text encoding, such as "cp1252", not {encoding!r}'
             ) from None
         return cls(decimal, sheet, encoding)
 
-    def updated(self, given: Mapping[str, Any]) -> "Options":
+    def updated(self, given: Mapping[str, Any]) -> Options:
         for name in given:
             checks.choice("an option for a table", name, self._fields)
         return self.of(*self._replace(**given))

@@ -46,7 +46,7 @@ def from_rule(rule: type[Rule]) -> type[Any]:
     if not (isinstance(rule, type) and issubclass(rule, Rule)):
         raise InputError(f"from_rule takes a subclass of thalweg.Optimizer, not {rule!r}")
     expected = {"self", "check_finite", *_settings_of(rule)}
-    if inspect.signature(rule.__init__).parameters.keys() != expected:
+    if checks.signature(rule.__init__).parameters.keys() != expected:
         raise InputError(
             f"{rule.__name__} has an __init__ of its own, which hides its settings; annotate each"
             " in the class instead, as in `beta: float = 0.9`"
@@ -108,7 +108,7 @@ def _optimizer_for(rule: type[Rule]) -> type[Any]:
 def _constructor(rule: type[Rule]) -> Callable[..., None]:
     """`(params, <the rule's settings>, maximize)`."""
     kind = inspect.Parameter
-    own = dict(inspect.signature(rule.__init__).parameters)
+    own = dict(checks.signature(rule.__init__).parameters)
     first, _ = own.pop("self"), own.pop("check_finite")
     parameters = [first, kind("params", kind.POSITIONAL_OR_KEYWORD), *own.values()]
     parameters += [kind("maximize", kind.KEYWORD_ONLY, default=False)]

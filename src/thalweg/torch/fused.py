@@ -1,5 +1,6 @@
 """What every optimizer here is made of: a rule for each group, behind PyTorch's interface."""
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -14,6 +15,9 @@ from thalweg.optimizers.rule import Rule
 from thalweg.torch import internals, loading
 from thalweg.torch.loading import Group
 from thalweg.torch.step.stepper import Stepper
+
+# Where PyTorch has this choice, a load without it warns of a rounding that `loading` undoes.
+_preserving_dtypes = getattr(torch.optim, "preserve_state_dtype_on_load", contextlib.nullcontext)
 
 
 class Fused(torch.optim.Optimizer):
@@ -95,6 +99,7 @@ class Fused(torch.optim.Optimizer):
             loading.restore_precision(self, loaded)
 
         with (
+            _preserving_dtypes(False),
             self.register_load_state_dict_pre_hook(match),
             self.register_load_state_dict_post_hook(restore, prepend=True),
         ):

@@ -10,17 +10,15 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.optim import optimizer as base
 
 from thalweg.torch.layout import has_values
 
-T = TypeVar("T")
 
-
-def self_tested(find: Callable[[], T]) -> "functools._lru_cache_wrapper[T | None]":
+def self_tested[T](find: Callable[[], T]) -> functools._lru_cache_wrapper[T | None]:
     """`find` returns what it has tested, or raises. The result of this returns that, or None."""
 
     @functools.cache

@@ -67,7 +67,7 @@ def _on_numbers(op: str, args: Sequence[float]) -> float:
     """Where Python raises, PyTorch gives the infinity or NaN that the kernels would."""
     try:
         return OPERATIONS[op].value(*args)
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         return float(_ON_TENSORS[op](*map(torch.from_numpy, np.array(args)[:, None])))
 
 

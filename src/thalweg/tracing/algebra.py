@@ -213,10 +213,8 @@ def _kron(a: Any, b: Any) -> Any:
 
 def _cross(a: Any, b: Any) -> Any:
     a, b, ahead, behind = operand(a), operand(b), [1, 2, 0], [2, 0, 1]
-    if a.shape[-1] != b.shape[-1]:
-        raise TypeError("cross of vectors of two lengths has no derivative here")
-    if a.shape[-1] == 2:
-        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    if not a.shape[-1] == b.shape[-1] == 3:
+        raise ValueError("cross takes vectors of length 3")
     return a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead]
 
 

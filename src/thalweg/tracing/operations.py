@@ -72,7 +72,7 @@ def operator_for(op: str) -> Callable[[Any, Any], Any]:
             return _on_arrays(op, [operand(a), operand(b)])
         try:
             value = compute(x, y) if arity == 2 else compute(x)
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             value = float(IN_NUMPY[op](*(x, y)[:arity]))
         slot = trace.size
         trace.size, trace.budget = slot + 1, trace.budget - 1

@@ -79,7 +79,7 @@ def traced(
     trace: Trace, function: Any, caller: Caller, x: Vector, read: Any = _one_number
 ) -> tuple[Any, Any]:
     """The function's value at x and its slot, as `read` finds them in what it returns."""
-    token, rebinder, holders = CURRENT.set(trace), Rebinder(), sys.getrefcount(trace)
+    token, rebinder, holders = CURRENT.set(trace), Rebinder(), _holders()
     try:
         with np.errstate(all="ignore"):
             result = read(trace, caller(rebinder.entry(function), variables(trace, x)))
@@ -90,13 +90,18 @@ def traced(
     finally:
         trace.open = False
         rebinder.finish()
-        kept = sys.getrefcount(trace) > holders and hand_back_values(trace)
+        kept = _holders() > holders and hand_back_values(trace)
         CURRENT.reset(token)
     if trace.failure:
         raise trace.failure
     if kept:
         raise Untraceable("it keeps what it is given, as a history does")
     return result[0], result[1]
+
+
+def _holders() -> int:
+    """Of the current trace. A variable as the argument would count only if it was not borrowed."""
+    return sys.getrefcount(CURRENT.get())
 
 
 def _failure(error: Exception) -> Untraceable:
@@ -122,7 +127,7 @@ def record(function: Any, caller: Caller, x: Vector, *, copies: bool = False) ->
     value, slot = traced(trace := Trace(copies=copies), function, caller, x)
     try:
         program, g = Program(trace, len(x), slot), np.empty_like(x)
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise Untraceable("its arrays are too large to hold at once") from None
     found = program.evaluate(x, g)
     recording = Recording(

@@ -51,7 +51,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return _mean(a, axis)
     if np.ndim(weights := operand(weights)) < np.ndim(a := operand(a)):
-        weights = np.expand_dims(weights, [k for k in _axes(a, None) if k not in _axes(a, axis)])
+        weights = np.expand_dims(weights, tuple({*_axes(a, None)} - {*_axes(a, axis)}))
     return np.sum(a * weights, axis) / np.sum(weights, axis)
 
 

@@ -25,16 +25,16 @@ class Readings:
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def take(self, rows: Any) -> "Readings":
+    def take(self, rows: Any) -> Readings:
         clusters = None if self.clusters is None else self.clusters[rows]
         return Readings([column[rows] for column in self.columns], clusters)
 
-    def join(self, parts: Sequence["Readings"]) -> "Readings":
+    def join(self, parts: Sequence[Readings]) -> Readings:
         columns = [*map(np.concatenate, zip(*(p.columns for p in parts), strict=True))]
         clusters: Any = [part.clusters for part in parts]
         return Readings(columns, None if self.clusters is None else np.concatenate(clusters))
 
-    def in_order(self, groups: Any = None) -> "Readings":
+    def in_order(self, groups: Any = None) -> Readings:
         """Sorted by the first column, within each run of equal `groups`."""
         x = self.columns[0]
         falls = x[1:] < x[:-1]

@@ -46,7 +46,7 @@ class Setup:
     maxiter: int | None
     started: bool  # every nonlinear parameter has a start
 
-    def pinned(self, which: Any, θ: Vector) -> "Setup":
+    def pinned(self, which: Any, θ: Vector) -> Setup:
         """With these parameters fixed at their values in θ."""
         start, lower, upper = (np.where(which, θ, v) for v in (self.start, self.lower, self.upper))
         started = not np.isnan(start[self.model.linear == 0]).any()

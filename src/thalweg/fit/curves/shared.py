@@ -31,7 +31,7 @@ class Sharing(Groups):
     def pooled(self, values: Any) -> Any:
         return np.sum(values, axis=-1, keepdims=True).repeat(len(self.sizes), axis=-1)
 
-    def of(self, rows: Readings) -> "Sharing":
+    def of(self, rows: Readings) -> Sharing:
         return Sharing(rows, self.sizes, self.shared)
 
     def least_squares(self, setup: Setup) -> Found:
@@ -76,7 +76,7 @@ class Sharing(Groups):
             self.onward(setup, found)
         return found
 
-    def _only(self, which: Integers) -> "Sharing":
+    def _only(self, which: Integers) -> Sharing:
         kept = np.isin(np.arange(len(self.sizes)), which)
         return Sharing(self.rows.take(kept.repeat(self.sizes)), self.sizes[kept], self.shared)
 

@@ -45,7 +45,7 @@ class Found:
     on_edge: Collection[int] = ()  # fits whose mean touches an end of the family's range
 
     @classmethod
-    def at(cls, θ: Matrix, scale: Any = 0.0, strides: Any = 0.0) -> "Found":
+    def at(cls, θ: Matrix, scale: Any = 0.0, strides: Any = 0.0) -> Found:
         """Fits that are yet to be made, from these points."""
         found = outcomes(*θ.shape)
         for name in ("twin", "inverses", "rss", "pearson", "null", "pattern"):
@@ -53,7 +53,7 @@ class Found:
         found.θ[:], found.scale[:] = θ, scale
         return cls(found, strides=strides)
 
-    def adopt(self, which: Any, other: "Found", theirs: Any) -> None:
+    def adopt(self, which: Any, other: Found, theirs: Any) -> None:
         """Put some of another's fits in these places."""
         for name in _FIELDS:
             own, given = (
@@ -94,13 +94,13 @@ class Lone:
         rows: Readings = self.source.sample(size if many else self.source.rows)
         return rows.in_order()
 
-    def of(self, rows: Readings) -> "Lone":
+    def of(self, rows: Readings) -> Lone:
         """The same fits, with other columns for the rows at hand."""
         return Lone(Source.of([rows]))
 
     def total(self, by_row: ByRow, model: CurveModel, θ: Matrix, scale: Vector) -> Matrix:
         """For each quantity, its sum in each fit."""
-        return np.sum([*self.source.map(_total, by_row, model, θ[0], scale[0])], axis=0)[:, None]  # type: ignore[no-any-return]
+        return np.sum([*self.source.map(_total, by_row, model, θ[0], scale[0])], axis=0)[:, None]
 
     def least_squares(self, setup: Setup) -> Found:
         found = Found(outcomes(1, len(setup.start)))
@@ -166,7 +166,7 @@ class Groups(Lone):
     def at_hand(self, model: CurveModel, size: int = 0) -> Readings:
         return self.rows
 
-    def of(self, rows: Readings) -> "Groups":
+    def of(self, rows: Readings) -> Groups:
         return Groups(rows, self.sizes)
 
     def total(self, by_row: ByRow, model: CurveModel, θ: Matrix, scale: Vector) -> Matrix:

@@ -41,7 +41,7 @@ class Loss:
     rounding: float  # columns that agree this closely are the same
 
     @classmethod
-    def of(cls, prepared: Prepared, family: Family, intercept: bool, l2: float) -> "Loss":
+    def of(cls, prepared: Prepared, family: Family, intercept: bool, l2: float) -> Loss:
         """Columns are centred on the medians of a few rows, which no gross row can move."""
         source, sizes = prepared.source, prepared.design.sizes
         if intercept and "intercept" in prepared.design.features:
@@ -88,10 +88,10 @@ class Loss:
         ridge[: self.width] = self.l2
         return ridge
 
-    def with_terms(self, **changes: Any) -> "Loss":
+    def with_terms(self, **changes: Any) -> Loss:
         return dataclasses.replace(self, terms=dataclasses.replace(self.terms, **changes))
 
-    def uncentred(self) -> "Loss":
+    def uncentred(self) -> Loss:
         return self.with_terms(centre=0 * self.terms.centre)
 
     def level(self) -> Vector:
@@ -106,17 +106,17 @@ class Loss:
         """With each row's curvature its weight."""
         return self.with_terms(family=LINEAR).sums(np.zeros(self.free), order)
 
-    def centred_on_mean(self) -> "Loss":
+    def centred_on_mean(self) -> Loss:
         """Indicators stay as they are."""
         totals = self.evenly(Order.DIAGONAL).totals
         shift = np.where(self.indicators, 0, totals[:-1] / totals[-1]) * self.terms.intercept
         return self.with_terms(centre=self.terms.centre + shift)
 
-    def on(self, block: Block, share: float = 1.0) -> "Loss":
+    def on(self, block: Block, share: float = 1.0) -> Loss:
         """The loss of other rows, with this share of the penalty."""
         return dataclasses.replace(self, source=Source.of([block]), l2=self.l2 * share)
 
-    def thinned(self) -> "Loss":
+    def thinned(self) -> Loss:
         """A cheap likeness."""
         size = max(_FOR_TRIALS, 16 * self.free)
         share = size / self.source.rows
@@ -141,7 +141,7 @@ class Loss:
     def sums(self, β: Vector, order: Order) -> Sums:
         """Over all blocks. The value and the gradient have the penalty."""
         parts = self.source.map(one_pass, self.terms, β, order)
-        sums = functools.reduce(lambda a, b: Sums(*map(operator.add, a, b)), parts)
+        sums = functools.reduce(lambda a, b: Sums(*map(operator.add, a, b, strict=True)), parts)
         return Sums(*self._penalised(β, sums.value, sums.gradient), *sums[2:])
 
     def _penalised(self, β: Vector, value: float, g: Vector) -> tuple[float, Vector]:

@@ -122,7 +122,7 @@ def regress(
                 solve(whole, solution, raw)
             else:
                 whole = m_estimate(whole, solution, raw)
-    except (FloatingPointError, np.linalg.LinAlgError):
+    except FloatingPointError, np.linalg.LinAlgError:
         raise InputError(not_finite(prepared.source)) from None
     fit = _result(prepared, whole, chosen, solution, Reader.of(data, options), cov)
     if not fit.success and gtol != 0 and (epochs is None or fit.status is not Status.MAXITER):

@@ -60,16 +60,16 @@ class Block:
         names = ("y", "weights", "offset", "clusters")
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
-    def take(self, rows: Any) -> "Block":
+    def take(self, rows: Any) -> Block:
         columns: Any = {name: column[rows] for name, column in self._columns().items()}
         return Block(self.x[rows], levels=self.levels, **columns)
 
-    def join(self, parts: Sequence["Block"]) -> "Block":
+    def join(self, parts: Sequence[Block]) -> Block:
         stack = sys.modules["scipy.sparse"].vstack if self.sparse else np.vstack
         columns: Any = {n: np.concatenate([getattr(p, n) for p in parts]) for n in self._columns()}
         return Block(stack([part.x for part in parts]), levels=self.levels, **columns)
 
-    def without(self, column: int) -> "Block":
+    def without(self, column: int) -> Block:
         """As if this column of levels stood for no indicator."""
         levels = self.levels.copy()
         levels[column] = 0

@@ -29,7 +29,7 @@ class Index:
         self._nodes = ordered([root])
 
     @classmethod
-    def read(cls, source: Bracketed, span: range, counters: Collection[str]) -> "Index | None":
+    def read(cls, source: Bracketed, span: range, counters: Collection[str]) -> Index | None:
         """None if it holds anything but numbers and counters."""
         tokens = source.tokens[span.start : span.stop]
         known = all(
@@ -48,7 +48,7 @@ class Index:
                 values[node] = value
             if value.is_integer() and abs(value) < _LARGEST:
                 return int(value)
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             pass
         reason = "an index or a limit must be a whole number, of at most 15 digits"
         raise refuse(self.text, self.start, reason)

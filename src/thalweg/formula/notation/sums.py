@@ -38,13 +38,13 @@ class _Sum(NamedTuple):
     low: Index | None
     high: Index
     half_open: bool
-    body: list["_Part"]
+    body: list[_Part]
 
     def values(self, counts: Counts) -> range:
         return range(self.low(counts) if self.low else 0, self.high(counts) + (not self.half_open))
 
     @property
-    def inner(self) -> list["_Sum"]:
+    def inner(self) -> list[_Sum]:
         return [part for part in self.body if isinstance(part, _Sum)]
 
     def has_limit_by(self, counter: str) -> bool:

@@ -30,7 +30,7 @@ class Basins:
     note: str = ""
 
     @classmethod
-    def searched(cls, scene: Scene) -> "Basins | None":
+    def searched(cls, scene: Scene) -> Basins | None:
         """If the scene is of many starts, each place goes with the nearest start or minimum."""
         if not (runs := scene.search):
             return None
@@ -44,7 +44,7 @@ class Basins:
         return replace(cls._coloured(scene, basin[nearest], runs.minima), note=BY_NEAREST)
 
     @classmethod
-    def solved(cls, scene: Scene, method: Any) -> "Basins":
+    def solved(cls, scene: Scene, method: Any) -> Basins:
         """The method is run from every place."""
         side = _FINE if scene.plane.is_line else 140 if scene.task.objective.formula else 30
         grid = np.meshgrid(*scene.plane.grid(scene.window, side))
@@ -52,7 +52,7 @@ class Basins:
         return cls._coloured(scene, runs.basin.reshape(grid[0].shape), runs.minima)
 
     @classmethod
-    def _coloured(cls, scene: Scene, basin: Integers, minima: list[Minimum]) -> "Basins":
+    def _coloured(cls, scene: Scene, basin: Integers, minima: list[Minimum]) -> Basins:
         if not minima:
             return cls(basin, [], [])
         # Colours go by place, so that a minimum has the same one under every method.

@@ -24,7 +24,7 @@ class Feasible:
     excess: Matrix  # the greatest over the inequalities: an equality would shade everything
 
     @classmethod
-    def of(cls, constraints: Constraints, plane: Plane, window: Matrix) -> "Feasible":
+    def of(cls, constraints: Constraints, plane: Plane, window: Matrix) -> Feasible:
         coordinates = np.meshgrid(*plane.grid(window, 961 if plane.is_line else 121))
         points, shape = plane.points(coordinates), coordinates[0].shape
         points = points.clip(*box) if (box := plane.task.start.box) else points
@@ -65,7 +65,7 @@ def _evaluator(constraints: Constraints, count: int) -> Callable[[Vector], Vecto
                 continue
             try:
                 values[rows] = source(x) if isinstance(source, Function) else source @ x
-            except (ValueError, ArithmeticError):  # as math.log's, outside the domain
+            except ValueError, ArithmeticError:  # as math.log's, outside the domain
                 values[rows] = math.nan
         return values.copy()
 

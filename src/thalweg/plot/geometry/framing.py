@@ -84,6 +84,6 @@ def read_range(name: Any, pair: Any) -> Vector:
         low, high = ends = checks.real_array("window", pair)
         if _NARROWEST * abs(low) < float(high) - float(low) < math.inf:
             return ends
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"the window of {name} needs a low and a higher end, both finite, not {pair}")

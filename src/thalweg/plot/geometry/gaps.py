@@ -41,7 +41,7 @@ def gaps(
     if constrained and best is not None:  # an infeasible point may be better than the best
         bottom, words = sign * best, "|f − f*|"
     fold = np.abs if constrained else np.asarray
-    first = max(fold(sign * track.values[0] - bottom) for track in tracks) or 1.0
+    first = max(float(fold(sign * track.values[0] - bottom)) for track in tracks) or 1.0
     floor = max(1e-16 * first, 4e-16 * abs(bottom))
     curves = []
     for track in tracks:

@@ -79,7 +79,7 @@ class Arrows:
     vectors: Matrix
 
     @classmethod
-    def of(cls, scene: Scene, *, downhill: bool = False) -> "Arrows":
+    def of(cls, scene: Scene, *, downhill: bool = False) -> Arrows:
         line = scene.plane.is_line
         centres = np.meshgrid(
             *[c[1::2] for c in scene.plane.grid(scene.window, 41 if line else 33)]

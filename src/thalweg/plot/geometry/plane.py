@@ -72,7 +72,7 @@ class Plane:
             x[self.axes] = place
             try:
                 row[:] = [evaluate(x, g), *g[self.axes]] if columns > 1 else value(x)
-            except (ValueError, ArithmeticError):  # as math.log's, outside the domain
+            except ValueError, ArithmeticError:  # as math.log's, outside the domain
                 continue
         return rows
 

@@ -26,7 +26,7 @@ class Contours:
 
     def __init__(self, values: Matrix, limits: Matrix) -> None:
         sheet = np.array([values, values]) if values.ndim == 1 else values
-        x, y = map(np.linspace, limits[:, 0], limits[:, 1], sheet.shape[::-1])
+        x, y = map(np.linspace, limits[:, 0], limits[:, 1], sheet.shape[::-1], strict=True)
         self._found: Any = contour_generator(x, y, np.ma.masked_invalid(sheet.astype(float)))
 
     def lines(self, level: float) -> list[Matrix]:

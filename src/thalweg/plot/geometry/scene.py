@@ -102,7 +102,7 @@ class Scene:
         """The window of the paths alone, with their start and the minima that they reached."""
         return self._frame(np.empty((0, len(self.axes))))
 
-    def close_up(self, dwarfed: float = 3) -> "Scene | None":
+    def close_up(self, dwarfed: float = 3) -> Scene | None:
         """The scene of the paths alone, if the landscape is so many times as wide as they are."""
         if self._ranges or self.search or not self.tracks:
             return None
@@ -166,7 +166,7 @@ class Scene:
         return Trail.of(places, self.limits, best if track.astray else None)
 
     @functools.cached_property
-    def feasible(self) -> "Feasible | None":
+    def feasible(self) -> Feasible | None:
         if not self.task.constraints:
             return None
         from thalweg.plot.geometry.feasible import Feasible

@@ -31,7 +31,7 @@ def minimum_below(task: Task, x: Vector, *, isolated: bool = False) -> list[Mini
     try:
         with Runner(task.starting_at(x), read_method("auto", len(x)), _STEPS) as runner:
             run = runner.go()
-    except (ValueError, ArithmeticError):  # as math.log's, outside the domain
+    except ValueError, ArithmeticError:  # as math.log's, outside the domain
         return []
     if isinstance(runner.error, KeyboardInterrupt):
         raise runner.error

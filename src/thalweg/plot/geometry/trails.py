@@ -19,7 +19,7 @@ class Trail:
     places: Matrix
 
     @classmethod
-    def of(cls, places: Matrix, limits: Matrix, astray_after: int | None = None) -> "Trail":
+    def of(cls, places: Matrix, limits: Matrix, astray_after: int | None = None) -> Trail:
         """A path ends where it leaves the picture for good. One that goes astray ends on the edge
         where it first leaves, since its later steps only cross the picture as bars.
         """

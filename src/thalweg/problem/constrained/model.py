@@ -192,7 +192,7 @@ class Model:
     def has_cones(self) -> bool:
         return "sqrt" in self._operations and not (self.parts.called or self.parts.guards)
 
-    def smoothed(self, *, cones: bool) -> "tuple[Model, Integers] | None":
+    def smoothed(self, *, cones: bool) -> tuple[Model, Integers] | None:
         """The epigraph form, with our variables and rows first, and the places of its kinks."""
         parts, limits, task = self.parts, self.constraints, self.task
         if parts.called or parts.guards or (self.is_smooth and not cones):

@@ -52,7 +52,7 @@ class Parts:
     counts_points: bool = True  # or else the objective counts its own calls
 
     @classmethod
-    def of(cls, task: Task, budget: Budget, routes: Routes) -> "Parts":
+    def of(cls, task: Task, budget: Budget, routes: Routes) -> Parts:
         assert task.constraints
         parts, box = cls(budget, routes), whole_box(task.start.box, len(task.start.x))
         parts._add_objective(task, x := inside(task.start.x, box), box)

@@ -97,7 +97,7 @@ class Attempts:
         model.x[:] = np.where(held[0], model.box[0], np.where(held[1], model.box[1], end.x))
         try:
             model.evaluate()
-        except (ValueError, ArithmeticError):  # as math.log's, at zero
+        except ValueError, ArithmeticError:  # as math.log's, at zero
             return end
         moved = End.at(model, end.ending, end.weights)
         rise = end.weights[0] * (moved.values[0] - end.values[0])

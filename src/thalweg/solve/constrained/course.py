@@ -32,7 +32,7 @@ class End:
     variable: int = 0
 
     @classmethod
-    def at(cls, model: Model, ending: Ending, weights: Any = None, variable: int = 0) -> "End":
+    def at(cls, model: Model, ending: Ending, weights: Any = None, variable: int = 0) -> End:
         weights = np.zeros(len(model.values)) if weights is None else weights
         jacobian = model.rows, model.columns, model.slopes.copy()
         point = model.x.copy(), model.values.copy(), jacobian

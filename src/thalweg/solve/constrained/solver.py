@@ -85,7 +85,7 @@ def _start(model: Model, x0: Vector) -> End:
     try:
         model.evaluate()
         defined = not np.isnan(model.values).any()
-    except (ValueError, ArithmeticError):  # as math.log's, on a bound that no step will touch
+    except ValueError, ArithmeticError:  # as math.log's, on a bound that no step will touch
         defined = False
     if not defined:
         model.x[:] = inside(x0, model.box)

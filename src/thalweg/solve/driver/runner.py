@@ -90,7 +90,7 @@ class Runner:
             run.ending = STOPS[type(self.error)]
         return run
 
-    def _serve(self) -> Generator[float, int, None]:
+    def _serve(self) -> Generator[float, int]:
         """The hook. As a generator it resumes inside `try`, so not even Ctrl-C can get past it."""
         try:
             message = yield 0.0
@@ -232,6 +232,6 @@ def rates(rate: Callable[[int], float], first: int, stop: int) -> Vector:
     try:
         for step in range(first + 1, stop):
             found.append(rate(step))
-    except (InputError, LookupError):
+    except InputError, LookupError:
         pass
     return np.array(found, np.float64)

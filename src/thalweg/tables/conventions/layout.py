@@ -44,7 +44,7 @@ class Layout:
     above: Counter[LeftOut] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, head: Sequence[Line], sought: Sought, origin: Origin, splits: Splits) -> "Layout":
+    def of(cls, head: Sequence[Line], sought: Sought, origin: Origin, splits: Splits) -> Layout:
         if all(line.blank for line in head):
             raise InputError(f"{origin.source} is empty")
         layout = cls(origin, *find_heading(head, sought, splits))

@@ -32,7 +32,7 @@ class Block:
     count: int
     last: bool = False
 
-    def joined(self, later: "Block") -> "Block":
+    def joined(self, later: Block) -> Block:
         return Block(self.data + later.data, self.first, self.count + later.count, later.last)
 
 

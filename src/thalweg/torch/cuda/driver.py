@@ -36,7 +36,7 @@ def library() -> Any:
         found = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         for name, arguments in _SIGNATURES.items():
             getattr(found, name).argtypes = arguments
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         return None
     return found
 

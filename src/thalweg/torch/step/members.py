@@ -163,7 +163,7 @@ def _number(stored: Any, name: str) -> Any:
         return stored if has_values(stored) else 0.0
     try:
         return 0.0 if stored is None else float(stored)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be one number, not {stored!r}") from None
 
 

@@ -46,7 +46,7 @@ class Snapshot:
         sizes, objects = self._contents(optimizer)
         return (
             sizes == self._sizes
-            and all(map(operator.is_, objects, self._objects))
+            and all(map(operator.is_, objects, self._objects, strict=True))
             and internals.is_intercepted() == self._intercepted
             and self._addresses.locate(self._local(self._fused) if self._sharded else self._fused)
             and self._addresses.found.tobytes() == self._where
@@ -60,13 +60,13 @@ class Snapshot:
             *_flat(lists),
             *state,
             *itertools.compress(state.values(), self._ours),
-            *map(dict.get, self._entries, self._names),
+            *map(dict.get, self._entries, self._names, strict=True),
         ]
 
     def _rest_holds(self) -> bool:
         rest = self._local(self._rest)
         return (
-            all(map(operator.is_, rest, self._rest_local))
+            all(map(operator.is_, rest, self._rest_local, strict=True))
             and list(map(describe, rest)) == self._rest_layouts
             and all(map(is_backed, rest))
         )

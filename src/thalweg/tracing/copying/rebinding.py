@@ -56,7 +56,7 @@ def _is_only_read(things: Any, names: Collection[str]) -> bool:
 class _Proxy:
     """One of the user's modules or objects, whose attributes are rebound as they are read."""
 
-    def __init__(self, target: Any, rebinder: "Rebinder") -> None:
+    def __init__(self, target: Any, rebinder: Rebinder) -> None:
         vars(self).update(_target=target, _rebinder=rebinder)
 
     @property  # type: ignore[misc]
@@ -168,7 +168,7 @@ class Rebinder:
 def _plain(value: Any) -> Any:
     if type(value) in (tuple, list):
         items = list(map(_plain, value))
-        return value if all(map(operator.is_, items, value)) else type(value)(items)
+        return value if all(map(operator.is_, items, value, strict=True)) else type(value)(items)
     return np.asarray(value) if type(value) is shims.Data else plain(value)
 
 

@@ -68,7 +68,7 @@ class _Distribution:
     def __init__(self, distribution: Any, *args: Any, **named: Any) -> None:
         self._distribution, self._args, self._named = distribution, args, named
 
-    def __call__(self, *args: Any, **named: Any) -> "_Distribution":
+    def __call__(self, *args: Any, **named: Any) -> _Distribution:
         return _Distribution(self._distribution, *args, **named)
 
     def __getattr__(self, name: str) -> Any:

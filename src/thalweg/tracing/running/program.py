@@ -240,7 +240,7 @@ class Program:
         self.x[:], m = x, self.machine
         try:
             self.forward()
-        except (ValueError, ArithmeticError):  # such as a singular matrix: the function must decide
+        except ValueError, ArithmeticError:  # such as a singular matrix: the function must decide
             return False
         return not len(m.guards) or bool((self.values[m.guards] == m.expected).all())
 
@@ -255,7 +255,7 @@ class Program:
             holds = self.reach(x)
             try:
                 self.backward(m.result, g)
-            except (ValueError, ArithmeticError):
+            except ValueError, ArithmeticError:
                 self.adjoints[:], holds = 0, False
         return self.values.item(m.result) if holds else None
 

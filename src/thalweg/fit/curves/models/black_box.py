@@ -41,10 +41,10 @@ class BlackBox(CurveModel):
         self._latest: tuple[Any, Any] = None, None
 
     @property
-    def program(self) -> "BlackBox":  # type: ignore[override]
+    def program(self) -> BlackBox:  # type: ignore[override]
         return self
 
-    def under(self, noise: Noise) -> "BlackBox":
+    def under(self, noise: Noise) -> BlackBox:
         other = copy.copy(self)
         CurveModel.__init__(other, self.text, self.measured, self.inputs, self.parameters, noise)
         vars(other).pop("projected", None)
@@ -82,7 +82,7 @@ class BlackBox(CurveModel):
         """Once it has worked, a failure of arithmetic only says that a step went too far."""
         try:
             return self.with_slopes(columns, θ)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             if self._latest[0] is None:
                 raise
         return (nothing := np.full(len(columns[0]), np.nan)), np.tile(nothing, (len(θ), 1))
@@ -139,7 +139,7 @@ class BlackBox(CurveModel):
         way[θ + SAMPLES * way > self.bounds[1]] *= -1
         try:
             line = np.array([self.curve(columns, θ + k * way) for k in range(SAMPLES)])
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return False
         some = line[:, :: len(line[0]) // 50 + 1].T
         with np.errstate(all="ignore"):

@@ -30,7 +30,7 @@ _BETWEEN = re.compile(r"~|\\sim\b|(?<![<>=!])=(?!=)")
 class Expression(CurveModel):
     """`recipe` is a function and its arguments before the noise, which make the same anywhere."""
 
-    recipe: tuple[Callable[..., "Expression"], tuple[Any, ...]]
+    recipe: tuple[Callable[..., Expression], tuple[Any, ...]]
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Expression(CurveModel):
     def __reduce__(self) -> tuple[Any, ...]:
         return self.recipe[0], (*self.recipe[1], self.noise)
 
-    def under(self, noise: Noise) -> "Expression":
+    def under(self, noise: Noise) -> Expression:
         return self.recipe[0](*self.recipe[1], noise)
 
     @functools.cached_property

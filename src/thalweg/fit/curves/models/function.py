@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.curves.models.expression import Expression
 from thalweg.fit.curves.models.model import Noise, refuse_slips
@@ -51,7 +52,7 @@ def arguments_of(function: Callable[..., Any]) -> Arguments:
     ):
         return _of_code(function.__code__)
     try:
-        return _of_signature(inspect.signature(function), getattr(function, "keywords", ()))
+        return _of_signature(checks.signature(function), getattr(function, "keywords", ()))
     except (TypeError, ValueError) as error:
         raise InputError(f"the model's arguments cannot be read: {error}") from None
 

@@ -110,7 +110,7 @@ class CurveModel:
         """Only least squares has a formula for its linear parameters."""
         return self.linear * self.family.quadratic
 
-    def under(self, noise: Noise) -> "CurveModel":
+    def under(self, noise: Noise) -> CurveModel:
         raise NotImplementedError
 
     def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:

@@ -152,7 +152,7 @@ class Curve:
         pairs = ", ".join(f"{names[i]} and {names[j]} ({correlation[i, j]:.3f})" for i, j in linked)
         return [*self.settings.facts(), *[f"Strongly correlated: {pairs}."] * bool(pairs)]
 
-    def without_rows(self) -> "Curve":
+    def without_rows(self) -> Curve:
         return dataclasses.replace(self, source=None, robust=None)
 
     def predict(self, data: Any, options: dict[str, Any]) -> Vector:

@@ -89,13 +89,13 @@ class Linear:
         if terms.intercept:
             weight, total = np.sum(list(source.map(_moments)), axis=0)
             z = self.family.link(total / weight)
-        value, slope, curvature = sum(source.map(_loss_at, terms, z))  # type: ignore[misc]
+        value, slope, curvature = np.sum([*source.map(_loss_at, terms, z)], axis=0)
         for _ in range(_NULL_STEPS * terms.intercept):
             if not slope**2 > _NULL_SETTLED * value * curvature:
                 break
             step = -slope / curvature
             z += step if self.family.quadratic else max(min(step, _NULL_STRIDE), -_NULL_STRIDE)
-            value, slope, curvature = sum(source.map(_loss_at, terms, z))  # type: ignore[misc]
+            value, slope, curvature = np.sum([*source.map(_loss_at, terms, z)], axis=0)
         return float(2 * value)
 
     def pearson(self) -> float:
@@ -147,7 +147,7 @@ class Linear:
         event = [f"The event is {self.target} = {self.classes[1]!r}."] if self.classes else []
         return event + [self.family.weights] * self.loss.weighted
 
-    def without_rows(self) -> "Linear":
+    def without_rows(self) -> Linear:
         return dataclasses.replace(self, loss=dataclasses.replace(self.loss, source=Source.of([])))
 
     def predict(self, data: Any, options: dict[str, Any]) -> Any:
