@@ -4,6 +4,7 @@ import collections
 import functools
 import gc
 import math
+import sys
 import tracemalloc
 import weakref
 
@@ -210,6 +211,12 @@ def test_attributes_that_are_overwritten_end_as_plain_values():
 def test_the_heap_is_searched_only_when_something_was_kept(monkeypatch):
     monkeypatch.delattr("gc.get_referrers")
     assert_fitted(tw.minimize(likelihood, [0, 0]))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="there are no lazy imports")
+def test_a_lazy_import_is_followed():
+    exec("lazy import math\nf = lambda x: math.exp(x[0]) * x[1]", names := {"__name__": "user"})
+    assert tw.grad(names["f"])([0.0, 3.0]).tolist() == [3, 1]
 
 
 def test_a_deque_is_a_history_too():

@@ -20,6 +20,7 @@ from thalweg.tracing.values import StandIn, plain
 
 _LEFT_ALONE = {"thalweg", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
 _WRITERS, _MOST_MATRICES = {"append", "extend", "insert", "update", "setdefault"}, 100
+_LAZY_IMPORT: Any = getattr(types, "LazyImportType", ())  # from Python 3.15
 
 
 class _Uses(NamedTuple):
@@ -102,6 +103,8 @@ class Rebinder:
         """An object gets a proxy only if its methods are among `names`."""
         if isinstance(thing, StandIn):
             return thing
+        if isinstance(thing, _LAZY_IMPORT):
+            return self.rebound(thing.resolve(), names)
         if isinstance(thing, types.FunctionType):
             own = _package(thing.__module__) not in _LEFT_ALONE
             return self._copied(thing) if own else shims.shim(thing)
