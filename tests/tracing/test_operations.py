@@ -438,6 +438,21 @@ def test_shapes_that_a_product_does_not_serve_are_refused():
         tw.grad(lambda x: np.cross(x[:4], x[4:]).sum())(np.arange(1.0, 9))
 
 
+@pytest.mark.parametrize("size", [1e-70, 1e70])
+def test_the_logarithm_of_an_extreme_product_has_its_hessian(size):
+    x = np.array([1.0, 2, 3])
+    for product in (np.prod, lambda x: np.linalg.det(np.diag(x))):
+        found = tw.hessian(lambda x, product=product: np.log(product(size * x)))(x)
+        np.testing.assert_allclose(found, np.diag(-1 / x**2), atol=1e-14)
+
+
+def test_a_singular_matrix_has_cofactors():
+    matrices = np.array([[[1.0, 2, 3], [2, 4, 6], [1, 0, 5]], [[2, 1, 0], [0, 3, 1], [1, 0, -4]]])
+    cofactors = np.cross(np.roll(matrices, -1, 1), np.roll(matrices, -2, 1))
+    found = tw.grad(lambda a: np.linalg.det(a).sum())(matrices)
+    np.testing.assert_allclose(found, cofactors, atol=1e-13)
+
+
 def test_ties_share_the_slope():
     np.testing.assert_allclose(tw.grad(np.max)([1.0, 3, 3, 0]), [0, 0.5, 0.5, 0])
 

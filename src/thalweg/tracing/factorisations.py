@@ -9,7 +9,7 @@ from thalweg.tracing.algebra import summed_to
 from thalweg.tracing.algebra import transposed as _t
 from thalweg.tracing.operations import call
 from thalweg.tracing.trace import Primitive
-from thalweg.tracing.values import operand
+from thalweg.tracing.values import StandIn, operand
 
 
 def _by_columns(primitive: Primitive, a: Any, b: Any) -> Any:
@@ -68,6 +68,15 @@ def _scaled(seed: Any, matrix: Any) -> Any:
     return np.expand_dims(seed, (-1, -2)) * matrix
 
 
+def _determinant_share(seed: Any, determinant: Any, a: Any) -> Any:
+    """The cofactors. A singular matrix has them too, from its singular values (Stewart, 1998)."""
+    if isinstance(a, StandIn) or np.all(determinant):
+        return _scaled(seed * determinant, _t(np.linalg.inv(a)))
+    left, values, right = np.linalg.svd(a)
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1.0, values[..., None, :]).prod(-1)
+    return _scaled(seed * np.linalg.det(left @ right), (left * others[..., None, :]) @ right)
+
+
 _SLOGDET = Primitive(
     lambda a: np.stack(np.linalg.slogdet(a)), [lambda s, _, a: _scaled(s[1], _t(np.linalg.inv(a)))]
 )
@@ -85,9 +94,7 @@ FUNCTIONS: dict[Any, Any] = {
     np.linalg.inv: functools.partial(
         call, Primitive(np.linalg.inv, [lambda s, y, _: -_t(y) @ s @ _t(y)])
     ),
-    np.linalg.det: functools.partial(
-        call, Primitive(np.linalg.det, [lambda s, y, a: _scaled(s * y, _t(np.linalg.inv(a)))])
-    ),
+    np.linalg.det: functools.partial(call, Primitive(np.linalg.det, [_determinant_share])),
     np.linalg.slogdet: lambda a: _Determinant(*call(_SLOGDET, a)),
     np.linalg.eigvalsh: functools.partial(
         call, Primitive(np.linalg.eigvalsh, [_eigenvalues_share])

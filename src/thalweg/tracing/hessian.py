@@ -13,9 +13,11 @@ from thalweg.tracing.reductions import summed_at
 from thalweg.tracing.running.machine import NAMES
 from thalweg.tracing.running.program import Program
 from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
-from thalweg.tracing.values import constant, parts, varies
+from thalweg.tracing.values import constant, parts, plain, varies
 
 _LONGER = 20  # operations that a replay may take for each one of the trace
+# Their arguments are brought near 1, since 1/a² leaves the floats for a product or a determinant.
+_LOGARITHMS = ("log", "log2", "log10")
 
 
 class _Replay:
@@ -99,6 +101,9 @@ def _applied(code: int, args: list[Any]) -> Any:
 
 def _shares(code: int, args: list[Any], seed: Any) -> list[Any]:
     inputs, _, slopes = with_slopes(NAMES[code])
+    if NAMES[code] in _LOGARITHMS and varies(args[0]):
+        unit = np.ldexp(0.5, np.frexp(plain(args[0]))[1])
+        seed, args = seed / unit, [args[0] / unit]
     given = dict(zip(inputs, args, strict=False))
     return [
         apply("chain", seed, replayed(s, given)) if varies(a) else 0.0
