@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin while the other worker runs
 
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from thalweg.native.structs import Vector
-from thalweg.problem.differences import Box
 from thalweg.problem.layout import Layout
 from thalweg.problem.objective import Objective
+from thalweg.problem.sizes import Box
 from thalweg.problem.task import Start, Task
 from thalweg.solve.methods import Limits, Method
 from thalweg.solve.minimize import solve
@@ -41,7 +41,7 @@ class MeanLoss[S: Summed](Objective):
         g[:] = factor * slope / self.effect
         return value
 
-    def task(self, θ: Vector, names: tuple[str, ...] | None = None, box: Box = None) -> Task:
+    def task(self, θ: Vector, names: tuple[str, ...] | None = None, box: Box | None = None) -> Task:
         box = box and (box[0] * self.effect, box[1] * self.effect)
         return Task(self, Start(Layout(θ.shape, names), θ * self.effect, box))
 

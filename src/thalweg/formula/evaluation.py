@@ -16,7 +16,7 @@ from thalweg.native.threads import spread
 _WORK_PER_CALL = 20_000_000  # operations: a few milliseconds, so that Ctrl-C is heard
 
 
-class Evaluator:
+class GraphFunction:
     """The outputs of a graph as a function of its inputs, compiled when first needed."""
 
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # reading and printing a formula need neither NumPy nor LLVM
     from numpy import float64
     from numpy.typing import NDArray
 
-    from thalweg.formula.evaluation import Evaluator
+    from thalweg.formula.evaluation import GraphFunction
     from thalweg.formula.shortcut import Shortcut
 
 _WHOLE_HESSIAN = 12  # variables; with more, the code for one column is run for each
@@ -176,25 +176,25 @@ class Formula:
         return all(slope.value != 0 for slope in self.slopes)
 
     @functools.cached_property
-    def with_gradient(self) -> Evaluator:
-        return _evaluator(self.inputs, [self.root, *self.slopes])
+    def with_gradient(self) -> GraphFunction:
+        return _function(self.inputs, [self.root, *self.slopes])
 
     @functools.cached_property
-    def _value(self) -> Evaluator:
-        return _evaluator(self.inputs, [self.root])
+    def _value(self) -> GraphFunction:
+        return _function(self.inputs, [self.root])
 
     @functools.cached_property
-    def _with_hessian(self) -> Evaluator:
+    def _with_hessian(self) -> GraphFunction:
         rows = [gradient(slope, self.inputs) for slope in self.slopes]
         places = range(len(rows))
         entries = [rows[min(i, j)][max(i, j)] for i in places for j in places]
-        return _evaluator(self.inputs, [self.root, *entries])
+        return _function(self.inputs, [self.root, *entries])
 
     @functools.cached_property
-    def _with_product(self) -> Evaluator:
+    def _with_product(self) -> GraphFunction:
         v = [self.root.graph.input(f"`{name}") for name in self.variables]  # no name has a backtick
         product = hessian_product(self.slopes, self.inputs, v)
-        return _evaluator([*self.inputs, *v], [self.root, *product])
+        return _function([*self.inputs, *v], [self.root, *product])
 
     @functools.cached_property
     def _value_at_point(self) -> Shortcut:
@@ -208,10 +208,10 @@ class Formula:
     def _hessian_at_point(self) -> Shortcut:
         return self._shortcut(self._with_hessian, (len(self.variables),) * 2)
 
-    def _shortcut(self, evaluator: Evaluator, shape: tuple[int, ...] | None) -> Shortcut:
+    def _shortcut(self, function: GraphFunction, shape: tuple[int, ...] | None) -> Shortcut:
         from thalweg.formula.shortcut import shortcut
 
-        return shortcut(evaluator, self.variables, shape)
+        return shortcut(function, self.variables, shape)
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
@@ -309,10 +309,10 @@ def _real(name: str, value: Any) -> Any:
     return array if array.ndim else float(array)
 
 
-def _evaluator(inputs: list[Node], outputs: list[Node]) -> Evaluator:
-    from thalweg.formula.evaluation import Evaluator
+def _function(inputs: list[Node], outputs: list[Node]) -> GraphFunction:
+    from thalweg.formula.evaluation import GraphFunction
 
-    return Evaluator(inputs, outputs)
+    return GraphFunction(inputs, outputs)
 
 
 def _unit(axis: int, count: int) -> list[float]:

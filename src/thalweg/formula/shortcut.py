@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.formula.evaluation import Evaluator
+from thalweg.formula.evaluation import GraphFunction
 from thalweg.native import objects
 from thalweg.native.cache import cached
 from thalweg.native.machine import Library, assemble, define_symbol
@@ -42,7 +42,7 @@ _PYTHON = {
 
 
 def shortcut(
-    evaluator: Evaluator, names: tuple[str, ...], shape: tuple[int, ...] | None
+    function: GraphFunction, names: tuple[str, ...], shape: tuple[int, ...] | None
 ) -> Shortcut:
     """A function of a call's arguments and keywords. It gives the first output, or with a `shape`
     the others, wherever the first is a number.
@@ -50,7 +50,7 @@ def shortcut(
     state = np.zeros(len(_STATE), np.int64)
 
     def renew() -> None:
-        code, work = evaluator.point.ready(_CALLS_PER_RENEWAL), evaluator.point.recording.work
+        code, work = function.point.ready(_CALLS_PER_RENEWAL), function.point.recording.work
         state[:] = _CALLS_PER_RENEWAL, code.value, data_of(work), work.nbytes
 
     empty = None if shape is None else functools.partial(np.empty, shape)

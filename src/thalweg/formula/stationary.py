@@ -8,7 +8,7 @@ import enum
 
 import numpy as np
 
-from thalweg.formula.evaluation import Evaluator
+from thalweg.formula.evaluation import GraphFunction
 from thalweg.formula.formula import Formula
 from thalweg.graph.nodes import Node, ordered
 from thalweg.graph.operations import JUMPS, ROUGH
@@ -72,7 +72,7 @@ def _underflows(formula: Formula, x: Vector) -> bool:
     nodes = list({node: None for part in parts for node in (part, *part.args)})
     if not nodes:
         return False
-    _, found = Evaluator(formula.inputs, [formula.root, *nodes])(list(x[:, None]))
+    _, found = GraphFunction(formula.inputs, [formula.root, *nodes])(list(x[:, None]))
     is_zero = dict(zip(nodes, found[:, 0] == 0, strict=True))
     return any(is_zero[part] and not any(is_zero[arg] for arg in part.args) for part in parts)
 
@@ -116,7 +116,7 @@ def _changes_piece(formula: Formula, points: Matrix) -> bool:
     pieces = [_piece(n) for n in ordered([formula.root]) if n.op in ROUGH and n.value is None]
     if not pieces:
         return False
-    _, found = Evaluator(formula.inputs, [formula.root, *pieces])(list(points))
+    _, found = GraphFunction(formula.inputs, [formula.root, *pieces])(list(points))
     return bool((np.nan_to_num(found) != np.nan_to_num(found[:, :1])).any())
 
 

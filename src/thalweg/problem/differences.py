@@ -11,9 +11,7 @@ import numpy as np
 
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.points import DOUBLE
-from thalweg.problem.sizes import whole_box
-
-Box = tuple[Vector, Vector] | None
+from thalweg.problem.sizes import Box, whole_box
 
 _FIRST_GUESS = 1e-5  # of a variable
 _SHORTEST = 2e-12  # of a variable: ten thousand of its own last places
@@ -25,7 +23,7 @@ _REFRESH = 8  # forward gradients between two central ones, which keep the steps
 
 
 class Differences:
-    def __init__(self, value: Callable[[Vector], float], x0: Vector, box: Box) -> None:
+    def __init__(self, value: Callable[[Vector], float], x0: Vector, box: Box | None) -> None:
         self._value, self._x0 = value, x0
         self._lower, self._upper = (b.tolist() for b in whole_box(box, len(x0)))
         self._steps = (_FIRST_GUESS * np.where(x0 == 0, 1.0, np.minimum(np.abs(x0), 1.0))).tolist()

@@ -93,13 +93,8 @@ class Account:
             raise InputError(f"no row can be used: {cause}" if dropped else "the table has no rows")
 
     def report(self) -> Report:
-        alike = [
-            f"Column {tally.name!r} has levels that look alike but were kept apart:"
-            f" {checks.listing(' and '.join(map(repr, group)) for group in groups)}."
-            for tally in self.tallies
-            if (groups := cells.lookalikes(tally.used))
-        ]
-        return Report(dict(self.left_out), self.notes + alike)
+        levels = {tally.name: tally.used for tally in self.tallies if tally.used}
+        return Report(dict(self.left_out), self.notes, levels)
 
 
 @dataclass

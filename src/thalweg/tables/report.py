@@ -1,14 +1,27 @@
 """What a fit says of its table: the lines that it left out, and how it took the rest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from thalweg import checks
+from thalweg.tables.cells import lookalikes
 from thalweg.tables.table import LeftOut
 
 
 class Report(NamedTuple):
     counts: Mapping[LeftOut, int] = {}
-    notes: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # of the table's own
+    levels: Mapping[str, Collection[str]] = {}  # of each text column
+
+    @property
+    def notes(self) -> list[str]:
+        alike = (
+            f"Column {name!r} has levels that look alike but were kept apart:"
+            f" {checks.listing(' and '.join(map(repr, group)) for group in groups)}."
+            for name, levels in self.levels.items()
+            if (groups := lookalikes(levels))
+        )
+        return [*self.remarks, *alike]
 
     def sentences(self, rows: int) -> list[str]:
         missing = self.counts.get(LeftOut.MISSING)
@@ -36,7 +49,7 @@ class Reported:
     @property
     def notes(self) -> list[str]:
         """What was noticed of the table: the sheet, row names, levels that look alike."""
-        return list(self.report.notes)
+        return self.report.notes
 
     @property
     def dropped(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.curves.models.model import CurveModel, Noise, refuse_slips
-from thalweg.formula.evaluation import Evaluator
+from thalweg.formula.evaluation import GraphFunction
 from thalweg.formula.formula import Formula
 from thalweg.formula.text import words_in
 from thalweg.formula.tokens import outside_brackets
@@ -65,15 +65,15 @@ class Expression(CurveModel):
         return self.recipe[0](*self.recipe[1], noise)
 
     @functools.cached_property
-    def _evaluators(self) -> list[Evaluator]:
+    def _functions(self) -> list[GraphFunction]:
         inputs = [*self.data[: len(self.inputs)], *self.θ]
-        return [Evaluator(inputs, [self.root, *slopes]) for slopes in ([], self.slopes)]
+        return [GraphFunction(inputs, [self.root, *slopes]) for slopes in ([], self.slopes)]
 
     def _run(self, columns: Sequence[Vector], θ: Any, *, slopes: bool) -> tuple[Any, Any]:
         """A parameter may have a value for each row."""
         first, *rest = θ
         first = first if self.inputs else np.broadcast_to(first, len(columns[0]))
-        return self._evaluators[slopes]([*columns[: len(self.inputs)], first, *rest])
+        return self._functions[slopes]([*columns[: len(self.inputs)], first, *rest])
 
     def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:
         return self._run(columns, θ, slopes=False)[0]  # type: ignore[no-any-return]

@@ -10,7 +10,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.families import LINEAR, Family
-from thalweg.formula.evaluation import Evaluator
+from thalweg.formula.evaluation import GraphFunction
 from thalweg.formula.formula import Formula
 from thalweg.graph.nodes import Graph, Node, substituted
 from thalweg.native.structs import Address, Integers, Matrix, Vector
@@ -56,9 +56,9 @@ class Noise(NamedTuple):
 
 
 @functools.lru_cache(maxsize=32)
-def _scoring_of(noise: Noise) -> Evaluator:
+def _scoring_of(noise: Noise) -> GraphFunction:
     inputs = list(map(Graph().input, "fygs"))
-    return Evaluator(inputs, noise.scoring(*inputs))
+    return GraphFunction(inputs, noise.scoring(*inputs))
 
 
 class RowProgram(Protocol):

@@ -14,7 +14,7 @@ from enum import IntEnum
 import numpy as np
 
 from thalweg.fit.curves.models.expression import Expression
-from thalweg.formula.evaluation import Evaluator
+from thalweg.formula.evaluation import GraphFunction
 from thalweg.graph.nodes import Node, ordered, rewrite, substituted
 from thalweg.graph.programs import PointProgram
 
@@ -97,8 +97,8 @@ class Roles:
         return PointProgram([*model.θ, *model.data, *self._far.values(), *draws], outputs)
 
     @functools.cache  # noqa: B019
-    def evaluator(self, clock: Node) -> Evaluator:
-        return Evaluator(self.model.data, [clock])
+    def times_of(self, clock: Node) -> GraphFunction:
+        return GraphFunction(self.model.data, [clock])
 
     def _components(self) -> np.ndarray:
         """Parameters that are drawn from the same rows: a width goes with its place."""

@@ -86,7 +86,7 @@ class Searcher:
         for clock in {*self.roles.clocks} - {None}:
             columns = self.rows.take(slice(rows.start, rows.stop)).columns
             named = dict(zip(self.model.data, columns, strict=True))
-            times = named[clock] if clock in named else self.roles.evaluator(clock)(columns)[0]
+            times = named[clock] if clock in named else self.roles.times_of(clock)(columns)[0]
             peaks, power, limit = periodogram(times, search.fitter.residuals[:count], denser)
             step = 1 if search.best_rss == math.inf else 2  # the data's own keep the even places
             for k in (k for k, own in enumerate(self.roles.clocks) if own is clock):
