@@ -26,7 +26,7 @@ def mgh(reference):
 @pytest.fixture
 def thalweg_command():
     """Runs the command in this process, and returns its exit status and both outputs."""
-    from typer.testing import CliRunner
+    from click.testing import CliRunner
 
     from thalweg.cli import app
 

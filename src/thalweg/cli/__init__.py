@@ -4,21 +4,22 @@ import atexit
 import gc
 import sys
 
-import typer
+import click
 
 from thalweg import __version__
 from thalweg.cli import compare, fit, gradient, minimize, regress
-from thalweg.cli.output import announce_compiling, guarded
+from thalweg.cli.output import Commands, announce_compiling
 
 _YOUNG_OBJECTS = 500_000  # between passes of the cycle collector
 
-app = typer.Typer(
-    help="Gradient-based optimisation: type a formula or bring a data file, and get the minimum.",
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+
+@click.group(cls=Commands, context_settings={"show_default": True})
+@click.version_option(__version__, message="thalweg %(version)s")
+def app() -> None:
+    """Gradient-based optimisation: type a formula or bring a data file, and get the minimum."""
+    announce_compiling()
+
+
 for command in (
     minimize.minimize,
     minimize.maximize,
@@ -27,23 +28,8 @@ for command in (
     regress.regress,
     fit.fit,
 ):
-    # A formula may begin with a minus sign, and must not then be taken for an option.
-    app.command(context_settings={"ignore_unknown_options": True})(guarded(command))
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"thalweg {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: bool = typer.Option(
-        False, "--version", callback=_print_version, help="Show the version."
-    ),
-) -> None:
-    announce_compiling()
+    command.ignore_unknown_options = True  # since a formula may begin with a minus sign
+    app.add_command(command)
 
 
 def main() -> None:

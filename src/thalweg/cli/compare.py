@@ -1,32 +1,43 @@
 """`thalweg compare`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+import click
 
 from thalweg.cli import options
+from thalweg.cli.options import Repeated
 from thalweg.cli.output import finish, result_fields
 
 if TYPE_CHECKING:
     from thalweg.solve.compare import Race
 
 
+@click.command()
+@options.FORMULA
+@click.option(
+    "--start", multiple=True, required=True, metavar="x=-1.2,y=1", help="Where all start."
+)
+@click.option("--methods", metavar="gd,adam:0.01", help="Which to race, each with a rate or none.")
+@options.BOUNDS
+@options.SUBJECT_TO
+@options.GTOL
+@click.option("--maxiter", default=1000, help="The steps that each may take.")
+@options.PLOT
+@options.WINDOW
+@options.JSON
 def compare(
-    text: options.FormulaText,
-    start: Annotated[list[str], Option(metavar="x=-1.2,y=1", help="Where all of them start.")],
-    methods: Annotated[
-        str | None,
-        Option(metavar="gd,adam:0.01", help="Which to race, each with its rate if you choose it."),
-    ] = None,
-    bounds: options.Bounds = None,
-    subject_to: options.SubjectTo = None,
-    gtol: options.Gtol = None,
-    maxiter: Annotated[int, Option(help="The steps that each may take.")] = 1000,
-    plot: options.Plot = None,
-    window: options.Window = None,
-    as_json: options.Json = False,
+    text: str,
+    start: Repeated,
+    methods: str | None,
+    bounds: Repeated,
+    subject_to: Repeated,
+    plot: Path | None,
+    window: Repeated,
+    as_json: bool,
+    **budget: Any,
 ) -> None:
-    """Race the seven rules on a formula, each with the same trial for its rate, and rank them."""
+    """Race the seven rules on a formula, and rank them. Each gets the same trial for its rate."""
     plot = options.picture(plot)
     x0, box = options.point("--start", start), options.limits(bounds)
     formula = options.constrained(text, subject_to, x0, box)
@@ -40,7 +51,7 @@ def compare(
     from thalweg.solve import compare as racing
 
     race = racing.compare(
-        formula, x0, entrants, bounds=box, constraints=subject_to, gtol=gtol, maxiter=maxiter
+        formula, x0, entrants, bounds=box, constraints=subject_to or None, **budget
     )
     if plot:
         from thalweg.plot.saving import save

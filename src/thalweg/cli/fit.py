@@ -1,55 +1,51 @@
 """`thalweg fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 from thalweg.cli import fitting, options
+from thalweg.cli.options import Repeated
 from thalweg.cli.output import finish
 from thalweg.errors import InputError
 from thalweg.files import writable
 
 
+@click.command(epilog=fitting.FILES)
+@click.argument("file")
+@click.argument("model")
+@options.repeated("--start", "k=0.1", "Starting values; the rest are found.")
+@options.BOUNDS
+@options.repeated("--fixed", "c=0", "Parameters to hold.")
+@click.option("--sigma", metavar="COLUMN", help="Each row's standard deviation.")
+@click.option("--absolute-sigma", is_flag=True, help="Take those as they are, not as ratios.")
+@click.option("--by", metavar="COLUMN", help="Make a fit for each value of this column.")
+@options.repeated("--shared", "K,n", "With --by: parameters common to all groups.")
+@click.option("--out", type=options.PATH, metavar="FILE", help="With --by: write the fits as CSV.")
+@fitting.shared_options
 def fit(
-    file: fitting.File,
-    model: Annotated[str, Argument(metavar="MODEL", help='Such as "y ~ a*exp(-k*t) + c".')],
-    family: fitting.FamilyName = "linear",
-    start: Annotated[
-        list[str] | None, Option(metavar="k=0.1", help="Starting values; the rest are found.")
-    ] = None,
-    bounds: options.Bounds = None,
-    fixed: Annotated[list[str] | None, Option(metavar="c=0", help="Parameters to hold.")] = None,
-    sigma: Annotated[
-        str | None, Option(help="The column of each row's standard deviation.")
-    ] = None,
-    absolute_sigma: Annotated[
-        bool, Option("--absolute-sigma", help="Take those as they are, not as ratios.")
-    ] = False,
-    weights: fitting.Weights = None,
-    cov: fitting.Cov = None,
-    cluster: fitting.Cluster = None,
-    by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Make a fit for each value of this column.")
-    ] = None,
-    shared: Annotated[
-        list[str] | None, Option(metavar="K,n", help="With --by: parameters common to all groups.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="With --by: write the table of fits as CSV.")
-    ] = None,
-    decimal: fitting.Decimal = None,
-    sheet: fitting.Sheet = None,
-    encoding: fitting.Encoding = None,
-    method: options.MethodName = "auto",
-    lr: options.Rate = None,
-    maxiter: fitting.Maxiter = None,
-    plot: fitting.Plot = None,
-    xscale: fitting.Scale = "auto",
-    yscale: fitting.Scale = "auto",
-    as_json: options.Json = False,
+    file: str,
+    model: str,
+    family: str,
+    start: Repeated,
+    bounds: Repeated,
+    fixed: Repeated,
+    by: str | None,
+    shared: Repeated,
+    out: Path | None,
+    method: str,
+    lr: float | None,
+    plot: Path | None,
+    xscale: str,
+    yscale: str,
+    as_json: bool,
+    **as_in_python: Any,
 ) -> None:
-    """Fit a model to a data file. Names that are columns are data; the rest are parameters."""
+    """Fit a model, such as "y ~ a*exp(-k*t) + c", to a data file.
+
+    Names that are columns are data; the rest are parameters.
+    """
     plot = options.picture(plot, ("png", "svg", "pdf"))
     if out and by is None:
         raise InputError("--out writes the table that --by makes; for one fit use --json")
@@ -64,18 +60,10 @@ def fit(
         start=options.by_name("--start", start),
         bounds=options.limits(bounds),
         fixed=options.by_name("--fixed", fixed),
-        sigma=sigma,
-        absolute_sigma=absolute_sigma,
         method=options.method(method, lr),
-        cov=cov,
-        weights=weights,
-        cluster=cluster,
         by=by,
-        shared=[name for text in shared or () for name in fitting.names(text) or ()],
-        maxiter=maxiter,
-        decimal=decimal,
-        sheet=sheet,
-        encoding=encoding,
+        shared=[name for text in shared for name in fitting.names(text) or ()],
+        **as_in_python,
     )
     if out:
         result.to_csv(out)

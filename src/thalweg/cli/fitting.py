@@ -1,36 +1,46 @@
 """What the two commands that fit data share."""
 
 import csv
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Any
 
-from typer import Argument, Option
+import click
 
-File = Annotated[
-    str, Argument(metavar="FILE", help="CSV, TSV, Parquet or xlsx; or a quoted pattern.")
-]
-Decimal = Annotated[
-    str | None, Option(metavar=".|,", help="The decimal mark, if numbers could be read both ways.")
-]
-Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="A workbook's sheet, by name or position from 0.")
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="A text file's encoding, if not UTF-8: cp1252, utf-16.")
-]
-Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: png, svg or pdf.")]
-Scale = Annotated[Literal["auto", "linear", "log"], Option(help="Of an axis of the picture.")]
-Cov = Annotated[str | None, Option(metavar="classic|robust", help="The kind of standard errors.")]
-FamilyName = Annotated[
-    str, Option(help="linear, logistic, poisson, gamma, huber, or a loss of y and mu.")
-]
-Weights = Annotated[str | None, Option(help="The column of each row's weight.")]
-Cluster = Annotated[str | None, Option(help="A column, for errors by its clusters.")]
-Names = Annotated[str | None, Option(metavar="a,b", help="Put quotes around one that has a comma.")]
-Maxiter = Annotated[int | None, Option(help="The most steps to take.")]
+from thalweg.cli import options
+
+_SCALE = click.Choice(["auto", "linear", "log"])
+_SHARED = (
+    click.option(
+        "--family",
+        default="linear",
+        help="linear, logistic, poisson, gamma, huber, or a loss of y and mu.",
+    ),
+    click.option("--weights", metavar="COLUMN", help="Each row's weight."),
+    click.option("--cov", metavar="classic|robust", help="The kind of standard errors."),
+    click.option("--cluster", metavar="COLUMN", help="For errors by its clusters."),
+    click.option("--decimal", metavar=".|,", help="The decimal mark, if numbers read both ways."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or position from 0."),
+    click.option(
+        "--encoding", metavar="NAME", help="Of a text file, if not UTF-8: cp1252, utf-16."
+    ),
+    options.METHOD,
+    options.RATE,
+    options.MAXITER,
+    options.plot_as("png, svg or pdf"),
+    click.option("--xscale", type=_SCALE, default="auto", help="Of the picture."),
+    click.option("--yscale", type=_SCALE, default="auto", help="Of the picture."),
+    options.JSON,
+)
+FILES = "FILE is CSV, TSV, Parquet or xlsx; or a quoted pattern."
 
 _INFERRED = ("cov", "pvalues", "loglik", "aic", "bic", "reduced_chi2")
 _REPORTED = ("dropped", "left_out", "notes")
+
+
+def shared_options[F: Callable[..., None]](command: F) -> F:
+    for option in reversed(_SHARED):
+        command = option(command)
+    return command
 
 
 def family(text: str) -> Any:

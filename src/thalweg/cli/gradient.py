@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+import click
 
 from thalweg.checks import listing
 from thalweg.cli import options
+from thalweg.cli.options import Repeated
 from thalweg.cli.output import finish
 from thalweg.display import figure, point_text, printable
 from thalweg.errors import InputError
@@ -27,17 +29,22 @@ _KINDS = {
 }
 
 
+@click.command()
+@options.FORMULA
+@options.repeated("--at", "x=1,y=2", "Also evaluate it, and say what kind of point this is.")
+@click.option("--hessian", is_flag=True, help="Also the second derivatives.")
+@click.option("--latex", is_flag=True, help="Print the derivatives in LaTeX.")
+@options.plot_as("png, svg, pdf or html")
+@options.WINDOW
+@options.JSON
 def gradient(
-    text: options.FormulaText,
-    at: Annotated[
-        list[str] | None,
-        Option(metavar="x=1,y=2", help="Also evaluate it, and say what kind of point this is."),
-    ] = None,
-    hessian: Annotated[bool, Option("--hessian", help="Also the second derivatives.")] = False,
-    latex: Annotated[bool, Option("--latex", help="Print the derivatives in LaTeX.")] = False,
-    plot: options.Plot = None,
-    window: options.Window = None,
-    as_json: options.Json = False,
+    text: str,
+    at: Repeated,
+    hessian: bool,
+    latex: bool,
+    plot: Path | None,
+    window: Repeated,
+    as_json: bool,
 ) -> None:
     """Print a formula's derivatives. --plot draws the gradient field."""
     plot = options.picture(plot, ("png", "svg", "pdf", "html"))

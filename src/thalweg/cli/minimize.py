@@ -1,13 +1,14 @@
 """`thalweg minimize` and `thalweg maximize`."""
 
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+import click
 
 from thalweg import checks
 from thalweg.cli import options
+from thalweg.cli.options import Repeated
 from thalweg.cli.output import finish, result_fields
 from thalweg.errors import InputError
 
@@ -16,27 +17,45 @@ if TYPE_CHECKING:
     from thalweg.solve.methods import Limits, Method
     from thalweg.solve.starts.minima import Runs
 
+_HELP = """Find a {}imum of a formula, such as "x*exp(-x^2 - y^2)".
+
+Without --start, search from several points.
+"""
 _STARTS = 48
 _DESCENTS = 6  # as many paths as can be told apart over the basins
 _EULER = "e was read as a variable; for Euler's number write exp(1)"
 
 
-def _command(name: str) -> Callable[..., None]:
+def _command(name: str) -> click.Command:
+    @click.command(name, help=_HELP.format(name[:3]))
+    @options.FORMULA
+    @options.repeated(
+        "--start", "x=-1.2,y=1", "Where to start, by name or in the variables' order."
+    )
+    @options.METHOD
+    @options.RATE
+    @options.BOUNDS
+    @options.SUBJECT_TO
+    @click.option("--starts", type=int, help="Search from this many points.")
+    @options.GTOL
+    @options.MAXITER
+    @click.option("--maxfev", type=int, help="The most evaluations, from one start.")
+    @click.option("--maxtime", type=float, help="The most seconds, from one start.")
+    @options.PLOT
+    @options.WINDOW
+    @options.JSON
     def command(
-        text: options.FormulaText,
-        start: options.Start = None,
-        method: options.MethodName = "auto",
-        lr: options.Rate = None,
-        bounds: options.Bounds = None,
-        subject_to: options.SubjectTo = None,
-        starts: Annotated[int | None, Option(help="Search from this many points.")] = None,
-        gtol: options.Gtol = None,
-        maxiter: Annotated[int | None, Option(help="The most steps to take.")] = None,
-        maxfev: Annotated[int | None, Option(help="The most evaluations, from one start.")] = None,
-        maxtime: Annotated[float | None, Option(help="The most seconds, from one start.")] = None,
-        plot: options.Plot = None,
-        window: options.Window = None,
-        as_json: options.Json = False,
+        text: str,
+        start: Repeated,
+        method: str,
+        lr: float | None,
+        bounds: Repeated,
+        subject_to: Repeated,
+        starts: int | None,
+        plot: Path | None,
+        window: Repeated,
+        as_json: bool,
+        **budget: Any,
     ) -> None:
         plot = options.picture(plot)
         x0, box = options.point("--start", start), options.limits(bounds)
@@ -47,12 +66,12 @@ def _command(name: str) -> Callable[..., None]:
         from thalweg.solve.methods import Limits, read_method
         from thalweg.solve.minimize import solve
 
-        limits, names = Limits.read(gtol, maxiter, maxfev, maxtime), formula.variables
+        limits, names = Limits.read(**budget), formula.variables
         task = read_task(
             formula,
             x0 or dict.fromkeys(names, 0.0),
             bounds=box,
-            constraints=subject_to,
+            constraints=subject_to or None,
             maximize=name == "maximize",
         )
         shown: Any
@@ -89,10 +108,6 @@ def _command(name: str) -> Callable[..., None]:
             success=best.success,
         )
 
-    command.__name__ = name
-    command.__doc__ = (
-        f"Find a {name[:3]}imum of a formula. Without --start, search from several points."
-    )
     return command
 
 

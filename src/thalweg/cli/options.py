@@ -2,10 +2,11 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
 
 from thalweg import checks
 from thalweg.errors import InputError
@@ -14,52 +15,46 @@ from thalweg.formula.tokens import outside_brackets
 if TYPE_CHECKING:
     from thalweg.formula.formula import Formula
 
-FormulaText = Annotated[
-    str, Argument(metavar="FORMULA", help='Such as "(1 - x)^2 + 100(y - x^2)^2".')
-]
-Start = Annotated[
-    list[str] | None,
-    Option(metavar="x=-1.2,y=1", help="Where to start, by name or in the variables' order."),
-]
-Bounds = Annotated[
-    list[str] | None,
-    Option(metavar="x=0:1", help="Limits of variables; leave a side empty for none."),
-]
-SubjectTo = Annotated[
-    list[str] | None,
-    Option(metavar='"x + y <= 1"', help="A constraint; give the option again for each."),
-]
-MethodName = Annotated[
-    str,
-    Option(
-        help="auto, lbfgs, bfgs, cg, steepest, or a rule: gd, momentum, nesterov, adagrad,"
-        " rmsprop, adadelta, adam, adamax, nadam, radam, lion."
-    ),
-]
-Rate = Annotated[
-    float | None, Option(help="A rule's learning rate. Without it, one is found by trial.")
-]
-Gtol = Annotated[
-    float | None, Option(help="Stop at this norm of the gradient; 0 takes exactly --maxiter steps.")
-]
-Plot = Annotated[
-    Path | None, Option(metavar="FILE", help="Draw a picture: png, svg, pdf, gif or html.")
-]
-Window = Annotated[
-    list[str] | None,
-    Option(metavar="x=-2:2,y=-1:3", help="What --plot shows, of one variable or of two."),
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+type Repeated = tuple[str, ...]  # each use of an option
+
+PATH = click.Path(path_type=Path)
 
 
-def _items(given: list[str] | None) -> list[str]:
+def repeated[F: Callable[..., Any]](name: str, example: str, meaning: str) -> Callable[[F], F]:
+    return click.option(name, multiple=True, metavar=example, help=meaning)
+
+
+def plot_as[F: Callable[..., Any]](kinds: str) -> Callable[[F], F]:
+    return click.option("--plot", type=PATH, metavar="FILE", help=f"Draw a picture: {kinds}.")
+
+
+FORMULA = click.argument("text", metavar="FORMULA")
+BOUNDS = repeated("--bounds", "x=0:1", "Limits of variables; leave a side empty for none.")
+SUBJECT_TO = repeated("--subject-to", '"x + y <= 1"', "A constraint; give it again for each.")
+METHOD = click.option(
+    "--method",
+    default="auto",
+    help="auto, lbfgs, bfgs, cg, steepest, or a rule: gd, momentum, nesterov, adagrad,"
+    " rmsprop, adadelta, adam, adamax, nadam, radam, lion.",
+)
+RATE = click.option("--lr", type=float, help="A rule's learning rate, or else found by trial.")
+GTOL = click.option(
+    "--gtol", type=float, help="Stop at this norm of the gradient; 0 takes exactly --maxiter steps."
+)
+MAXITER = click.option("--maxiter", type=int, help="The most steps to take.")
+PLOT = plot_as("png, svg, pdf, gif or html")
+WINDOW = repeated("--window", "x=-2:2,y=-1:3", "What --plot shows, of one variable or of two.")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def _items(given: Repeated) -> list[str]:
     """What stands between commas, but for those in brackets, as in `A[1, 2]=log(8, 2)`."""
-    text = ",".join(given or ())
+    text = ",".join(given)
     cuts = [-1, *(comma.start() for comma in outside_brackets(re.compile(","), text)), len(text)]
     return [text[start + 1 : stop] for start, stop in itertools.pairwise(cuts)] if given else []
 
 
-def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+def pairs(option: str, given: Repeated) -> dict[str, str]:
     """The `name=text` items of an option that may be repeated, or hold several between commas."""
     found: dict[str, str] = {}
     for item in _items(given):
@@ -87,21 +82,19 @@ def number(option: str, text: str) -> float:
     return value
 
 
-def point(option: str, given: list[str] | None) -> dict[str, float] | list[float]:
+def point(option: str, given: Repeated) -> dict[str, float] | list[float]:
     """Values by name, as in `x=1,y=2`, or in the variables' order, as in `1,2` or `(1, 2)`."""
     if given and "=" not in "".join(given):
         whole = re.fullmatch(r"\s*[(\[]([^()]*)[)\]]\s*", ",".join(given))
-        return [number(option, text) for text in _items([whole[1]] if whole else given)]
+        return [number(option, text) for text in _items((whole[1],) if whole else given)]
     return by_name(option, given)
 
 
-def by_name(option: str, given: list[str] | None) -> dict[str, float]:
+def by_name(option: str, given: Repeated) -> dict[str, float]:
     return {name: number(option, text) for name, text in pairs(option, given).items()}
 
 
-def limits(
-    given: list[str] | None, option: str = "--bounds"
-) -> dict[str, tuple[float | None, ...]] | None:
+def limits(given: Repeated, option: str = "--bounds") -> dict[str, tuple[float | None, ...]] | None:
     found = {}
     for name, text in pairs(option, given).items():
         if text.count(":") != 1:
@@ -121,12 +114,12 @@ def formula(text: str, *named: Any) -> Formula:
     return Formula.knowing(text, known)
 
 
-def constrained(text: str, subject_to: list[str] | None, x0: Any, box: Any) -> Formula:
+def constrained(text: str, subject_to: Repeated, x0: Any, box: Any) -> Formula:
     """The formula, of its constraints' variables too."""
     from thalweg.problem.task import with_constraints
 
     own = formula(text, x0, box)
-    return with_constraints(own, subject_to, x0 or None, box)[0] or own
+    return with_constraints(own, subject_to or None, x0 or None, box)[0] or own
 
 
 def has_bare_e(text: str, formula: Formula, *named: Any) -> bool:
@@ -153,7 +146,7 @@ def picture(path: Path | None, kinds: tuple[str, ...] | None = None) -> Path | N
     return checked(path, kinds or KINDS)
 
 
-def window(given: list[str] | None, plot: Path | None, formula: Formula) -> Any:
+def window(given: Repeated, plot: Path | None, formula: Formula) -> Any:
     """Refuse a window that could not be drawn, before the work for it is done."""
     if not (found := limits(given, "--window")):
         return None

@@ -1,6 +1,5 @@
 """What commands print, and how they exit."""
 
-import functools
 import json
 import logging
 import math
@@ -9,31 +8,28 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import typer
+import click
 
 from thalweg.errors import ConvergenceWarning, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn bad input and Ctrl-C into a short message and an exit status."""
+class Commands(click.Group):
+    """Turns bad input and Ctrl-C into a short message and an exit status."""
 
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
+    def invoke(self, ctx: click.Context) -> None:
         warnings.simplefilter("ignore", ConvergenceWarning)  # the verdict is printed
         try:
-            command(**options)
+            super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (InputError, ImportError, OSError) as error:
             print(f"thalweg: {error}", file=sys.stderr)
-            raise typer.Exit(BAD_INPUT) from None
+            sys.exit(BAD_INPUT)
         except KeyboardInterrupt as interrupt:
             print(getattr(interrupt, "result", "Interrupted."), file=sys.stderr)
-            raise typer.Exit(INTERRUPTED) from None
-
-    return run
+            sys.exit(INTERRUPTED)
 
 
 def announce_compiling() -> None:
@@ -54,7 +50,7 @@ def announce_compiling() -> None:
 def finish(text: object, fields: Callable[[], Any], *, as_json: bool, success: bool = True) -> None:
     print(json.dumps(_strict(fields()), allow_nan=False) if as_json else text)
     if not success:
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 def result_fields(result: Any, names: tuple[str, ...]) -> dict[str, Any]:

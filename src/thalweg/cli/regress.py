@@ -1,45 +1,45 @@
 """`thalweg regress`."""
 
 import contextlib
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-from typer import Option
+import click
 
 from thalweg.cli import fitting, options
 from thalweg.cli.output import finish
 from thalweg.extras import require
 
+_QUOTES = "Put quotes around a name that has a comma."
 
+
+@click.command(epilog=fitting.FILES)
+@click.argument("file")
+@click.option("--target", required=True, metavar="COLUMN", help="The column to explain.")
+@click.option("--features", metavar="a,b", help=f"Columns, formulas or interactions. {_QUOTES}")
+@click.option("--categorical", metavar="a,b", help="Columns of numbers to treat as text.")
+@click.option("--intercept/--no-intercept", default=True, help="Fit a constant term.")
+@click.option("--l2", default=0.0, help="The ridge penalty.")
+@click.option("--offset", help="A column or formula to add to the predictor.")
+@click.option("--batch-size", type=int, help="Rows for each step of a rule.")
+@click.option("--epochs", type=int, help="Times through the rows.")
+@click.option("--seed", default=0, help="For shuffling the rows.")
+@click.option("--scheduler", metavar="ADDRESS", help="Have a Dask cluster read and sum the files.")
+@fitting.shared_options
 def regress(
-    file: fitting.File,
-    target: Annotated[str, Option(help="The column to explain.")],
-    features: fitting.Names = None,
-    family: fitting.FamilyName = "linear",
-    intercept: Annotated[bool, Option(help="Fit a constant term.")] = True,
-    l2: Annotated[float, Option("--l2", help="The ridge penalty.")] = 0.0,
-    weights: fitting.Weights = None,
-    offset: Annotated[
-        str | None, Option(help="A column or formula to add to the predictor.")
-    ] = None,
-    cov: fitting.Cov = None,
-    cluster: fitting.Cluster = None,
-    categorical: fitting.Names = None,
-    decimal: fitting.Decimal = None,
-    sheet: fitting.Sheet = None,
-    encoding: fitting.Encoding = None,
-    method: options.MethodName = "auto",
-    lr: options.Rate = None,
-    batch_size: Annotated[int | None, Option(help="Rows for each step of a rule.")] = None,
-    epochs: Annotated[int | None, Option(help="Times through the rows.")] = None,
-    seed: Annotated[int, Option(help="For shuffling the rows.")] = 0,
-    maxiter: fitting.Maxiter = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Have a Dask cluster read and sum the files.")
-    ] = None,
-    plot: fitting.Plot = None,
-    xscale: fitting.Scale = "auto",
-    yscale: fitting.Scale = "auto",
-    as_json: options.Json = False,
+    file: str,
+    target: str,
+    features: str | None,
+    categorical: str | None,
+    family: str,
+    method: str,
+    lr: float | None,
+    scheduler: str | None,
+    plot: Path | None,
+    xscale: str,
+    yscale: str,
+    as_json: bool,
+    **as_in_python: Any,
 ) -> None:
     """Regression on a data file of any size."""
     plot = options.picture(plot, ("png", "svg", "pdf"))
@@ -59,21 +59,9 @@ def regress(
             target,
             features=fitting.names(features),
             family=fitting.family(family),
-            intercept=intercept,
-            l2=l2,
-            weights=weights,
-            offset=offset,
-            cov=cov,
-            cluster=cluster,
             categorical=fitting.names(categorical) or (),
-            decimal=decimal,
-            sheet=sheet,
-            encoding=encoding,
             method=options.method(method, lr),
-            batch_size=batch_size,
-            epochs=epochs,
-            seed=seed,
-            maxiter=maxiter,
+            **as_in_python,
         )
         if plot:
             from thalweg.plot.saving import save_fit
