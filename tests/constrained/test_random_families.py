@@ -64,6 +64,22 @@ def test_the_scales_of_the_rows_and_of_f_change_nothing(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("wrapped", [hidden, lambda f: f], ids=["hidden", "traced"])
+def test_each_variable_in_a_unit_of_its_own(seed, wrapped):
+    random = np.random.default_rng(seed)
+    counts, units = random.integers(5, 500, 5), 10.0 ** random.integers(-8, 9, 5)
+    result = tw.minimize(
+        wrapped(lambda x: -counts @ np.log(x / units)),
+        units / 10,
+        bounds=[(0, None)] * 5 if seed % 2 else None,
+        constraints={"type": "eq", "fun": wrapped(lambda x: np.sum(x / units) ** 2 - 1)},
+    )
+    p = counts / counts.sum()
+    assert result.x / units == pytest.approx(p, rel=1e-4)
+    assert np.diag(result.hess_inv) / units**2 == pytest.approx(p * (1 - p) / counts.sum(), 1e-2)
+
+
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("trouble", ["noise", "float32", "offset"])
 def test_black_boxes_that_are_rough_or_far_from_zero(seed, trouble):
     random = np.random.default_rng(seed)

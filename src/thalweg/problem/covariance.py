@@ -8,12 +8,10 @@ from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.differences import Differences
 from thalweg.problem.evaluator import Evaluator
-from thalweg.problem.sizes import whole_box
 from thalweg.problem.task import Task
 from thalweg.problem.traced import with_trace
 
 MOST_VARIABLES = 5_000
-_WIDER = 10.0  # a second derivative is best taken over longer steps than a first
 _SINGULAR = 1e-13  # the least eigenvalue that a unit diagonal can vouch for
 _MOVED = 1e-8  # of a variable's variance: a smaller part along level directions is rounding
 
@@ -59,38 +57,13 @@ def _hessian(task: Task, x: Vector, noise: float) -> Matrix:
 
 
 def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
-    """Central differences of the gradient, at steps found from the values around x."""
     evaluator = Evaluator(task)
-    evaluator.notice_float32(x, f := evaluator.value(x))
+    evaluator.notice_float32(x, evaluator.value(x))
+
+    def gradient(point: Vector) -> Vector:
+        evaluator.evaluate(point, g := np.empty_like(x))
+        return g
+
     differences = Differences(evaluator.value, task.start.x, task.start.box)
     differences.rounding, differences.noise = evaluator.rounding, noise
-    for _ in range(2):  # the first finds the steps
-        differences.gradient(x, f, np.empty_like(x))
-    lower, upper = whole_box(task.start.box, len(x))
-    steps = np.minimum(_WIDER * differences.steps, (upper - lower) / 4)
-    if evaluator.by_differences:  # a second difference needs room on both sides
-        x = np.clip(x, lower + 2 * steps, upper - 2 * steps)
-
-    def across(point: Vector, j: int) -> tuple[Vector, Vector, float]:
-        ahead, behind = point.copy(), point.copy()
-        ahead[j], behind[j] = min(point[j] + steps[j], upper[j]), max(point[j] - steps[j], lower[j])
-        return ahead, behind, ahead[j] - behind[j]
-
-    def gradient(point: Vector, count: int) -> Vector:
-        g = np.empty_like(x)
-        if not evaluator.by_differences:
-            evaluator.evaluate(point, g)
-            return g[:count]
-        for j in range(count):
-            ahead, behind, width = across(point, j)
-            g[j] = (evaluator.value(ahead) - evaluator.value(behind)) / width
-        return g[:count]
-
-    matrix = np.empty((len(x), len(x)))
-    for i in range(len(x)):
-        ahead, behind, width = across(x, i)
-        row = (gradient(ahead, i + 1) - gradient(behind, i + 1)) / width
-        matrix[i, : i + 1] = matrix[: i + 1, i] = row
-    fixed = lower == upper  # which leaves no room to measure them, so they count as level
-    matrix[fixed] = matrix[:, fixed] = 0.0
-    return matrix
+    return differences.accurate_hessian(x, None if evaluator.by_differences else gradient)

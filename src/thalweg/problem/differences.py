@@ -6,6 +6,8 @@ difference stands well clear of the noise. The size of x only gives the first gu
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,18 +21,21 @@ _CLEAR_OF_NOISE, _CLEAR_OF_ROUNDING, CLEAREST = 30.0, 1e3, 1e5  # second differe
 _NOISY = 1e-10  # of f's fall: a larger error is noise, and not rounding
 _SLACK = 100.0  # the factor by which a second difference may miss its aim
 _TRIES = 8
+_WIDER = 10.0  # a second derivative is best taken over longer steps than a first
 _REFRESH = 8  # forward gradients between two central ones, which keep the steps current
 
 
 class Differences:
-    def __init__(self, value: Callable[[Vector], float], x0: Vector, box: Box | None) -> None:
+    def __init__(
+        self, value: Callable[[Vector], float], x0: Vector, box: Box | None, size: Any = 1.0
+    ) -> None:
         self._value, self._x0 = value, x0
         self._lower, self._upper = (b.tolist() for b in whole_box(box, len(x0)))
-        self._steps = (_FIRST_GUESS * np.where(x0 == 0, 1.0, np.minimum(np.abs(x0), 1.0))).tolist()
+        self._steps = (_FIRST_GUESS * np.where(x0, np.minimum(np.abs(x0), size), size)).tolist()
         self._curvatures = np.zeros(len(x0))
         self._first_value, self._since_central = math.nan, _REFRESH
         self._rises: list[tuple[float, float]] = []  # a step along each variable, and f's rise
-        self._central_at = x0[:0]
+        self._central_at, self._for_curvature = x0[:0], False
         self.rounding, self.noise = DOUBLE, 0.0
 
     def gradient(self, x: Vector, f: float, g: Vector, *, central: bool = True) -> None:
@@ -62,6 +67,34 @@ class Differences:
                 mixed = (self._rise(j, k) - rise - other) / h / k if h and k else 0.0
                 matrix[i, j] = matrix[j, i] = mixed
             self._moved[i] = x[i]
+
+    def accurate_hessian(self, x: Vector, gradient: Callable[[Vector], Vector] | None) -> Matrix:
+        """Central differences of the gradient, at steps found from the values around x."""
+        self._for_curvature, f = True, self._value(x)
+        for _ in range(2):  # the first finds the steps
+            self.gradient(x, f, np.empty_like(x))
+        lower, upper = np.array(self._lower), np.array(self._upper)
+        steps = np.minimum(_WIDER * self.steps, (upper - lower) / 4)
+        if gradient is None:  # a second difference needs room on both sides
+            x = np.clip(x, lower + 2 * steps, upper - 2 * steps)
+
+        def across(function: Callable[[Vector], Any], point: Vector, j: int) -> Any:
+            ahead, behind = point.copy(), point.copy()
+            ahead[j] = min(point[j] + steps[j], upper[j])
+            behind[j] = max(point[j] - steps[j], lower[j])
+            return (function(ahead) - function(behind)) / (ahead[j] - behind[j])
+
+        def slopes(point: Vector, count: int) -> Vector:
+            if gradient:
+                return gradient(point)[:count]
+            return np.array([across(self._value, point, j) for j in range(count)])
+
+        matrix = np.empty((len(x), len(x)))
+        for i in range(len(x)):
+            matrix[i, : i + 1] = matrix[: i + 1, i] = across(partial(slopes, count=i + 1), x, i)
+        fixed = lower == upper  # which leaves no room to measure them, so they count as level
+        matrix[fixed] = matrix[:, fixed] = 0.0
+        return matrix
 
     @property
     def steps(self) -> Vector:
@@ -105,7 +138,7 @@ class Differences:
         shrunk = False
         for tries in range(_TRIES):
             step, near, slope, bend = self._three_points(j, h)
-            signal = abs(slope) * h + abs(bend)
+            signal = abs(slope) * h * (not self._for_curvature) + abs(bend)
             if not math.isfinite(signal):
                 better = h / _SLACK
             elif abs(bend) > aim:

@@ -1,6 +1,7 @@
 """How large the variables are, and points that keep clear of their bounds."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -27,21 +28,28 @@ def least_size(start: Vector) -> float:
     return min(float(np.abs(start).max()), 1.0) or 1.0
 
 
-def sizes(x: Vector, box: Box, start: Vector) -> Vector:
+def units_of(start: Vector) -> Vector:
+    """For a start whose entries are each typical of their variable."""
+    return np.where(start, np.abs(start), least_size(start))
+
+
+def sizes(x: Vector, box: Box, start: Vector, least: Vector | None = None) -> Vector:
     """How far each has come from its start or from zero, whichever is less; as powers of two.
 
-    At least 1, unless the bounds are closer or the whole start is smaller.
+    Without `least`, at least 1, unless the bounds are closer or the whole start is smaller.
     """
     size, width = _clipped(np.abs(x - start), FINEST * (whole := np.abs(x)), whole), box[1] - box[0]
-    size = np.minimum(np.maximum(size, least_size(start)), np.where(width > 0, width, 1.0))
+    size = np.maximum(size, least_size(start) if least is None else least)
+    size = np.minimum(size, np.where(width > 0, width, 1.0))
     return np.asarray(np.ldexp(0.5, np.frexp(size)[1]))
 
 
-def inside(x: Vector, box: Box, margin: float = MARGIN, least: float | None = None) -> Vector:
+def inside(x: Vector, box: Box, margin: float = MARGIN, least: Any = None) -> Vector:
     """At least this share of a variable's size, or of its range, from either bound."""
     lower, upper = box
     x = _clipped(x, lower, upper)
-    gap = margin * np.minimum(np.maximum(FINEST * np.abs(x), least or least_size(x)), upper - lower)
+    least = least_size(x) if least is None else least
+    gap = margin * np.minimum(np.maximum(FINEST * np.abs(x), least), upper - lower)
     return _clipped(x, lower + gap, upper - gap)
 
 

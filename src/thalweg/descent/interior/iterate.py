@@ -54,9 +54,9 @@ class Iterate:
     trial_r: Vector
     noise: Vector  # for each row, how far off its value may be
     blur: Vector  # and its slopes
+    least: Vector  # size of each variable
     extents: Vector  # the size of each variable, and then the steepest slope of each row
     settled: Vector  # the same, when the scales were last looked at
-    least: float = 0.0  # size of a variable
     drift: float = 0.0  # the greatest factor between those two
     doubt: float = 0.0  # the noise of the Lagrangian
     barriers: int = 0
@@ -123,7 +123,7 @@ def _read_slopes(it: Iterate) -> None:
     for j in range(len(extents)):
         if j < count:
             moved = max(abs(it.x[j] - it.start[j]), FINEST * abs(it.x[j]))
-            extents[j] = max(min(moved, abs(it.x[j])), it.least)
+            extents[j] = max(min(moved, abs(it.x[j])), it.least[j])
         it.drift = max(it.drift, extents[j] / it.settled[j] if j < count else extents[j])
         it.drift = max(it.drift, it.settled[j] / extents[j] if it.settled[j] else 1.0)
 

@@ -16,7 +16,7 @@ from thalweg.descent.interior.steps import NewtonStepper
 from thalweg.descent.interior.tolerances import ACCEPTABLE, DUAL, PRIMAL, SOLVED, error
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
-from thalweg.problem.sizes import MARGIN, inside
+from thalweg.problem.sizes import MARGIN, inside, least_size
 
 FIRST_MU = 0.1
 _PATIENCE = 8  # acceptable steps in a row that fail to halve the error
@@ -52,12 +52,19 @@ class Ended(Exception):
 
 
 class InteriorPoint:
-    """`on_step` is called with the model at each new point, and may raise."""
+    """`on_step` is called with the model at each new point, and may raise.
 
-    def __init__(self, model: Model, on_step: Callable[[], None], gtol: float | None) -> None:
+    `units` are the variables' least sizes, which are otherwise all alike.
+    """
+
+    def __init__(
+        self, model: Model, on_step: Callable[[], None], gtol: float | None, units: Vector | None
+    ) -> None:
         self.model, self.on_step, self._gtol = model, on_step, gtol
         self.stepper = NewtonStepper(model)
         self.it, self._filter = self.stepper.it, self.stepper.filter
+        self._units = units
+        self.it.least[:] = least_size(model.task.start.x) if units is None else units
 
     def run(self, x: Vector, steps: int, approach: Approach, mu: float) -> Outcome:
         """A smaller `mu` keeps nearer to x."""
@@ -65,7 +72,7 @@ class InteriorPoint:
         try:
             self._begin(x, mu)
             self._first, self._unit = float(it.values[0]), abs(1 / it.scale[0])
-            self._far = _FAR * (np.abs(x).max() + it.least)
+            self._far = _FAR * (np.abs(x).max() + it.least.max())
             if approach is Approach.FEASIBILITY:
                 while it.primal_error > DUAL or self._rescaled(_STALE):
                     self._restore(DUAL)
@@ -82,7 +89,7 @@ class InteriorPoint:
 
     def _begin(self, x: Vector, mu: float) -> None:
         it, model, margin = self.it, self.model, min(MARGIN, math.sqrt(mu) / 10)
-        size, scale, finite = model.measure(inside(x, model.box, margin))
+        size, scale, finite = model.measure(inside(x, model.box, margin, self._units), self._units)
         scaling.set_scales(it, model, size, scale, self._relaxed)
         scaling.place(it, margin)
         if not finite:
@@ -100,7 +107,7 @@ class InteriorPoint:
         it, mu = self.it, self.it.mu
         if it.drift < factor:
             return False
-        size, scale, _ = self.model.measure(x := self.stepper.x)
+        size, scale, _ = self.model.measure(x := self.stepper.x, self._units)
         if changed := scaling.distance(it, size, scale) > factor / 10:
             scaling.rescale(it, self.model, size, scale, self._relaxed)
             measure(it)

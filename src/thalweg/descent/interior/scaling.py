@@ -5,7 +5,7 @@ import numpy as np
 from thalweg.descent.interior.iterate import Iterate
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
-from thalweg.problem.sizes import inside, least_size
+from thalweg.problem.sizes import inside
 
 _ROOM = 1e-7  # beyond the limits of a relaxed row, both scaled and in its own units
 _SURE = 3.0  # standard deviations
@@ -49,6 +49,7 @@ def blank(model: Model) -> Iterate:
         trial_r=trial_r,
         noise=noise,
         blur=blur,
+        least=np.ones(count),
         extents=extents,
         settled=settled,
     )
@@ -61,9 +62,9 @@ def units(it: Iterate) -> Vector:
 
 def set_scales(it: Iterate, model: Model, size: Vector, scale: Vector, relaxed: bool) -> None:
     it.size[:], it.scale[:], count = size, scale, len(size)
-    it.start[:], it.least = model.task.start.x, least_size(model.task.start.x)
+    it.start[:] = model.task.start.x
     if model.parts.called:
-        it.noise[:], it.blur[:] = _SURE * model.noise() * np.abs(scale)
+        it.noise[:], it.blur[:] = _SURE * model.noise(it.least) * np.abs(scale)
     lower, upper = model.constraints.lower, model.constraints.upper
     room = _ROOM * relaxed * np.minimum(1.0, scale[1:])
     it.limits[0, :count], it.limits[0, count:] = model.box[0] / size, lower * scale[1:] - room

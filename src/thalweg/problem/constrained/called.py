@@ -84,6 +84,19 @@ class Called:
                 hessian[j] = (weights @ self._jacobian(point) - here) / (moved - x[j])
         return (hessian + hessian.T) / 2
 
+    def accurate_curvature(self, x: Vector, weights: Vector) -> Matrix:
+        """The same, at steps that are found for each variable, and at many times the cost."""
+        terms = float(np.abs(weights) @ (abs(self.matrix) @ np.abs(x)))
+        jacobian, shift = self._jacobian, terms - float(weights @ np.atleast_1d(self.values))
+
+        def value(point: Vector) -> float:
+            """As large as the terms that cancel in it, so that its rounding is not underrated."""
+            return float(weights @ np.atleast_1d(self.values_at(point))) + shift
+
+        differences = Differences(value, x, self._box)
+        differences.noise = float(np.abs(weights) @ self.noise)
+        return differences.accurate_hessian(x, jacobian and (lambda at: weights @ jacobian(at)))
+
     def contradicts_values(self, x: Vector, size: Vector) -> bool:
         """Whether a Jacobian that the caller wrote is wrong, by the trapezoid rule on one step."""
         if self.derivatives is not Derivatives.GIVEN or self._jacobian is None:
@@ -109,16 +122,16 @@ class Differenced(Called):
         super().__init__(
             rows, lambda x: np.atleast_1d(values(x)), None, Derivatives.DIFFERENCES, box
         )
-        self._start_afresh(x0)
+        self._start_afresh(x0, 1.0)
 
-    def _start_afresh(self, x: Vector) -> None:
-        self._differences = Differences(self._blended, x.copy(), self._box)
+    def _start_afresh(self, x: Vector, size: Any) -> None:
+        self._differences = Differences(self._blended, x.copy(), self._box, size)
         known = (self._changes > NO_SLOPE) & (self._changes < np.inf)
         self._blend = np.abs(scattered(len(self.rows))) / np.where(known, self._changes, 1.0)
 
     def measure_noise(self, x: Vector, size: Vector) -> None:
         super().measure_noise(x, size)
-        self._start_afresh(x)
+        self._start_afresh(x, size)
 
     def _blended(self, point: Vector) -> float:
         values, j = self.values_at(point), int((point != self._x).argmax())

@@ -130,13 +130,13 @@ class Model:
         assert self._graph
         return self._graph.sweeps.values[places]
 
-    def measure(self, x: Vector) -> tuple[Vector, Vector, bool]:
+    def measure(self, x: Vector, least: Vector | None = None) -> tuple[Vector, Vector, bool]:
         """The variables' sizes, scales that give each row a steepest slope of 1, and `move_to(x)`.
 
         A slope may vanish just at x, so a point beside it is tried too, and nearer ones until that
         lies in the domain. The objective's scale is negative if it is to be maximised.
         """
-        size, changes = sizes(x, self.box, self.task.start.x), np.zeros(len(self.values))
+        size, changes = sizes(x, self.box, self.task.start.x, least), np.zeros(len(self.values))
         for part in self.parts.called:
             if not part.is_traced:
                 part.measure_noise(x, size)
@@ -147,16 +147,17 @@ class Model:
             return finite
 
         way = size * scattered(len(x))
-        any(note_slopes(inside(x + nudge * way, self.box, BARELY)) for nudge in _NUDGES)
+        any(note_slopes(inside(x + nudge * way, self.box, BARELY, least)) for nudge in _NUDGES)
         finite = note_slopes(x)
         self.is_level = not changes[0] > NO_SLOPE
         changes[~(changes > NO_SLOPE)] = 1.0
         changes[0] *= self.task.sign
         return size, 1 / changes, finite
 
-    def noise(self) -> Matrix:
+    def noise(self, least: Vector | None = None) -> Matrix:
         """For each row, as last measured: that of its value, and that of its slopes."""
-        found, size = np.zeros((2, len(self.values))), sizes(self.x, self.box, self.task.start.x)
+        found = np.zeros((2, len(self.values)))
+        size = sizes(self.x, self.box, self.task.start.x, least)
         for part in self.parts.called:
             if part.noise.any():
                 found[:, part.rows] = part.noise, part.blur(size)

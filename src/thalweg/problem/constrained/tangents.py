@@ -11,6 +11,7 @@ from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.constrained.parts import MOST_SECOND_ORDER, Parts, Rerouted, Routes
 from thalweg.problem.evaluator import Budget
+from thalweg.problem.sizes import least_size, units_of
 from thalweg.problem.task import Task
 
 _DEPENDENT = 1e-9  # of the largest singular value: active rows with less add no restraint
@@ -29,11 +30,11 @@ def lagrangian(
     `by_calls` gives the first at steps that suit each variable, which the model's need not.
     """
     routes: Routes = {}
-    task = task.starting_at(x)
+    start, task = task.start.x, task.starting_at(x)
     while True:
         try:
             model = Model(task, Parts.of(task, Budget(), routes))
-            size, _, _ = model.measure(x)
+            size, _, _ = model.measure(x, np.minimum(units_of(start), least_size(start)))
             break
         except Rerouted:
             continue
@@ -52,9 +53,14 @@ def lagrangian(
     is_called = any(part.rows[0] == 0 for part in model.parts.called)
     if not (is_called and np.isfinite(own := by_calls()).all()):
         own = hessian(1.0, 0 * multipliers)
+    weights = np.append(0.0, -multipliers)
+    called = [part for part in model.parts.called if weights[part.rows].any()]
+    bends = [part.accurate_curvature(x, weights[part.rows]) for part in called]
+    for part in called:
+        weights[part.rows] = 0.0
     holds = (multipliers != 0) | (model.constraints.lower == model.constraints.upper)
     free = (model.box[0] < x) & (x < model.box[1])
-    return own, hessian(0.0, -multipliers), Active(jacobian[1:][holds], free)
+    return own, sum(bends, hessian(0.0, weights[1:])), Active(jacobian[1:][holds], free)
 
 
 def tangents(

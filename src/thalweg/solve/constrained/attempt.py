@@ -7,7 +7,7 @@ import numpy as np
 from thalweg.descent.interior.method import FIRST_MU, Approach, InteriorPoint, Outcome
 from thalweg.native.structs import Integers, Vector
 from thalweg.problem.constrained.model import Model
-from thalweg.problem.sizes import BARELY, inside
+from thalweg.problem.sizes import BARELY, inside, units_of
 from thalweg.solve.constrained.course import Course, End
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.constrained import Finding, examine
@@ -29,16 +29,26 @@ _ENDINGS = {
 
 
 class Attempts:
-    """They work on the `smoothed` model if there is one, but their points are the caller's."""
+    """They work on the `smoothed` model if there is one, but their points are the caller's.
+
+    `in_units` takes each entry of the start for its variable's unit.
+    """
 
     def __init__(
-        self, model: Model, course: Course, gtol: float | None = None, *, cones: bool = False
+        self,
+        model: Model,
+        course: Course,
+        gtol: float | None = None,
+        *,
+        cones: bool = False,
+        in_units: bool = False,
     ) -> None:
         self.given, self.course = model, course
         self.kinks: Integers | None
         self.model, self.kinks = model.smoothed(cones=cones) or (model, None)
         self._to_beat: End | None = None  # until a step does
-        self.method = InteriorPoint(self.model, self._step, gtol)
+        units = units_of(self.model.task.start.x) if in_units else None
+        self.method = InteriorPoint(self.model, self._step, gtol, units)
 
     def _step(self) -> None:
         if self._to_beat and is_lower(End.at(self.model, Ending.RUNNING), self._to_beat):
@@ -51,7 +61,7 @@ class Attempts:
         given = self.given
         if self.kinks is None:
             return self._lowest_from(x, approach, mu)
-        given.move_to(x := inside(x, given.box, BARELY))
+        given.move_to(x := inside(x, given.box, BARELY, self.method.it.least[: len(x)]))
         end = self._lowest_from(np.append(x, given.values_of(self.kinks)), approach, mu)
         given.move_to(end.x[: len(x)])
         variable = end.variable * (abs(end.variable) <= len(x))

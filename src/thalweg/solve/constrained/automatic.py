@@ -8,7 +8,7 @@ from thalweg.descent.interior.method import Approach
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import OutOfCalls
-from thalweg.problem.sizes import scattered, sizes
+from thalweg.problem.sizes import FINEST, least_size, scattered, sizes, units_of
 from thalweg.solve.constrained import augmented
 from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
 from thalweg.solve.constrained.course import Course, End
@@ -19,6 +19,7 @@ from thalweg.verdict.endings import Ending
 _MOST_FOR_DESCENT = 200  # variables, for which descent is tried when Newton's steps have failed
 _DESCENT_CALLS = 20_000
 _NEARLY = 1e-3  # feasible
+_UNLIKE = 100.0  # a factor between a start's entries and 1 that may be to blame for a doubt
 _ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
@@ -27,7 +28,13 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
         return augmented.descend(model, x0, method, None, course)
     assert course.last
     start, attempts = course.last, Attempts(model, course, gtol)
-    if (end := attempts.make(x0)).succeeded:
+    end = attempts.make(x0)
+    if course.left > 0 and _may_have_own_units(model, x0, end):
+        other = (in_units := Attempts(model, course, gtol, in_units=True)).make(x0)
+        as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
+        if as_good or is_lower(other, end):
+            attempts, end = in_units, other
+    if end.succeeded:
         if is_lower(start, end):  # the barrier pushed it out of the start's valley
             nearby = attempts.make(x0, mu=NEARBY_MU)
             return nearby if nearby.succeeded and is_lower(nearby, end) else end
@@ -46,6 +53,16 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
             if (end := augmented.descend(model, best.x, method, None, course)).succeeded:
                 return end
     return best
+
+
+def _may_have_own_units(model: Model, x0: Vector, end: End) -> bool:
+    """A start's large or small entries may be units, and not an offset or nearly zero.
+
+    Taken wrongly, they make variables seem idle or functions noisy, and the minimum not strict.
+    """
+    doubtful = end.ending is not Ending.MINIMUM or model.noise().any()
+    factors = units_of(x0) / least_size(x0)
+    return bool(max(factors.max(), 1 / factors.min()) > (_UNLIKE if doubtful else 1 / FINEST))
 
 
 def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None) -> Iterator[End]:
