@@ -243,3 +243,10 @@ def test_slips_in_a_rule_are_named(step, message):
 
     with pytest.raises(tw.InputError, match=message):
         Slip().update(np.zeros(2), np.ones(2))
+
+
+def test_a_setting_needs_a_default():
+    with pytest.raises(tw.InputError, match="needs a default"):
+
+        class Bare(tw.Optimizer):
+            beta: float

@@ -168,3 +168,14 @@ def test_a_compound_that_does_nothing_spoils_no_other(seed):
     assert fits.success[:5].all()
     assert abs(fits.params["top"][0] - without.params["top"][0]) < without.stderr["top"][0]
     assert fits.stderr["top"][0] == pytest.approx(without.stderr["top"][0], rel=0.3)
+
+
+def test_a_footer_is_no_group(tmp_path):
+    rows = [f"{g},{t},{a * 0.5**t}" for g, a in (("A", 1), ("C", 2)) for t in range(5)]
+    lines = ["g,t,y", "B,0,", *rows, ",,", "At the end,,", "Temperature,25,"]
+    (path := tmp_path / "run.csv").write_text("\n".join(lines))
+    with pytest.warns(tw.ConvergenceWarning):
+        fits = tw.fit("y ~ a*exp(-k*t)", path, by="g", shared=["k"])
+    assert (list(fits.groups), list(fits.success)) == (["A", "B", "C"], [True, False, True])
+    assert fits.params["a"][::2] == pytest.approx([1, 2])
+    assert "'At the end'" in fits.notes[0]

@@ -19,7 +19,13 @@ class _Settings(type):
 
     def __init__(cls, *args: Any) -> None:
         super().__init__(*args)
-        dataclass(eq=False)(cls)  # type: ignore[arg-type]
+        try:
+            dataclass(eq=False)(cls)  # type: ignore[arg-type]
+        except TypeError as error:
+            raise InputError(
+                f"each setting of {cls.__name__} needs a default, as in `beta: float = 0.9`, and"
+                " the class needs no decorator"
+            ) from error
 
     def __call__(cls, *args: Any, **settings: Any) -> Any:
         known = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]

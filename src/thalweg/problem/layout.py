@@ -107,10 +107,18 @@ def holds_more_than_numbers(x0: Any) -> bool:
 
 
 def _is_tree(x0: Any) -> bool:
-    """A dict, or a list that is not the rows of one array."""
+    """A dict, a named tuple, or a list that is more than the rows of one array, written out."""
+    if isinstance(x0, Mapping) or _is_record(x0):
+        return True
     if not holds_more_than_numbers(x0):
-        return isinstance(x0, Mapping)
-    return any(map(_is_tree, x0)) or len(set(map(np.shape, x0))) > 1
+        return False
+    if any(_is_tree(item) or getattr(item, "ndim", 0) for item in x0):
+        return True
+    return len(set(map(np.shape, x0))) > 1
+
+
+def _is_record(thing: Any) -> bool:
+    return isinstance(thing, tuple) and hasattr(thing, "_fields")
 
 
 def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layout, Vector]:
@@ -194,7 +202,7 @@ def _entry(name: str, shape: tuple[int, ...], index: int) -> str:
 
 
 def _is_numeric_list(items: Any) -> bool:
-    return all(
+    return not _is_record(items) and all(
         isinstance(i, int | float | np.number)
         or (isinstance(i, list | tuple) and _is_numeric_list(i))
         for i in items

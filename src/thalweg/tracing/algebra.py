@@ -3,6 +3,7 @@
 import functools
 import math
 import string
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -218,6 +219,12 @@ def _cross(a: Any, b: Any) -> Any:
     return a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead]
 
 
+GENERALISED: dict[str, Callable[..., Any]] = {  # ufuncs that work on whole vectors and matrices
+    "matmul": matmul,
+    "vecdot": lambda a, b: np.sum(operand(a) * operand(b), -1),
+    "matvec": lambda a, b: matmul(a, np.expand_dims(b, -1))[..., 0],
+    "vecmat": lambda a, b: matmul(np.expand_dims(a, -2), b)[..., 0, :],
+}
 FUNCTIONS: dict[Any, Any] = {
     np.dot: _dot,
     np.vdot: lambda a, b: np.sum(np.ravel(operand(a)) * np.ravel(operand(b))),

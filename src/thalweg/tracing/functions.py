@@ -17,7 +17,7 @@ from thalweg.tracing.values import operand, plain, trace_of
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = algebra.FUNCTIONS | reductions.FUNCTIONS
 FUNCTIONS |= factorisations.FUNCTIONS
-ELEMENTWISE["matmul"] = algebra.matmul
+ELEMENTWISE.update(algebra.GENERALISED)
 
 
 def _stands_for(*names: str) -> Callable[[Any], Any]:
@@ -155,6 +155,7 @@ _IN_A_LINE: dict[Any, Callable[..., Any]] = {
     np.append: lambda a, b, axis=None: rearranged(lambda x, y: np.append(x, y, axis), a, b),
     np.insert: lambda a, at, b, axis=None: rearranged(lambda x, y: np.insert(x, at, y, axis), a, b),
     np.copy: lambda a, **_: a.copy(),
+    np.astype: lambda a, dtype, **_: a.astype(dtype),
     np.real: lambda a: a,
 }
 FUNCTIONS |= _IN_A_LINE

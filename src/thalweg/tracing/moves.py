@@ -38,5 +38,5 @@ def in_any_order(thing: Any, /, *options: Any, order: str = "C", **_: Any) -> An
 
 
 def writable(trace: Any, array: Any) -> Any:
-    real = trace and isinstance(array, np.ndarray) and array.dtype == np.float64 and array.ndim
-    return constant(trace, array) if real else array
+    real = issubclass(type(array), np.ndarray) and array.dtype == np.float64 and array.ndim
+    return constant(trace, array) if trace and real else array

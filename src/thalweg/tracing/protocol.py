@@ -55,6 +55,8 @@ def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **options: A
         result = found(*args, **options) if found else _otherwise(ufunc, method, args, options)
     else:
         _check_type(self, options.pop("dtype", float))
+        if moved := options.keys() & {"axis", "axes", "keepdims"}:
+            raise self.trace.refuse(f"{name} with {min(moved)}= has no derivative here")
         result = ELEMENTWISE[name](*args)
     result = result if mask is True else where(mask, result, 0.0 if out is None else out)
     if type(out) is not Array:  # `plain += x` can only give the name a new array
@@ -68,9 +70,16 @@ def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **options: A
 def __array_function__(self: Any, function: Any, _: Any, args: Any, options: Any) -> Any:
     if not (found := FUNCTIONS.get(function)):
         return _otherwise(function, "__call__", args, options)
+    if "correction" in options:  # the array API's name
+        options = {"ddof" if name == "correction" else name: it for name, it in options.items()}
     if "dtype" in options and not function.__name__.endswith("_like"):
         _check_type(self, (options := dict(options)).pop("dtype"))
-    return found(*args, **options)
+    try:
+        return found(*args, **options)
+    except TypeError as error:
+        if not (name := next((n for n in options if f"argument {n!r}" in str(error)), None)):
+            raise
+    raise self.trace.refuse(f"{function.__name__} with {name}= has no derivative here")
 
 
 def _otherwise(function: Any, method: str, args: Any, options: Any) -> Any:
@@ -304,6 +313,7 @@ def _install() -> None:
     members |= {f.__name__: _of_value(f) for f in (np.shape, np.ndim, np.size)}
     members["dtype"] = property(lambda self: np.dtype(bool if self.boolean else float))
     members["T"], members["flat"] = property(np.transpose), property(np.ravel)
+    members["mT"] = property(np.matrix_transpose)
     members["real"] = members["values"] = property(lambda self: self)  # the last as pandas has it
     members["to_numpy"], members["__pandas_priority__"] = lambda self, *_, **__: self, math.inf
     members["__copy__"] = members["__deepcopy__"] = vars(StandIn)["copy"]

@@ -37,8 +37,8 @@ class Recording(NamedTuple):
     def check(self, value: float) -> None:
         """Against a plain call at the same point."""
         if not self.agrees_with(value):
-            cause = "it relies on pandas' own rules or on memory's order, adds two comparisons, or"
-            cause += " changes an array in place"
+            cause = "it relies on pandas' own rules or on memory's order, asks for a type, adds"
+            cause += " two comparisons, or changes an array in place"
             cause = cause if self.doubtful else "it were random"
             raise Untraceable(f"its trace gives another value than it does, as if {cause}")
 

@@ -16,7 +16,10 @@ FLOAT = np.dtype(np.float64)
 
 
 class StandIn:
-    """The two subclasses get their operators and methods in `protocol`."""
+    """The two subclasses get their operators and methods in `protocol`.
+
+    To `isinstance`, `match` and `singledispatch`, they are of the class that they stand in for.
+    """
 
     __slots__ = ("boolean", "trace", "value")
     trace: Trace
@@ -33,6 +36,7 @@ class StandIn:
 
 class Scalar(StandIn):
     __slots__ = ("slot", "stage")
+    __class__: Any = np.float64
 
     def __init__(self, trace: Trace, value: float, slot: int, stage: int, boolean: bool = False):
         self.trace, self.value, self.slot, self.stage = trace, value, slot, stage
@@ -67,6 +71,7 @@ class Storage:
 
 class Array(StandIn):
     __slots__ = ("storage",)
+    __class__: Any = type("ndarray", (np.ndarray,), {})  # SciPy takes the very class straight to C
 
     def __init__(self, trace: Trace, value: Any, storage: Storage, boolean: bool = False) -> None:
         self.trace, self.value, self.storage, self.boolean = trace, value, storage, boolean

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.models.model import CurveModel, Weighting
@@ -157,7 +158,8 @@ def read_groups(
     complete: Any = ~np.isnan(block).any(axis=0)
     rows = wanted.readings(columns)
     if not complete.all():
-        rows, labels = rows.take(complete), labels[complete[named]]
+        groups, labels = _without_footer(groups, labels, complete[named], account)
+        rows = rows.take(complete)
     account.left_out[LeftOut.MISSING], account.rows = account.rows - len(rows), len(rows)
     account.refuse_empty()
     wanted.check(Source.of([rows]), report := account.report())
@@ -167,6 +169,17 @@ def read_groups(
         rows, labels = rows.take(order := labels.argsort(kind="stable")), labels[order]
     sizes = np.bincount(labels, minlength=len(groups))
     return groups, sizes, rows.in_order(labels) if wanted.model.rowwise else rows, report
+
+
+def _without_footer(
+    groups: Any, labels: Integers, complete: Any, account: Account
+) -> tuple[Any, Integers]:
+    """The groups, and the labels of the complete rows. Words below the last of those name none."""
+    above = np.bincount(labels[: len(labels) - complete[::-1].argmax()], minlength=len(groups)) > 0
+    if not above.all():
+        words = checks.listing(map(repr, groups[~above].tolist()))
+        account.notes.append(f"Not taken for a group, as no complete row follows: {words}.")
+    return groups[above], (above.cumsum() - 1)[labels[complete]]
 
 
 def _distinct(labels: Vector) -> tuple[Any, Any]:

@@ -113,6 +113,7 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
     ("math", "trunc"): int,
     ("math", "hypot"): lambda *sides: np.sqrt(sum(side * side for side in sides)),
     ("math", "dist"): lambda p, q: np.linalg.norm(operand(p) - operand(q)),
+    ("math", "fma"): lambda a, b, c: a * b + c,
     ("math", "fsum"): _sum,
     ("builtins", "sum"): _sum,
     ("builtins", "max"): _extreme("max", max),

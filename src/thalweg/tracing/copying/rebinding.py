@@ -16,10 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.tracing.copying import shims
+from thalweg.tracing.trace import CURRENT
 from thalweg.tracing.values import StandIn, plain
 
 _LEFT_ALONE = {"thalweg", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
 _WRITERS, _MOST_MATRICES = {"append", "extend", "insert", "update", "setdefault"}, 100
+_UNMASKING = {"type", "hasattr", "__class__"}  # can tell a stand-in from what it stands for
 _LAZY_IMPORT: Any = getattr(types, "LazyImportType", ())  # from Python 3.15
 
 
@@ -152,6 +154,8 @@ class Rebinder:
             with contextlib.suppress(ValueError):  # it may not have been given a value yet
                 if new is not old:
                     new.cell_contents = self.rebound(old.cell_contents, uses.names)
+        if (trace := CURRENT.get()) and not uses.names.isdisjoint(_UNMASKING):
+            trace.doubtful = True
         if uses.assigned:
             self._globals.append((module, names, dict(names)))
         return copy

@@ -12,7 +12,7 @@ from thalweg.tracing.copying.libraries import MAKERS, SUBSTITUTES
 from thalweg.tracing.functions import FUNCTIONS
 from thalweg.tracing.moves import writable
 from thalweg.tracing.trace import CURRENT
-from thalweg.tracing.values import Array, Scalar, StandIn, operand, plain, trace_of
+from thalweg.tracing.values import Scalar, StandIn, operand, plain, trace_of
 
 
 class Data(np.ndarray):
@@ -46,7 +46,7 @@ class _Real(type):
     """Makes `float` a class that lets a stand-in through, and is still a type and a dtype."""
 
     def __instancecheck__(cls, thing: Any) -> bool:
-        return isinstance(thing, (cls.__bases__[0], Scalar))
+        return isinstance(thing, cls.__bases__[0])
 
     def __call__(cls, thing: Any = 0.0) -> Any:
         if not isinstance(thing, StandIn):
@@ -153,10 +153,6 @@ def shim(thing: Any) -> Any:
     return _BY_IDENTITY.get(id(thing), thing)
 
 
-def _is_instance(thing: Any, kinds: Any) -> bool:
-    return isinstance(plain(thing) if type(thing) in (Array, Scalar) else thing, kinds)
-
-
 _ROUTINES = types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type(np.sum)
 _BY_IDENTITY = {
     id(np.r_): _Joiner(np.r_, np.hstack),
@@ -164,6 +160,5 @@ _BY_IDENTITY = {
     **{id(k): _Real("float", (k,), {"dtype": np.dtype(float)}) for k in (float, np.float64)},
 }
 BUILTINS = {thing.__name__: shim(thing) for thing in (float, sum, max, min)} | {
-    "isinstance": _is_instance,
     "__import__": lambda *args, **named: shim(__import__(*args, **named)),
 }

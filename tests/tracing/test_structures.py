@@ -1,0 +1,90 @@
+"""A function sees the kinds of things that it was given, and its derivatives travel."""
+
+import functools
+import math
+import pickle
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import thalweg as tw
+
+
+class Layer(NamedTuple):
+    w: np.ndarray
+    b: np.ndarray
+
+    def penalty(self):
+        return sum(np.sum(part**2) for part in self if isinstance(part, np.ndarray | float))
+
+
+def by_match(tree):
+    match tree:
+        case np.ndarray() | float():
+            return np.sum(tree**2)
+        case tuple():
+            return sum(map(by_match, tree))
+    return 0.0
+
+
+@functools.singledispatch
+def by_dispatch(tree):
+    return sum(map(by_dispatch, tree)) if isinstance(tree, tuple) else 0.0
+
+
+by_dispatch.register(np.ndarray | float, lambda leaf: np.sum(leaf**2))
+
+
+@pytest.mark.parametrize("penalty", [by_match, by_dispatch, lambda p: p.penalty()])
+@pytest.mark.parametrize("layer", [Layer(np.ones(3), np.arange(3.0)), Layer(1.5, 2.0)])
+def test_a_test_of_type_takes_the_branch_that_it_would(penalty, layer):
+    found = tw.grad(penalty)(layer)
+    assert type(found) is Layer
+    np.testing.assert_array_equal(found, 2 * np.array(layer))
+
+
+def test_a_test_that_tells_a_stand_in_is_refused():
+    with pytest.raises(tw.InputError, match="asks for a type"):
+        tw.grad(lambda x: x.sum() + (type(x) is np.ndarray) * x @ x)(np.ones(2))
+
+
+def test_a_list_of_layers_of_one_shape_stays_a_list():
+    def loss(layers):
+        return sum(np.sum(w**2) for w in layers + [np.full((2, 2), 5.0)])  # noqa: RUF005
+
+    result = tw.minimize(loss, [np.ones((2, 2)), np.eye(2)])
+    assert (type(result.x), result.fun) == (list, pytest.approx(100))
+    assert tw.grad(lambda x: x[0, 1] ** 2)([[1.0, 2], [3, 4]]).tolist() == [[0, 4], [0, 0]]
+
+
+@tw.grad
+def decorated(x):
+    return x**3
+
+
+@pytest.mark.parametrize("derivative", [tw.grad(np.square), tw.hessian(np.square), decorated])
+def test_a_derivative_can_be_sent_to_another_process(derivative):
+    assert pickle.loads(pickle.dumps(derivative))(3.0) == derivative(3.0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.vecdot(a, a[::-1]),
+        lambda a: np.matvec(a, a[:, 0]) ** 2,
+        lambda a: np.vecmat(a[1], a) ** 2,
+        lambda a: np.astype(a.mT, float) * a,
+        lambda a: np.var(a, correction=1) + math.fma(*a[0]),
+    ],
+)
+def test_the_array_apis_spellings(function):
+    a, way = np.random.default_rng(0).normal(size=(2, 3, 3))
+    slope = np.sum(function(a + 1e-6 * way) - function(a - 1e-6 * way)) / 2e-6
+    assert np.sum(tw.grad(lambda a: np.sum(function(a)))(a) * way) == pytest.approx(slope)
+
+
+def test_an_option_that_is_not_followed_is_named():
+    for function in (lambda a: np.vecdot(a, a, axis=0), lambda a: np.sort(a, stable=True)):
+        with pytest.raises(tw.InputError, match="= has no derivative"):
+            tw.grad(lambda a, function=function: function(a).sum())(np.eye(2))
