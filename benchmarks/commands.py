@@ -32,9 +32,7 @@ plt.savefig("contour.png")
 
 
 def main():
-    compileall.compile_dir(
-        Path(thalweg.__file__).parent, quiet=1
-    )  # as pip does, and did for the peers
+    compileall.compile_dir(Path(thalweg.__file__).parent, quiet=1)  # as pip did for the peers
     table, start = Table("Whole processes"), [ROSENBROCK, "--start", "x=-1.2,y=1"]
     with tempfile.TemporaryDirectory() as folder:
 
