@@ -213,27 +213,32 @@ def _weigh(columns: Matrix, curvature: Vector) -> None:
 
 @vectorised
 def _add_products(gram: Matrix, columns: Matrix, count: int) -> None:
-    """Sixteen sums at a time, which fill the registers. The columns come in fours."""
-    for j in range(0, len(columns), 4):
-        a, b, c, d = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
-        for k in range(j, len(columns), 4):
+    """Twelve sums at a time, which with their factors fill AVX2's sixteen registers.
+
+    The columns come in fours. Only the upper triangle is complete.
+    """
+    last = len(columns) - 1
+    for j in range(0, len(columns), 3):
+        a, b, c = columns[j], columns[min(j + 1, last)], columns[min(j + 2, last)]
+        for k in range(j - j % 4, len(columns), 4):
             p, q, r, s = columns[k], columns[k + 1], columns[k + 2], columns[k + 3]
-            ap = aq = ar = as_ = bp = bq = br = bs = cp = cq = cr = cs = dp = dq = dr = ds = 0.0
+            ap = aq = ar = as_ = bp = bq = br = bs = cp = cq = cr = cs = 0.0
             for i in range(count):
-                ap, aq, ar, as_ = _four(ap, aq, ar, as_, a[i], p[i], q[i], r[i], s[i])
-                bp, bq, br, bs = _four(bp, bq, br, bs, b[i], p[i], q[i], r[i], s[i])
-                cp, cq, cr, cs = _four(cp, cq, cr, cs, c[i], p[i], q[i], r[i], s[i])
-                dp, dq, dr, ds = _four(dp, dq, dr, ds, d[i], p[i], q[i], r[i], s[i])
-            tile = (ap, aq, ar, as_, bp, bq, br, bs, cp, cq, cr, cs, dp, dq, dr, ds)
-            for at in range(16):
-                gram[j + at // 4, k + at % 4] += tile[at]
+                ap, bp, cp = _three(ap, bp, cp, p[i], a[i], b[i], c[i])
+                aq, bq, cq = _three(aq, bq, cq, q[i], a[i], b[i], c[i])
+                ar, br, cr = _three(ar, br, cr, r[i], a[i], b[i], c[i])
+                as_, bs, cs = _three(as_, bs, cs, s[i], a[i], b[i], c[i])
+            tile = (ap, aq, ar, as_, bp, bq, br, bs, cp, cq, cr, cs)
+            for at in range(12):
+                if j + at // 4 <= last:
+                    gram[j + at // 4, k + at % 4] += tile[at]
 
 
 @vectorised
-def _four(
-    a: float, b: float, c: float, d: float, x: float, p: float, q: float, r: float, s: float
-) -> tuple[float, float, float, float]:
-    return a + x * p, b + x * q, c + x * r, d + x * s
+def _three(
+    a: float, b: float, c: float, x: float, p: float, q: float, r: float
+) -> tuple[float, float, float]:
+    return a + x * p, b + x * q, c + x * r
 
 
 def slabs_for(block: Block, outputs: int) -> int:
