@@ -4,7 +4,9 @@ import warnings
 from functools import partial
 
 import dask.array as da
+import dask_glm.algorithms
 import numpy as np
+import scipy.optimize
 from dask_glm.algorithms import lbfgs, newton
 from dask_glm.families import Logistic
 from distributed import Client, LocalCluster, wait
@@ -14,6 +16,14 @@ from timing import Table
 import thalweg as tw
 
 PARTITIONS = 8
+
+
+def _without_iprint(*args, iprint, **options):
+    """dask-glm still passes this option, which SciPy has dropped."""
+    return scipy.optimize.fmin_l_bfgs_b(*args, **options)
+
+
+dask_glm.algorithms.fmin_l_bfgs_b = _without_iprint
 
 
 def held(client, array):
