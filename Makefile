@@ -2,6 +2,9 @@ PYTHON ?= python$(shell cat .python-version)
 USER_ENV := .venv-demo
 DEV_ENV := .venv
 
+# Bytecode is written for what is imported, and not for all of PyTorch as it is installed.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test plain emulated lint wheel bench gallery
 
 demo: $(USER_ENV)/installed
@@ -23,8 +26,8 @@ lint: $(DEV_ENV)/installed
 	$(DEV_ENV)/bin/mypy
 	$(DEV_ENV)/bin/lint-imports
 
-wheel: $(DEV_ENV)/installed
-	.ci/try-wheel $(DEV_ENV)/bin/python
+wheel:
+	.ci/try-wheel $(PYTHON)
 
 bench: $(DEV_ENV)/peers
 	$(DEV_ENV)/bin/python benchmarks/everything.py
@@ -39,7 +42,7 @@ $(USER_ENV)/installed: pyproject.toml
 
 $(DEV_ENV)/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(DEV_ENV)
-	$(DEV_ENV)/bin/pip install -q -r requirements-dev.txt -e .
+	$(DEV_ENV)/bin/pip install -q --no-compile -r requirements-dev.txt -e .
 	touch $@
 
 $(DEV_ENV)/peers: $(DEV_ENV)/installed
