@@ -6,8 +6,9 @@ import numpy as np
 
 from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
-from thalweg.problem.differences import Differences
 from thalweg.problem.evaluator import Evaluator
+from thalweg.problem.principal_axes import RESOLVED, Rotated
+from thalweg.problem.sizes import units_of
 from thalweg.problem.task import Task
 from thalweg.problem.traced import with_trace
 
@@ -16,12 +17,18 @@ _SINGULAR = 1e-13  # the least eigenvalue that a unit diagonal can vouch for
 _MOVED = 1e-8  # of a variable's variance: a smaller part along level directions is rounding
 
 
-def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) -> Matrix:
-    """NaN for the variables that some level direction moves, since nothing bounds their error."""
+def inverse_hessian(
+    task: Task, x: Vector, noise: float, multipliers: Vector, *, unique: bool
+) -> Matrix:
+    """NaN for the variables that some level direction moves, since nothing bounds their error.
+
+    Unless the minimum is known not to be `unique`, a direction that seems level may only be gentle.
+    """
     if len(x) > MOST_VARIABLES:
         raise InputError(f"hess_inv is a dense matrix, for at most {MOST_VARIABLES:,} variables")
     exact = bool(task.objective.formula)
     with np.errstate(all="ignore"):
+        noise = noise if exact else max(noise, Evaluator(task).noise_at(x))
         if task.constraints:
             from thalweg.problem.constrained.tangents import lagrangian, tangents
 
@@ -38,7 +45,15 @@ def inverse_hessian(task: Task, x: Vector, noise: float, multipliers: Vector) ->
     else:
         units = np.where(diagonal := np.abs(matrix.diagonal()), diagonal, 1.0) ** -0.5
         values, vectors = np.linalg.eigh(matrix * units * units[:, None])
-    level = np.abs(values) < (_SINGULAR if exact else _SINGULAR**0.5)
+    least = _SINGULAR if exact else _SINGULAR**0.5 if unique else RESOLVED
+    gentle = np.abs(values).min(initial=1.0) < RESOLVED and matrix.diagonal().all()
+    if unique and gentle and not (exact or task.constraints):
+        rotated = Rotated(task, x, units_of(x), noise)
+        with np.errstate(all="ignore"):
+            if (found := rotated.inverse_hessian()) is not None:
+                return found
+        least = least if rotated.met_a_bound else RESOLVED
+    level = np.abs(values) < least
     moves = vectors[:, ~level] * units[:, None]
     inverse: Matrix = (moves / values[~level]) @ moves.T
     free = (vectors[:, level] ** 2).sum(axis=1) > _MOVED
@@ -51,19 +66,6 @@ def _hessian(task: Task, x: Vector, noise: float) -> Matrix:
     if formula := task.objective.formula:
         return formula.hessian(*x.tolist())
     if not task.constraints:
-        return _by_differences(task, x, noise)
+        return Evaluator(task).hessian(x, noise)
     alone = dataclasses.replace(task.starting_at(x), constraints=None)
-    return with_trace(alone, lambda task: _by_differences(task, x, noise), lambda _, found: found)
-
-
-def _by_differences(task: Task, x: Vector, noise: float) -> Matrix:
-    evaluator = Evaluator(task)
-    evaluator.notice_float32(x, evaluator.value(x))
-
-    def gradient(point: Vector) -> Vector:
-        evaluator.evaluate(point, g := np.empty_like(x))
-        return g
-
-    differences = Differences(evaluator.value, task.start.x, task.start.box)
-    differences.rounding, differences.noise = evaluator.rounding, noise
-    return differences.accurate_hessian(x, None if evaluator.by_differences else gradient)
+    return with_trace(alone, lambda task: Evaluator(task).hessian(x, noise), lambda _, found: found)

@@ -68,9 +68,11 @@ class Differences:
                 matrix[i, j] = matrix[j, i] = mixed
             self._moved[i] = x[i]
 
-    def accurate_hessian(self, x: Vector, gradient: Callable[[Vector], Vector] | None) -> Matrix:
+    def accurate_hessian(
+        self, x: Vector, f: float, gradient: Callable[[Vector], Vector] | None
+    ) -> Matrix:
         """Central differences of the gradient, at steps found from the values around x."""
-        self._for_curvature, f = True, self._value(x)
+        self._for_curvature = True
         for _ in range(2):  # the first finds the steps
             self.gradient(x, f, np.empty_like(x))
         lower, upper = np.array(self._lower), np.array(self._upper)

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from thalweg.native.structs import Vector
+from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.differences import Differences
+from thalweg.problem.noise import SAMPLES, noise_level
 from thalweg.problem.objective import Single
 from thalweg.problem.points import SINGLE, Derivatives
+from thalweg.problem.sizes import scattered
 from thalweg.problem.task import Task
 
 UNLIMITED = 2**62
+_SPACING = 1e-10  # of a variable: so close, f shows little but its noise
 _NUDGE = 1e-3 * math.pi  # of a variable: to a point whose value has no reason to be round
 
 
@@ -82,6 +85,24 @@ class Evaluator:
             return value
         self._spend()
         return self._objective.evaluate(x, g)
+
+    def noise_at(self, x: Vector) -> float:
+        """Where large terms cancel in f, its error is far more than its last place."""
+        way = _SPACING * x * scattered(len(x))
+        points = (self._start.confined(x + k * way) for k in range(SAMPLES))
+        return noise_level(np.array([self.value(point) for point in points]))
+
+    def hessian(self, x: Vector, noise: float) -> Matrix:
+        """By differences of the gradient where there is one, and else of values."""
+        self.notice_float32(x, value := self.value(x))
+
+        def gradient(point: Vector) -> Vector:
+            self.evaluate(point, g := np.empty_like(x))
+            return g
+
+        differences = Differences(self.value, self._start.x, self._start.box)
+        differences.rounding, differences.noise = self.rounding, noise
+        return differences.accurate_hessian(x, value, None if self.by_differences else gradient)
 
     def notice_float32(self, x: Vector, value: float) -> None:
         """Values may be computed in float32 even if they arrive as Python floats."""

@@ -55,7 +55,8 @@ class Result(Displayed):
 
         if self.task is None:
             raise AttributeError("hess_inv needs the objective; read it before pickling a result")
-        return inverse_hessian(self.task, self.flat, self.noise, self.multipliers)
+        unique = self.ending is not Ending.VALLEY
+        return inverse_hessian(self.task, self.flat, self.noise, self.multipliers, unique=unique)
 
     def sheet(self) -> Sheet:
         at = point_text(self.flat, self.task.start.layout.name if self.task else "x[{}]".format)

@@ -95,7 +95,8 @@ class Called:
 
         differences = Differences(value, x, self._box)
         differences.noise = float(np.abs(weights) @ self.noise)
-        return differences.accurate_hessian(x, jacobian and (lambda at: weights @ jacobian(at)))
+        slopes = jacobian and (lambda at: weights @ jacobian(at))
+        return differences.accurate_hessian(x, terms, slopes)
 
     def contradicts_values(self, x: Vector, size: Vector) -> bool:
         """Whether a Jacobian that the caller wrote is wrong, by the trapezoid rule on one step."""

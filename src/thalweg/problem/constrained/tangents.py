@@ -43,6 +43,8 @@ def lagrangian(
 
     def hessian(first: float, others: Vector) -> Matrix:
         model.weights[:] = np.append(first, others)
+        if not model.weights.any():
+            return np.zeros((len(x), len(x)))
         model.curve(size, afresh=True)
         lower = np.zeros((len(x), len(x)))
         np.add.at(lower, (model.firsts, model.seconds), model.curvatures)

@@ -12,7 +12,7 @@ from thalweg.descent.fused_loop import fused_loop
 from thalweg.errors import InputError
 from thalweg.native.structs import NOWHERE, Vector, callback, data_of
 from thalweg.problem.evaluator import UNLIMITED, Budget, Evaluator, OutOfCalls, OutOfTime
-from thalweg.problem.points import Point, Request
+from thalweg.problem.points import Point, Request, project
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
 from thalweg.solve.driver.loop import drive
@@ -89,6 +89,22 @@ class Runner:
                 raise self.error
             run.ending = STOPS[type(self.error)]
         return run
+
+    def move_to(self, x: Vector, f: float, g: Vector) -> None:
+        """A run that has ended, to a point that was found in another way."""
+        run = self.run
+        for point in (run.here, run.best) if f <= run.best.f else (run.here,):
+            point.x[:], point.f, point.g[:] = x, f, g
+            project(run.problem, point)
+
+    def count_step(self) -> bool:
+        """For such a move. Return whether the run is to stop."""
+        run = self.run
+        run.nit += 1
+        if len(run.path):
+            run.path[run.nit] = *run.here.x, run.here.f
+        self._report()
+        return run.ending == Ending.CALLED_OFF
 
     def _serve(self) -> Generator[float, int]:
         """The hook. As a generator it resumes inside `try`, so not even Ctrl-C can get past it."""

@@ -1,0 +1,97 @@
+"""Raw powers of a calendar year, whose Hessian is too ill conditioned for plain differences."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+import thalweg as tw
+
+KINDS = {"traced": None, "differences": "2-point", "given": True}
+
+
+def trend(seed, kind, degree=3):
+    """A logistic likelihood; and its least value, parameters and covariance from centred years."""
+    random = np.random.default_rng(seed)
+    years = random.uniform(1990, 2020, 80)
+    u = (years - 2005) / 10
+    y = 1.0 * (1 + u - u * u + random.logistic(size=80) > 0)
+    powers = np.vander(years, degree + 1, increasing=True)
+
+    def loss(p):
+        margins = powers @ p
+        value = np.sum(np.logaddexp(0, margins) - y * margins)
+        if kind == "given":
+            return value, (0.5 + np.tanh(margins / 2) / 2 - y) @ powers
+        return value
+
+    fit = sm.Logit(y, np.vander(u, degree + 1, increasing=True)).fit(disp=0)
+    change = np.zeros((degree + 1, degree + 1))
+    for k in range(degree + 1):
+        change[: k + 1, k] = np.polynomial.polynomial.polypow([-200.5, 0.1], k)
+    return loss, -fit.llf, change @ fit.params, change @ fit.cov_params() @ change.T
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("degree", [2, 3])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_minimum_and_its_covariance(kind, degree, seed):
+    loss, least, params, covariance = trend(seed, kind, degree)
+    result = tw.minimize(loss, np.zeros(degree + 1), jac=KINDS[kind])
+    assert result.success
+    assert "not unique" not in result.message
+    assert result.fun == pytest.approx(least, rel=1e-8)
+    np.testing.assert_array_less(abs(result.x - params), 1e-2 * covariance.diagonal() ** 0.5)
+    if degree == 2 or not np.isnan(result.hess_inv).all():  # a cubic's may be lost in rounding
+        np.testing.assert_allclose(result.hess_inv, covariance, rtol=2e-2)
+
+
+@pytest.mark.parametrize("kind", ["traced", "differences"])
+def test_bounds_hold_throughout_and_the_path_is_whole(kind):
+    loss, least, _, _ = trend(1, kind)
+    seen, steps = [], []
+
+    def likelihood(p):
+        return -loss(p[:4]) - (p[4] + 1) ** 2
+
+    def watched(p):
+        seen.append(p)
+        return likelihood(p)
+
+    bounds = [(-1e12, 1e12)] * 4 + [(0, 1)]
+    function = watched if kind == "differences" else likelihood
+    start = [0, 0, 0, 0, 0.5]
+    result = tw.maximize(
+        function, start, jac=KINDS[kind], bounds=bounds, record=True, callback=steps.append
+    )
+    assert (result.success, result.x[4]) == (True, 0)
+    assert result.fun == pytest.approx(-least - 1, rel=1e-8)
+    assert result.jac[4] == pytest.approx(-2, rel=1e-3)
+    np.testing.assert_array_equal(result.path[1:], steps)
+    np.testing.assert_array_equal(result.path[-1], result.x)
+    assert all(0 <= p[4] <= 1 for p in seen)
+    assert not seen or len(seen) == result.nfev
+
+
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+def test_limits_and_callbacks_end_the_last_stage_too():
+    loss = trend(3, "differences")[0]
+    whole = tw.minimize(loss, np.zeros(4), jac="2-point")
+    short = tw.minimize(loss, np.zeros(4), jac="2-point", maxfev=whole.nfev - 5)
+    assert (short.status, short.nfev) == ("maxiter", whole.nfev - 5)
+    stopped = tw.minimize(
+        loss,
+        np.zeros(4),
+        jac="2-point",
+        callback=lambda intermediate_result: intermediate_result.nit == whole.nit - 1,
+    )
+    assert (stopped.status, stopped.nit) == ("stopped", whole.nit - 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("jac", [None, "2-point"])
+def test_a_level_floor_is_not_taken_for_a_gentle_one(jac, seed):
+    t, start = np.split(np.random.default_rng(seed).uniform(0.5, 2, 33), [30])
+    result = tw.minimize(lambda p: np.sum((p[0] * p[1] * t + p[2] - 2 * t) ** 2), start, jac=jac)
+    intercept = np.linalg.inv(2 * np.vander(t, 2).T @ np.vander(t, 2))[1, 1]
+    assert "not unique" in result.message
+    np.testing.assert_allclose(result.hess_inv.diagonal(), [np.nan, np.nan, intercept], rtol=1e-3)
