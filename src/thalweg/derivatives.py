@@ -52,7 +52,7 @@ def _checked(function: Any, caller: Caller, x: Vector) -> Recording:
     def value(point: Vector) -> float:
         return float(np.asarray(caller(function, point.copy())).item())
 
-    if (recording := record(function, caller, x)).doubtful:
+    if (recording := record(function, caller, x, once=True)).doubtful:
         recording.check(value(x))
         check_nearby(recording, value, x, None)
     return recording
@@ -102,7 +102,7 @@ def _gradient(function: Any, caller: Caller, layout: Layout, x: Vector) -> Any:
 def _hessian(function: Any, caller: Caller, layout: Layout, x: Vector) -> Any:
     if len(x) > MOST_VARIABLES:
         raise InputError(f"a Hessian is a dense matrix, for at most {MOST_VARIABLES:,} variables")
-    _, slot = traced(trace := Trace(copies=True), function, caller, x)
+    _, slot = traced(trace := Trace(copies=True, once=True), function, caller, x)
     if trace.doubtful:
         _checked(function, caller, x)
     try:

@@ -30,11 +30,12 @@ class Structure:
         elif isinstance(tree, list | tuple) and not is_leaf(tree):
             self._kind, self._keys = type(tree), list(range(len(tree)))
         else:
-            self.paths = [path]
+            self.paths, self.reordered = [path], False
             return
         order = sorted(self._keys, key=_label) if self._kind is dict else self._keys
         self._children = {key: Structure(tree[key], is_leaf, (*path, key)) for key in order}
         self.paths = [leaf for child in self._children.values() for leaf in child.paths]
+        self.reordered = order != self._keys or any(c.reordered for c in self._children.values())
         self._key_set = set(order)
         self._flat = all(child._kind is None for child in self._children.values())
         self._pick = operator.itemgetter(*order) if len(order) > 1 else None
@@ -65,8 +66,7 @@ class Structure:
         built = {key: child.build(leaves) for key, child in self._children.items()}
         if self._kind is dict:
             return {key: built[key] for key in self._keys}
-        make = self._kind._make if hasattr(self._kind, "_make") else self._kind  # a named tuple's
-        return make(built.values())
+        return (self._kind._make if is_record(self._kind) else self._kind)(built.values())
 
     def _check_sequence(self, tree: Any, name: str) -> None:
         here, wanted = spelt(name, self._path), len(self._keys)
@@ -88,6 +88,10 @@ class Structure:
         if missing or extra:
             faults = [f"lacks {missing}"] * bool(missing) + [f"has the extra {extra}"] * bool(extra)
             raise InputError(f"{here} {' and '.join(faults)}; its keys must be the parameters' own")
+
+
+def is_record(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
 def _label(key: Any) -> str:

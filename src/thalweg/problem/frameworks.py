@@ -57,6 +57,7 @@ class FrameworkLayout(Layout):
         self._x0 = x0
         self._inner, self.x = read_start(_mapped(_to_numpy, x0), None)
         super().__init__((self._inner.size,))
+        self.reordered = self._inner.reordered
         self.name, self.places = self._inner.name, self._inner.places  # type: ignore[method-assign]
 
     def build(self, flat: Vector) -> Any:

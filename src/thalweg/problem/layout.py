@@ -13,11 +13,13 @@ from thalweg.formula.formula import Formula
 from thalweg.formula.tokens import usual
 from thalweg.native.structs import Vector
 from thalweg.problem.sizes import Box, whole_box
-from thalweg.trees import Structure, dotted, spelt
+from thalweg.trees import Structure, dotted, is_record, spelt
 
 
 class Layout:
     """A flat array of `size` numbers, as a subclass may choose to present it."""
+
+    reordered = False  # the caller wrote the variables in another order than the flat one
 
     def __init__(self, shape: tuple[int, ...], names: tuple[str, ...] | None = None) -> None:
         self.shape, self.size, self._names = shape, math.prod(shape), names
@@ -28,6 +30,15 @@ class Layout:
     def positions(self) -> dict[str, int]:
         """Of the variables that have names of their own."""
         return {name: j for j, name in enumerate(self._names or ())}
+
+    def check_order(self, what: str) -> None:
+        """For what gives the variables by position."""
+        if self.reordered:
+            order = checks.listing([self.name(j) for j in range(min(self.size, 20))])
+            raise InputError(
+                f"{what} goes by position, but x0's keys are not in the variables' order ({order});"
+                " write x0 in that order"
+            )
 
     def build(self, flat: Vector) -> Any:
         """`flat` in the caller's structure, sharing its memory."""
@@ -71,6 +82,7 @@ class TreeLayout(Layout):
         ends = list(itertools.accumulate(map(math.prod, self._shapes), initial=0))
         self._slices = [slice(*pair) for pair in itertools.pairwise(ends)]
         super().__init__((ends[-1],))
+        self.reordered = self._tree.reordered
 
     def name(self, index: int) -> str:
         leaf = next(i for i, part in enumerate(self._slices) if index < part.stop)
@@ -108,17 +120,13 @@ def holds_more_than_numbers(x0: Any) -> bool:
 
 def _is_tree(x0: Any) -> bool:
     """A dict, a named tuple, or a list that is more than the rows of one array, written out."""
-    if isinstance(x0, Mapping) or _is_record(x0):
+    if isinstance(x0, Mapping) or is_record(type(x0)):
         return True
     if not holds_more_than_numbers(x0):
         return False
     if any(_is_tree(item) or getattr(item, "ndim", 0) for item in x0):
         return True
     return len(set(map(np.shape, x0))) > 1
-
-
-def _is_record(thing: Any) -> bool:
-    return isinstance(thing, tuple) and hasattr(thing, "_fields")
 
 
 def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layout, Vector]:
@@ -133,6 +141,7 @@ def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layo
                 f" {flat.shape}{hint}"
             )
         layout = NamedLayout(names) if named else Layout(flat.shape, names)
+        layout.reordered = named and (places := [*map(formula.position, x0)]) != sorted(places)
     elif _is_tree(x0):
         layout = TreeLayout(x0)
         layout.flatten(x0, "x0", flat := np.empty(layout.size))
@@ -163,6 +172,8 @@ def read_bounds(bounds: Any, layout: Layout) -> Box | None:
         if table.shape != (layout.size, 2):
             raise InputError(f"bounds must be a dict by name, or {layout.size} (low, high) pairs")
         _set_limits(lower, upper, slice(None), table.T, "bounds")
+    if not isinstance(bounds, Mapping) and ((lower != lower[0]) | (upper != upper[0])).any():
+        layout.check_order("a list of bounds, unlike a dict of them,")
     sound = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
     if not sound.all():
         j = int(np.argmin(sound))
@@ -202,7 +213,7 @@ def _entry(name: str, shape: tuple[int, ...], index: int) -> str:
 
 
 def _is_numeric_list(items: Any) -> bool:
-    return not _is_record(items) and all(
+    return not is_record(type(items)) and all(
         isinstance(i, int | float | np.number)
         or (isinstance(i, list | tuple) and _is_numeric_list(i))
         for i in items

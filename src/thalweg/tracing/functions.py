@@ -9,7 +9,7 @@ import numpy as np
 
 from thalweg.tracing import algebra, factorisations, reductions
 from thalweg.tracing.elementwise import ELEMENTWISE, truth, where
-from thalweg.tracing.moves import in_any_order, rearranged, writable
+from thalweg.tracing.moves import in_any_order, overwrite, rearranged, writable
 from thalweg.tracing.operations import UFUNCS, apply, call, settled
 from thalweg.tracing.reductions import add_at, log_sum_exp
 from thalweg.tracing.trace import Primitive
@@ -32,6 +32,7 @@ def _register_moves() -> None:
     one = "reshape ravel transpose swapaxes moveaxis squeeze expand_dims broadcast_to flip fliplr"
     one += " flipud roll rot90 tile repeat diag diagonal diagflat tril triu delete resize split"
     one += " array_split hsplit vsplit atleast_1d atleast_2d matrix_transpose take take_along_axis"
+    one += " atleast_3d unstack dsplit rollaxis"
     for f in (getattr(np, name) for name in one.split()):
         FUNCTIONS[f] = lambda a, *rest, f=f, **o: rearranged(
             lambda x: f(x, *map(_whole, rest), **o), in_any_order(a, *rest, **o)
@@ -155,8 +156,23 @@ _IN_A_LINE: dict[Any, Callable[..., Any]] = {
     np.append: lambda a, b, axis=None: rearranged(lambda x, y: np.append(x, y, axis), a, b),
     np.insert: lambda a, at, b, axis=None: rearranged(lambda x, y: np.insert(x, at, y, axis), a, b),
     np.copy: lambda a, **_: a.copy(),
-    np.astype: lambda a, dtype, **_: a.astype(dtype),
+    np.astype: lambda a, dtype, **options: a.astype(dtype, **options),
     np.real: lambda a: a,
+    np.put: lambda a, ind, v, mode="raise": overwrite(
+        lambda old, new: np.put(old, _whole(ind), new, mode), a, v
+    ),
+    np.put_along_axis: lambda arr, indices, values, axis: overwrite(
+        lambda old, new: np.put_along_axis(old, _whole(indices), new, axis), arr, values
+    ),
+    np.putmask: lambda a, mask, values: overwrite(
+        lambda old, new: np.putmask(old, _whole(mask), new), a, values
+    ),
+    np.place: lambda arr, mask, vals: overwrite(
+        lambda old, new: np.place(old, _whole(mask), new), arr, vals
+    ),
+    np.copyto: lambda dst, src, casting=None, where=True: overwrite(
+        lambda old, new: np.copyto(old, new, where=_whole(where)), dst, src
+    ),
 }
 FUNCTIONS |= _IN_A_LINE
 

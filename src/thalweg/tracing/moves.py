@@ -23,10 +23,24 @@ def rearranged(move: Callable[..., Any], *given: Any) -> Any:
     if isinstance(value, list | tuple):
         return [rearranged(lambda *all_, k=k: move(*all_)[k], *things) for k in range(len(value))]
     if type(first) is Array and first.shares(value):
+        first.storage.reshaped = True
         return Array(trace, value, first.storage, first.boolean)
     _, slots, stages = zip(*map(parts, things), strict=True)
     boolean = all(getattr(thing, "boolean", False) for thing in things)
     return assembled(trace, value, move(*map(np.asarray, slots)), max(stages), boolean)
+
+
+def overwrite(write: Callable[[Any, Any], None], target: Any, values: Any) -> None:
+    """`write` moves some of the values into the target, in place."""
+
+    def written(old: Any, new: Any) -> Any:
+        write(copy := old.copy(), new)
+        return copy
+
+    if type(target) is Array:
+        target[...] = rearranged(written, target, values)
+    else:
+        write(target, np.asarray(operand(values), float))
 
 
 def in_any_order(thing: Any, /, *options: Any, order: str = "C", **_: Any) -> Any:

@@ -90,12 +90,13 @@ def _on_arrays(op: str, args: list[Any]) -> Any:
     compute = IN_NUMPY[op] or getattr(__import__("scipy.special").special, op)
     args = [arg if isinstance(arg, StandIn) else np.asarray(arg, FLOAT) for arg in args]
     values = [getattr(arg, "value", arg) for arg in args]
-    value, trace = np.asarray(compute(*values), FLOAT, "C"), trace_of(args)
+    value, trace = np.asarray(result := compute(*values), FLOAT, "C"), trace_of(args)
     if not value.ndim:
         numbers = [arg if type(arg) is Scalar else float(arg) for arg in args]
         return operator_for(op)(numbers[0], numbers[-1]) if trace else value[()]
     if trace is None:
         return value
+    trace.reordered |= not result.flags.c_contiguous
     if not (value.size and (varies(args[0]) or varies(args[-1]))):
         return Array(trace, value, Storage(value), op in _TRUTHS)
     trace.note_size(value.item(value.size // 2))

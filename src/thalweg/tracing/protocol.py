@@ -59,6 +59,10 @@ def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **options: A
             raise self.trace.refuse(f"{name} with {min(moved)}= has no derivative here")
         result = ELEMENTWISE[name](*args)
     result = result if mask is True else where(mask, result, 0.0 if out is None else out)
+    return _delivered(self, result, out)
+
+
+def _delivered(self: StandIn, result: Any, out: Any) -> Any:
     if type(out) is not Array:  # `plain += x` can only give the name a new array
         self.trace.doubtful |= out is not None
         return result
@@ -70,12 +74,13 @@ def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **options: A
 def __array_function__(self: Any, function: Any, _: Any, args: Any, options: Any) -> Any:
     if not (found := FUNCTIONS.get(function)):
         return _otherwise(function, "__call__", args, options)
+    out = (options := dict(options)).pop("out", None)
     if "correction" in options:  # the array API's name
-        options = {"ddof" if name == "correction" else name: it for name, it in options.items()}
+        options["ddof"] = options.pop("correction")
     if "dtype" in options and not function.__name__.endswith("_like"):
-        _check_type(self, (options := dict(options)).pop("dtype"))
+        _check_type(self, options.pop("dtype"))
     try:
-        return found(*args, **options)
+        return _delivered(self, found(*args, **options), out)
     except TypeError as error:
         if not (name := next((n for n in options if f"argument {n!r}" in str(error)), None)):
             raise
@@ -106,6 +111,7 @@ def _otherwise(function: Any, method: str, args: Any, options: Any) -> Any:
 
 
 def _as_objects(thing: Any) -> Any:
+    thing.trace.doubtful |= type(thing) is Array  # what is written to this copy is lost
     objects = np.empty(np.shape(thing), object)
     for at, item in enumerate([thing] if type(thing) is Scalar else thing.ravel()):
         objects.flat[at : at + 1] = [item]
@@ -154,6 +160,7 @@ def __getitem__(self: Array, key: Any) -> Any:
     part = value[key := _index(key)]
     if part.base is not None and self.shares(part):
         return Array(self.trace, part, storage, self.boolean)
+    self.trace.reordered |= not part.flags.c_contiguous
     return assembled(self.trace, part, self.slots()[key], storage.stage, self.boolean)
 
 
@@ -166,6 +173,9 @@ def shares(self: Array, part: Any) -> bool:
 @_array
 def __setitem__(self: Array, key: Any, given: Any) -> None:
     storage, given = self.storage, given if type(given) is Scalar else operand(given)
+    self.note_writing()
+    # Code that takes this for a list, as NumPy's `shuffle` does, swaps rows that are views.
+    self.trace.doubtful |= type(key) is int and type(given) is Array and given.storage is storage
     is_mask = type(key) is Array and key.boolean and key.value.shape == self.value.shape
     if is_mask and not np.ndim(given):
         key, given = ..., where(key, given, self)  # so that the mask may change
@@ -188,6 +198,7 @@ def _in_place(name: str) -> Callable[[Array, Any], Array]:
         if self.value is not storage.root or result.value.shape != self.value.shape:
             self[...] = result
         else:  # all of it is replaced, so it can stay in its loop
+            self.note_writing()
             self.value[...] = result.value
             for field in ("first", "loop", "slots", "ready", "step"):
                 setattr(storage, field, getattr(result.storage, field))
@@ -246,17 +257,18 @@ def __round__(self: Any, digits: int | None = None) -> Any:
 
 @_both
 def __format__(self: Any, spec: str = "") -> str:
-    if self.trace.open and varies(self):
+    if self.trace.open and varies(self) and not self.trace.once:
         self.trace.refuse("it prints or logs what it is given")  # not raised, so the line is whole
     return format(plain(self), spec)
 
 
 @_both
-def astype(self: Any, dtype: Any, **_: Any) -> Any:
+def astype(self: Any, dtype: Any, *, copy: bool = True, **_: Any) -> Any:
     if np.dtype(dtype).kind in "iub":
         return settled(self != 0 if np.dtype(dtype).kind == "b" else np.trunc(self)).astype(dtype)
-    _check_type(self, dtype)
-    return self * 1.0
+    if not (self.boolean and np.dtype(dtype).kind == "f"):  # which any float holds exactly
+        _check_type(self, dtype)
+    return self * 1.0 if copy or self.boolean else self
 
 
 @_both

@@ -37,9 +37,11 @@ class Recording(NamedTuple):
     def check(self, value: float) -> None:
         """Against a plain call at the same point."""
         if not self.agrees_with(value):
-            cause = "it relies on pandas' own rules or on memory's order, asks for a type, adds"
-            cause += " two comparisons, or changes an array in place"
-            cause = cause if self.doubtful else "it were random"
+            cause = "it were random"
+            cause += self.doubtful * (
+                ", changed an array in place, asked for a type, added two comparisons, or relied on"
+                " pandas' own rules or on memory's order"
+            )
             raise Untraceable(f"its trace gives another value than it does, as if {cause}")
 
 
@@ -94,7 +96,7 @@ def traced(
         CURRENT.reset(token)
     if trace.failure:
         raise trace.failure
-    if kept:
+    if kept and not trace.once:
         raise Untraceable("it keeps what it is given, as a history does")
     return result[0], result[1]
 
@@ -122,9 +124,11 @@ def _forget_frames(error: BaseException | None) -> None:
         error.__traceback__, error = None, error.__context__
 
 
-def record(function: Any, caller: Caller, x: Vector, *, copies: bool = False) -> Recording:
+def record(
+    function: Any, caller: Caller, x: Vector, *, copies: bool = False, once: bool = False
+) -> Recording:
     """The program must give the value that the stand-ins carried."""
-    value, slot = traced(trace := Trace(copies=copies), function, caller, x)
+    value, slot = traced(trace := Trace(copies=copies, once=once), function, caller, x)
     try:
         program, g = Program(trace, len(x), slot), np.empty_like(x)
     except OSError, MemoryError:
@@ -148,5 +152,5 @@ def record(function: Any, caller: Caller, x: Vector, *, copies: bool = False) ->
                 gradient=g if found is not None else g * math.nan, repeatable=False
             )
     if not copies:  # it may have changed a large array after using it
-        return record(function, caller, x, copies=True)
+        return record(function, caller, x, copies=True, once=once)
     raise Untraceable("its trace gives another value than it does")

@@ -131,7 +131,8 @@ class Call(NamedTuple):
 
 
 class Trace:
-    def __init__(self, *, copies: bool = False, most_unrolled: int = 0) -> None:
+    def __init__(self, *, copies: bool = False, most_unrolled: int = 0, once: bool = False) -> None:
+        self.once = once  # it stands for one call, so the function may print or keep its values
         self.most_unrolled = most_unrolled  # slots, if it is to have no calls of NumPy
         self.copies = copies  # even of large constants, since the function changes them
         self.size = 1  # slot 0 stands for a constant, in arrays of slots
@@ -146,6 +147,7 @@ class Trace:
         self.failure: Untraceable | None = None
         self.open = True
         self.doubtful = False  # it may differ from the function in a way that is nil at this point
+        self.reordered = False  # NumPy has laid out some result in another order than C's
         self.may_raise = False  # outside its domain, where the trace gives NaN
         self.repeatable = True  # no exception had a say in its course
 

@@ -46,12 +46,12 @@ class Scalar(StandIn):
 class Storage:
     """Slots run on from `first`, until an assignment mixes in others. Without either, all are 0."""
 
-    __slots__ = ("first", "loop", "ready", "root", "slots", "step")
+    __slots__ = ("first", "loop", "ready", "reshaped", "root", "slots", "step")
 
     def __init__(self, root: Any, first: int = 0, stage: int = 0, slots: Any = None) -> None:
         self.root, self.first, self.ready, self.slots = root, first, stage, slots
         self.loop: Loop | None = None  # that made it, and holds it in a step unless it is `kept`
-        self.step = 0
+        self.step, self.reshaped = 0, False
 
     @property
     def stage(self) -> int:
@@ -80,6 +80,10 @@ class Array(StandIn):
     def offset(self) -> int:
         root = self.storage.root
         return 0 if self.value is root else (data_of(self.value) - data_of(root)) // 8
+
+    def note_writing(self) -> None:
+        """Where NumPy's array lies in another order than this one, its reshaping is a copy."""
+        self.trace.doubtful |= self.trace.reordered and self.storage.reshaped
 
     def slots(self) -> Any:
         """The same view of its storage's slots."""

@@ -37,6 +37,7 @@ from thalweg.verdict.pieces import meets_another_piece
 from thalweg.verdict.profiles import (
     HORIZON,
     NEARBY,
+    WIDE,
     in_spans,
     keep_if_lowest,
     note_floor,
@@ -52,6 +53,7 @@ _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
 _FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
+_FARTHER = 30.0  # from one probe's distance to the next, while f shows no change
 _SECANT = 0.1  # of a probe's distance: where values put a given gradient to the test
 
 
@@ -130,17 +132,27 @@ def _noise_explains_it(problem: Problem, v: Verifier) -> bool:
 @compiled
 def _falls_inwards(problem: Problem, v: Verifier) -> bool:
     """Leave all the bounds at once: in a corner, -sqrt(x·y) falls though neither slope shows it."""
-    if not problem.bounded:
-        return False
-    held = 0
-    for j in range(len(v.way)):
-        is_on = is_held(problem, v.home, j) and problem.lower[j] < problem.upper[j]
-        v.way[j] = math.copysign(v.unit[j], v.home.g[j]) if is_on else 0.0
-        held += is_on
-    if held > 1:
-        drop = v.home.f - value_along(problem, v.found, v.home, 1.0, v.way)
-        if drop > CLEARLY * uncertainty(problem, v.home.f):
+    if problem.bounded and not _leaves_bounds(problem, v, math.inf):
+        _leaves_bounds(problem, v, 0.0)  # since a steep wall would hide what -x·y² does
+    return v.evidence.lower
+
+
+@compiled
+def _leaves_bounds(problem: Problem, v: Verifier, steepest: float) -> bool:
+    """Those at which the slope is no steeper than this, and as far as it takes f to change."""
+    x, count = v.home.x, 0
+    for j in range(len(x)):
+        inwards = int(x[j] == problem.lower[j]) - int(x[j] == problem.upper[j])
+        v.way[j] = inwards * v.unit[j] if abs(v.home.g[j]) <= steepest else 0.0
+        count += v.way[j] != 0
+    t, clearly = 1.0, CLEARLY * uncertainty(problem, v.home.f)
+    while count > 1:
+        drop = v.home.f - value_along(problem, v.found, v.home, t, v.way)
+        if drop > clearly:
             v.evidence.lower = evaluate(problem, v.found)
+        t *= _FARTHER
+        if not abs(drop) <= clearly or t * in_spans(problem, v, v.way)[0] > WIDE:
+            break
     return v.evidence.lower
 
 
@@ -216,7 +228,7 @@ def _falls_along_negative_curvature(problem: Problem, v: Verifier, hessian: Hess
             return v.evidence.lower
         if not max(ahead, behind) < CLEARLY * v.blur:
             break
-        t *= 30
+        t *= _FARTHER
     return False
 
 

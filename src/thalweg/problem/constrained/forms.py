@@ -165,6 +165,7 @@ def _read(item: Any, label: str, layout: Layout, x: Vector) -> tuple[Any, Vector
         if np.any(item.keep_feasible):
             raise InputError(f"{label} has keep_feasible, but only bounds hold at every step")
         if hasattr(item, "A"):
+            layout.check_order(f"the matrix of {label}")
             matrix = _matrix(item.A, label, len(x))
             return matrix, *_limits(item.lb, item.ub, matrix.shape[0], label)
         function, jac, args, low, high = item.fun, item.jac, (), item.lb, item.ub
@@ -172,6 +173,8 @@ def _read(item: Any, label: str, layout: Layout, x: Vector) -> tuple[Any, Vector
         raise InputError(f"{label} must be {_FORMS}, not {type(item).__name__}")
     if not callable(function):
         raise InputError(f"the fun of {label} must be a function, not {type(function).__name__}")
+    if callable(jac):
+        layout.check_order(f"the jac of {label}")
     args = tuple(args) if isinstance(args, list | tuple) else (args,)
     fields = function, jac if callable(jac) else None, args, layout, label
     length = len(Function(*fields)(x))

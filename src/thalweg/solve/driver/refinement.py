@@ -38,7 +38,7 @@ def is_unresolved(runner: Runner, limits: Limits) -> bool:
     if ran_away(run.problem, run.here):
         return False
     if e.regular:
-        return by_differences(run.problem) and run.hessian.factor.diagonal().min() ** 2 < RESOLVED
+        return by_differences(run.problem) and min(run.hessian.factor.diagonal()) ** 2 < RESOLVED
     rounding = run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
     return e.noise > rounding or not (e.kinked or run.ending == Ending.VALLEY)
 
@@ -67,7 +67,7 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
         if found.regular or other.ending in (Ending.CALLED_OFF, Ending.TOO_SLOW):
             run.verifier.evidence.regular = found.regular
             return Ending(other.ending)
-        blur = uncertainty(run.problem, before) + max(_noise(run), found.noise)
+        blur = uncertainty(run.problem, before) + found.noise
         if not before - run.here.f > CLEARLY * blur:
             return ending
         if is_minimum(ending) and not is_minimum(other.ending):
@@ -75,14 +75,10 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
     return Ending.CREEPING if is_minimum(ending) else ending
 
 
-def _noise(run: Run) -> float:
-    return max(run.problem.noise, run.verifier.evidence.noise)
-
-
 def _descend(runner: Runner, budget: Budget) -> Run | None:
     """The run along the axes, or None if they resolve no more than the variables do."""
     run, x = runner.run, runner.run.here.x.copy()
-    noise = max(_noise(run), Evaluator(runner.task, budget).noise_at(x))
+    noise = Evaluator(runner.task, budget).noise_at(x)
     rotated = Rotated(runner.task, x, np.maximum(np.abs(x), run.problem.size), noise)
     height = max(abs(run.here.f), RESOLVED * (run.first_value - run.here.f)) or 1.0
     if not rotated.align(height, budget):

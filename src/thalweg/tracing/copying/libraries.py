@@ -33,6 +33,11 @@ def _array(thing: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, *
     return result.reshape((1,) * missing + result.shape) if missing > 0 else result
 
 
+def _contiguous(a: Any, dtype: Any = None) -> Any:
+    strided = type(a) is Array and not a.value.flags.c_contiguous
+    return _array(a, dtype, copy=strided, ndmin=1)
+
+
 def _extreme(op: str, builtin: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(*args: Any, **options: Any) -> Any:
         items = list(args[0]) if len(args) == 1 else args
@@ -120,9 +125,10 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
     ("builtins", "min"): _extreme("min", min),
     ("numpy", "array"): _array,
     **dict.fromkeys(
-        [("numpy", name) for name in ("asarray", "asanyarray", "ascontiguousarray")],
+        [("numpy", name) for name in ("asarray", "asanyarray")],
         functools.partial(_array, copy=None),
     ),
+    ("numpy", "ascontiguousarray"): _contiguous,
     ("numpy", "full"): lambda shape, fill_value, dtype=None: _array(
         np.zeros(shape) + fill_value, dtype
     ),
