@@ -76,3 +76,13 @@ def test_exit_statuses(thalweg_command, file):
     )
     assert thalweg_command("regress", "absent.csv", "--target", "y")[0] == 2
     assert thalweg_command("fit", file, "height ~ a*water", "--by", "soil", "--out", file)[0] == 2
+
+
+def test_lists_of_names_add_up(thalweg_command, file):
+    features = ["--features", "sun (h),soil", "--features", "water"]
+    out = thalweg_command("regress", file, "--target", "height", *features, "--json")[1]
+    assert json.loads(out)["params"] == pytest.approx(expected(plants()))
+
+
+def test_a_model_before_its_file(thalweg_command, file):
+    assert "file comes first" in thalweg_command("fit", "height ~ a*water", file)[2]

@@ -80,7 +80,7 @@ def test_text_and_functions_mix():
         ("0*x", [3, 3], ["x^2 + y^2 == 1"], "converged", 0),
         ("y", [1, 1], ["y == x^3"], "unbounded", None),
         ("-log(x)", [1, 1], ["x <= y"], "unbounded", None),
-        ("-exp(-x^2 - y^2)", [40, 40], ["x + y >= 1"], "plateau", None),
+        ("-exp(-x^2 - y^2)", [40, 40], ["x + y >= 1"], "converged", -math.exp(-0.5)),
         ("x + y", [1, 0], ["x <= 3"], "unbounded", None),
         ("-x", [1, 0], ["y == x^2"], "unbounded", None),
         ("z", [0, 0, 0], ["x + y >= 3", "x <= 1", "y <= 1"], "infeasible", None),

@@ -208,3 +208,58 @@ def test_the_small_published_problems(reference):
         assert result.success, p["name"]
         best += result.fun <= p["best"] + 1e-5 * abs(p["best"]) + 1e-7
     assert best >= 0.9 * len(problems)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("start", [[0, 0, 0, 0], [0, 0, 0, 1e-9], [1e-9] * 4])
+def test_a_tiny_start_does_not_make_every_variable_tiny(start, seed):
+    random, y = np.random.default_rng(seed), np.zeros(100)
+    for t in range(2, 100):
+        y[t] = 100 * random.normal(1) + 0.5 * y[t - 1] + 0.2 * y[t - 2]
+    lags = np.column_stack([np.ones(98), y[1:-1], y[:-2]])
+    result = tw.minimize(
+        hidden(lambda p: 49 * np.log(p[3]) + np.sum((y[2:] - lags @ p[:3]) ** 2) / (2 * p[3])),
+        start,
+        bounds=[(None, None)] * 3 + [(1e-10, None)],
+        constraints={"type": "ineq", "fun": lambda p: 0.99 - p[1] - p[2]},
+    )
+    coefficients, (squares,), *_ = np.linalg.lstsq(lags, y[2:])
+    assert result.success
+    assert result.x == pytest.approx([*coefficients, squares / 98], rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_circuit_in_si_units_from_ones(seed):
+    random = np.random.default_rng(seed)
+    pulsation, impedance = 10 ** random.uniform(4, 7), random.uniform(20, 500)
+    result = tw.minimize(
+        lambda x: x[0] * pulsation / impedance + x[1] * impedance * pulsation,
+        [1, 1],
+        bounds=[(1e-9, 1), (1e-13, 1)],
+        constraints={"type": "eq", "fun": lambda x: 1 / np.sqrt(x[0] * x[1]) - pulsation},
+    )
+    assert result.success
+    assert result.x * pulsation == pytest.approx([impedance, 1 / impedance], rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_black_box_s_tail_is_no_minimum(seed):
+    result = tw.minimize(
+        hidden(lambda x: 5 + np.exp(-x[0]) + x[1] ** 2),
+        np.random.default_rng(seed).uniform(0, 3, 2),
+        constraints={"type": "ineq", "fun": lambda x: x[1] - 1},
+    )
+    assert result.status == "plateau"
+
+
+@pytest.mark.parametrize("force", [0.1, 0.003])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e5])
+def test_a_bound_that_holds_leaves_no_variance_at_any_offset(offset, force):
+    centre, weights = np.array([0, -2.1, -1.4]), np.array([2, 5, 5])
+    result = tw.minimize(
+        lambda x: offset + weights @ (x - centre) ** 2 / 2 + force * x[0] - 0.5 * x.sum(),
+        np.zeros(3),
+        bounds=[(0, None), (None, None), (None, None)],
+        constraints={"type": "eq", "fun": lambda x: centre.sum() - x.sum()},
+    )
+    assert result.hess_inv.diagonal() == pytest.approx([0, 0.1, 0.1], abs=1e-4)

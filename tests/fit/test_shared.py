@@ -32,6 +32,30 @@ MODELS = {  # text, function, the shared parameters' values and the others' for 
         {"h": (1, 3), "top": (50, 100)},
         {"e": (1, 30)},
     ),
+    "a fast rate": (
+        "a*exp(-k*x) + b*exp(-j*x)",
+        lambda x, a, b, j, k: a * np.exp(-k * x) + b * np.exp(-j * x),
+        {"j": (2, 3)},
+        {"a": (3, 9), "b": (9, 20), "k": (0.1, 0.4)},
+    ),
+    "a slow rate": (
+        "a*exp(-k*x) + b*exp(-j*x)",
+        lambda x, a, b, j, k: a * np.exp(-k * x) + b * np.exp(-j * x),
+        {"k": (0.1, 0.3)},
+        {"a": (3, 9), "b": (20, 30), "j": (0.9, 1.8)},
+    ),
+    "absorption": (
+        "k/(v*(k - j))*(exp(-j*x) - exp(-k*x))",
+        lambda x, j, k, v: k / (v * (k - j)) * (np.exp(-j * x) - np.exp(-k * x)),
+        {"j": (1, 2)},
+        {"v": (1, 3), "k": (0.1, 0.4)},
+    ),
+    "a baseline": (
+        "b + (t - b)/(1 + exp((m - x)*h))",
+        lambda x, b, h, m, t: b + (t - b) / (1 + np.exp((m - x) * h)),
+        {"b": (90, 110)},
+        {"t": (0, 50), "m": (3, 7), "h": (1, 2)},
+    ),
     "phases": (
         "a*sin(w*x + p)",
         lambda x, a, p, w: a * np.sin(w * x + p),
@@ -179,3 +203,23 @@ def test_a_footer_is_no_group(tmp_path):
     assert (list(fits.groups), list(fits.success)) == (["A", "B", "C"], [True, False, True])
     assert fits.params["a"][::2] == pytest.approx([1, 2])
     assert "'At the end'" in fits.notes[0]
+
+
+@pytest.mark.parametrize(("name", "guess"), [("k", 4), ("j", 4), ("k", 0.2), ("j", 0.2)])
+def test_a_start_for_one_of_two_like_terms_says_which_it_is(name, guess):
+    x = np.tile(np.linspace(0, 10, 100), 2)
+    table = {"x": x, "y": np.exp(-9 * x) + np.exp(-0.3 * x), "g": np.arange(200) // 100}
+    fits = tw.fit("y ~ a*exp(-k*x) + b*exp(-j*x)", table, by="g", start={name: guess})
+    assert fits.params[name] == pytest.approx([9 if guess > 1 else 0.3] * 2)
+
+
+@pytest.mark.parametrize("shared", [None, ["k"]])
+def test_groups_are_told_to_subtract_a_far_origin(shared):
+    t = np.arange(60.0)
+    y = np.exp(-t / 10) + np.random.default_rng(0).normal(0, 0.01, 60)
+    with pytest.warns(tw.ConvergenceWarning):
+        fits = tw.fit(
+            "y ~ a*exp(-k*t)", {"t": 1.7e9 + t, "y": y, "g": t % 2}, by="g", shared=shared
+        )
+    for text in (fits.summary(), fits.overall.message, fits[0].message):
+        assert "Subtract its first value" in " ".join(text.split())

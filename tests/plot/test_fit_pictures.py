@@ -84,3 +84,12 @@ def test_latex_is_shown_as_plain_text(model, title, measured):
     x = np.linspace(1, 9, 30)
     ax = drawn(tw.plot.fit, tw.fit(model, {"x": x, "y": np.exp(2 * x / (3 + x))}))
     assert (ax.get_title(), ax.get_ylabel()) == (title, measured)
+
+
+def test_a_setting_of_each_group_leaves_its_curve_to_be_drawn():
+    t, dose = np.tile(np.linspace(0, 5, 20), 3), np.repeat([1.0, 2, 4], 20)
+    table = {"t": t, "dose": dose, "y": 3 * (1 - np.exp(-0.5 * dose * t)), "run": dose}
+    ax = drawn(tw.plot.fit, tw.fit("y ~ a*(1 - exp(-k*dose*t))", table, by="run", shared=["k"]))
+    times, values = ax.lines[-1].get_data()
+    assert ax.get_xlabel() == "t"
+    assert values == pytest.approx(3 * (1 - np.exp(-2 * times)))

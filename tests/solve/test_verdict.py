@@ -238,3 +238,11 @@ def test_a_minimum_near_a_jump_or_at_a_kink_is_one(text, start, x):
 def test_the_end_of_a_piece_is_no_saddle(height):
     result = tw.minimize(f"where(x >= 1, (x - 1)^2 + {height}, x^2)", [3], method=tw.GD(lr=0.1))
     assert (result.status, result.x[0]) == ("stalled", pytest.approx(1))
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize(("a", "b"), [(1, 1), (1, 2), (2, 2), (3, 2)])
+def test_a_corner_with_no_slope_is_left(a, b, offset):
+    result = tw.maximize(f"{offset} + p^{a}*q^{b}*(1 - p - q)", [0, 0], bounds=[(0, 1)] * 2)
+    assert result.success
+    assert result.x == pytest.approx(np.array([a, b]) / (a + b + 1))

@@ -183,3 +183,16 @@ def test_compressed_files(saved, tmp_path):
     for name in ("interrupted.csv.gz", "interrupted.parquet", "interrupted.xlsx"):
         with pytest.raises(tw.InputError, match=f"cannot read {name}"):
             tw.regress(saved(packed[: len(packed) // 2], name), "y")
+
+
+@pytest.mark.parametrize("summary", ["Total,15,35", "North Total,,35", "Mean,3,7\nSD,1.6,3.2"])
+def test_a_summary_under_each_block_is_refused(summary, saved):
+    block = "".join(f"North,{x},{2 * x + 1}\n" for x in range(1, 6))
+    text = f"id,x,y\n{block}{summary}\n{block}{summary}\n"
+    with pytest.raises(tw.InputError, match=r"line 7 .* sums up the rows above"):
+        tw.regress(saved(text), "y", features=["x"])
+
+
+def test_a_level_may_have_the_name_of_a_summary(saved):
+    rows = [f"{'good' if x % 4 else 'average'},{x},{2 * x + 1}\n" for x in range(1, 20)]
+    assert tw.regress(saved("".join(["rating,x,y\n", *rows])), "y", features=["x"]).nobs == 19

@@ -480,8 +480,38 @@ def test_odd_corners_are_as_in_numpy(function):
     [
         lambda x: x[0] * ((x[0] > 0) + (x[1] > 0)),
         lambda x: (2 * x.reshape(2, 2).T).ravel("K") @ np.arange(4),
+        lambda x: ((a := 2 * x.reshape(2, 2).T).ravel().fill(0), a.sum())[1],
+        lambda x: ((a := x.reshape(2, 2)[:, [1, 0]]).ravel().fill(0), a.sum())[1],
     ],
 )
 def test_what_a_trace_cannot_know_is_checked(function):
     with pytest.raises(tw.InputError, match="another value"):
         tw.grad(function)(np.linspace(0.4, 1, 4))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda a, x: np.put(a, [0, 4], x[0, :2]),
+        lambda a, x: np.put_along_axis(a, np.array([[2], [0]]), 0.0, axis=1),
+        lambda a, x: np.putmask(a, x > 0, -x),
+        lambda a, x: np.place(a, x < 0, x[1]),
+        lambda a, x: np.copyto(a, x[0], where=x > 0),
+        lambda a, x: np.unstack(a)[1].fill(0),
+        lambda a, x: np.atleast_3d(a)[0].fill(0),
+        lambda a, x: a.astype(float, copy=False)[0].fill(0),
+        lambda a, x: np.ascontiguousarray(a.T)[0].fill(0),
+        lambda a, x: np.clip(a, 0.1, 0.5, out=a),
+        lambda a, x: np.stack([x[1], x[0]], out=a),
+        lambda a, x: np.multiply(a, (x > 0).astype(np.float32), out=a),
+    ],
+)
+def test_writing_in_place(write):
+    def function(x):
+        write(a := x * x, x)
+        return np.sum(np.sin(a) * np.arange(1, 7).reshape(2, 3))
+
+    x, way = np.random.default_rng(3).normal(size=(2, 2, 3))
+    value, gradient = tw.value_and_grad(function)(x)
+    slope = (function(x + 1e-6 * way) - function(x - 1e-6 * way)) / 2e-6
+    assert (value, np.sum(gradient * way)) == pytest.approx((function(x), slope))

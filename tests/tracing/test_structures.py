@@ -45,7 +45,7 @@ def test_a_test_of_type_takes_the_branch_that_it_would(penalty, layer):
 
 
 def test_a_test_that_tells_a_stand_in_is_refused():
-    with pytest.raises(tw.InputError, match="asks for a type"):
+    with pytest.raises(tw.InputError, match="asked for a type"):
         tw.grad(lambda x: x.sum() + (type(x) is np.ndarray) * x @ x)(np.ones(2))
 
 
@@ -88,3 +88,28 @@ def test_an_option_that_is_not_followed_is_named():
     for function in (lambda a: np.vecdot(a, a, axis=0), lambda a: np.sort(a, stable=True)):
         with pytest.raises(tw.InputError, match="= has no derivative"):
             tw.grad(lambda a, function=function: function(a).sum())(np.eye(2))
+
+
+def test_a_loss_may_print_and_keep_its_value_under_grad(capsys):
+    history = []
+
+    def loss(x):
+        history.append(value := np.sum(x**2))
+        print(f"loss {value:.1f}")
+        return value
+
+    assert tw.grad(loss)(np.array([1.0, 2.0])).tolist() == [2, 4]
+    assert (history, type(history[0])) == ([5], np.float64)
+    assert capsys.readouterr().out == "loss 5.0\n"
+
+
+@pytest.mark.parametrize(
+    "objective", ["(mu + 5)^2 + a^2", lambda p: (p["mu"] + 5) ** 2 + p["a"] ** 2]
+)
+def test_positions_are_refused_where_the_keys_have_another_order(objective):
+    with pytest.raises(tw.InputError, match=r"order \(a, mu\)"):
+        tw.minimize(objective, {"mu": 0, "a": 2}, bounds=[(None, None), (1, None)])
+    result = tw.minimize(objective, {"a": 2, "mu": 0}, bounds=[(1, None), (None, None)])
+    assert result.x == pytest.approx({"a": 1, "mu": -5})
+    alike = tw.minimize(objective, {"mu": 0, "a": 2}, bounds=[(1, None)] * 2)
+    assert alike.x == {"a": 1, "mu": 1}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option(
     "--start", multiple=True, required=True, metavar="x=-1.2,y=1", help="Where all start."
 )
-@click.option("--methods", metavar="gd,adam:0.01", help="Which to race, each with a rate or none.")
+@options.repeated("--methods", "gd,adam:0.01", "Which to race, each with a rate or none.")
 @options.BOUNDS
 @options.SUBJECT_TO
 @options.GTOL
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def compare(
     text: str,
     start: Repeated,
-    methods: str | None,
+    methods: Repeated,
     bounds: Repeated,
     subject_to: Repeated,
     plot: Path | None,
@@ -42,17 +42,15 @@ def compare(
     x0, box = options.point("--start", start), options.limits(bounds)
     formula = options.constrained(text, subject_to, x0, box)
     ranges, entrants = options.window(window, plot, formula), None
-    if methods is not None:
-        split = [entry.strip().partition(":") for entry in methods.split(",")]
+    if methods:
+        split = [entry.strip().partition(":") for entry in ",".join(methods).split(",")]
         entrants = [
             options.method(n, options.number("--methods", lr) if lr else None) for n, _, lr in split
         ]
 
     from thalweg.solve import compare as racing
 
-    race = racing.compare(
-        formula, x0, entrants, bounds=box, constraints=subject_to or None, **budget
-    )
+    race = racing.compare(formula, x0, entrants, bounds=box, constraints=subject_to, **budget)
     if plot:
         from thalweg.plot.saving import save
 

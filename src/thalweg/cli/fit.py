@@ -47,6 +47,8 @@ def fit(
     Names that are columns are data; the rest are parameters.
     """
     plot = options.picture(plot, ("png", "svg", "pdf"))
+    if "~" in file and "~" not in model and not Path(file).expanduser().exists():
+        raise InputError("the file comes first, and then the model")
     if out and by is None:
         raise InputError("--out writes the table that --by makes; for one fit use --json")
     if out and writable(out).exists() and Path(file).exists() and out.samefile(file):
@@ -62,7 +64,7 @@ def fit(
         fixed=options.by_name("--fixed", fixed),
         method=options.method(method, lr),
         by=by,
-        shared=[name for text in shared for name in fitting.names(text) or ()],
+        shared=fitting.names(shared),
         **as_in_python,
     )
     if out:

@@ -49,8 +49,8 @@ def family(text: str) -> Any:
     return text if text.isidentifier() else Family(text)
 
 
-def names(text: str | None) -> list[str] | None:
-    return None if text is None else next(csv.reader([text], skipinitialspace=True), [])
+def names(given: options.Repeated) -> list[str]:
+    return [name for row in csv.reader(given, skipinitialspace=True) for name in row]
 
 
 def fit_fields(fit: Any) -> dict[str, Any]:

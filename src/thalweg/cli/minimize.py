@@ -71,7 +71,7 @@ def _command(name: str) -> click.Command:
             formula,
             x0 or dict.fromkeys(names, 0.0),
             bounds=box,
-            constraints=subject_to or None,
+            constraints=subject_to,
             maximize=name == "maximize",
         )
         shown: Any

@@ -119,7 +119,7 @@ def constrained(text: str, subject_to: Repeated, x0: Any, box: Any) -> Formula:
     from thalweg.problem.task import with_constraints
 
     own = formula(text, x0, box)
-    return with_constraints(own, subject_to or None, x0 or None, box)[0] or own
+    return with_constraints(own, subject_to, x0 or None, box)[0] or own
 
 
 def has_bare_e(text: str, formula: Formula, *named: Any) -> bool:

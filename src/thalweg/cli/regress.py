@@ -16,8 +16,8 @@ _QUOTES = "Put quotes around a name that has a comma."
 @click.command(epilog=fitting.FILES)
 @click.argument("file")
 @click.option("--target", required=True, metavar="COLUMN", help="The column to explain.")
-@click.option("--features", metavar="a,b", help=f"Columns, formulas or interactions. {_QUOTES}")
-@click.option("--categorical", metavar="a,b", help="Columns of numbers to treat as text.")
+@options.repeated("--features", "a,b", f"Columns, formulas or interactions. {_QUOTES}")
+@options.repeated("--categorical", "a,b", "Columns of numbers to treat as text.")
 @click.option("--intercept/--no-intercept", default=True, help="Fit a constant term.")
 @click.option("--l2", default=0.0, help="The ridge penalty.")
 @click.option("--offset", help="A column or formula to add to the predictor.")
@@ -29,8 +29,8 @@ _QUOTES = "Put quotes around a name that has a comma."
 def regress(
     file: str,
     target: str,
-    features: str | None,
-    categorical: str | None,
+    features: options.Repeated,
+    categorical: options.Repeated,
     family: str,
     method: str,
     lr: float | None,
@@ -57,9 +57,9 @@ def regress(
         fit = regression.regress(
             data,
             target,
-            features=fitting.names(features),
+            features=fitting.names(features) if features else None,
             family=fitting.family(family),
-            categorical=fitting.names(categorical) or (),
+            categorical=fitting.names(categorical),
             method=options.method(method, lr),
             **as_in_python,
         )

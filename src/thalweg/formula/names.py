@@ -20,7 +20,7 @@ FUNCTIONS |= {f"arc{name}": f"a{name}" for name in _OWN if f"a{name}" in _OWN}
 # These are functions only before a bracket. Anywhere else they are ordinary names.
 SOFT = {name: name for name in ("gamma", "lgamma", "digamma", "polygamma", "erfcx", "sinc")}
 SOFT |= {"loggamma": "lgamma", "gammaln": "lgamma", "voigt": "voigt", "voigt_profile": "voigt"}
-SOFT |= {"voigt_dispersion": "dispersion", "ceiling": "ceil", "sgn": "sign"}
+SOFT |= {"voigt_dispersion": "dispersion", "ceiling": "ceil", "sgn": "sign", "fabs": "abs"}
 SOFT |= {name: name for name in ("floor", "ceil", "factorial", "cbrt", "where", "piecewise")}
 ARGUMENTS = {"atan2": 2, "power": 2, "logaddexp": 2, "polygamma": 2, "voigt": 3, "dispersion": 3}
 ARGUMENTS |= {"root": 2}

@@ -50,9 +50,10 @@ def fit(result: Any, *, ax: Axes | None = None, xscale: str = "auto", yscale: st
         if view.band is not None and np.isfinite(view.band).any():
             shade: dict[str, Any] = {"color": ink, "alpha": 0.2, "lw": 0, "gid": entry}
             ax.fill_between(view.line[0], *view.band, **shade, label="95% confidence")
-    if not isinstance(result, GroupFits):
-        _write_values(ax, result)
-    elif len(result) > len(views):
+    grouped = isinstance(result, GroupFits)
+    if not grouped or result.shared:
+        _write_values(ax, result.overall if grouped else result)
+    if grouped and len(result) > len(views):
         title += f"\nthe first {len(views)} of {len(result):,} groups"
     label(ax, title, x, y)
     legend(ax)

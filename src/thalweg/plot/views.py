@@ -8,7 +8,6 @@ import numpy as np
 from thalweg import checks
 from thalweg.display import shortened
 from thalweg.errors import InputError
-from thalweg.fit.blocks import Source
 from thalweg.fit.curves.models.model import CurveModel, Weighting
 from thalweg.fit.curves.results.groups import AllGroups, GroupFits
 from thalweg.fit.curves.results.predictor import Curve
@@ -38,7 +37,7 @@ class Words(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """Rows against the one input, or against the fitted value if there are several."""
+    """Rows against the one input that varies, or against the fitted value if there are several."""
 
     x: Vector
     observed: Vector
@@ -79,19 +78,30 @@ def _is_spread(values: Vector) -> bool:
 def views_of(result: Any) -> dict[str, View]:
     if isinstance(result, GroupFits):
         drawn = result.groups[result.nobs > 0][:_GROUPS]
-        return {shortened(str(group), 20): views_of(result[group])[""] for group in drawn}
+        return _of_curves({shortened(str(group), 20): result[group] for group in drawn})
     if not isinstance(result, Fit) or type(result.predictor) is AllGroups:
         raise InputError("this draws what fit or regress returned")
     if type(predictor := result.predictor) is Curve and predictor.source:
-        return {"": _of_curve(result, predictor, predictor.source)}
+        return _of_curves({"": result})
     if isinstance(predictor, Linear) and predictor.loss.source:
         return {"": _of_regression(result, predictor)}
     raise InputError("a fit that has been pickled no longer has its data to draw")
 
 
-def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
+def _of_curves(fits: dict[str, Any]) -> dict[str, View]:
+    """An input may be a setting that each group has one value of, as a concentration is."""
+    model = next(iter(fits.values())).predictor.settings.model
+    sources = [fit.predictor.source for fit in fits.values()]
+    samples = [(s.sample(_POINTS) if model.rowwise else s[0]).columns for s in sources]
+    varying = [j for j in range(len(model.inputs)) if any(np.ptp(rows[j]) for rows in samples)]
+    along = 0 if len(model.inputs) == 1 else None
+    along = varying[0] if len(varying) == 1 and model.rowwise else along
+    pairs = zip(fits.items(), samples, strict=True)
+    return {name: _of_curve(fit, fit.predictor, rows, along) for (name, fit), rows in pairs}
+
+
+def _of_curve(result: Fit, curve: Curve, rows: Any, along: int | None) -> View:
     model = curve.settings.model
-    rows = (source.sample(_POINTS) if model.rowwise else source[0]).columns
     observed, fitted = model.observed(rows), model.curve(rows, curve.θ)
     sigma = rows[-1] if model.noise.weighting is Weighting.SIGMA else None
     title, y = shortened(_title(model), 64), shortened(in_plain_text(model.measured).strip("`"), 40)
@@ -101,11 +111,12 @@ def _of_curve(result: Fit, curve: Curve, source: Source) -> View:
     elif model.family.distribution and (model.family.of_mean or model.noise.weighting):
         left, kind = _by_deviance(left, model.scoring(rows, fitted, 0.0).loss, model.family)
     others = sigma, not model.family.distribution
-    if len(model.inputs) != 1:
+    if along is None:
         words = Words(title, FITTED, y, kind)
         return View(fitted, observed, left, (np.sort(fitted),) * 2, None, words, *others)
-    x, words = rows[0], Words(title, model.inputs[0], y, kind)
-    grid = {model.inputs[0]: (fine := _grid(x))}
+    x, words, fine = rows[along], Words(title, model.inputs[along], y, kind), _grid(rows[along])
+    grid = {name: np.full_like(fine, rows[j][0]) for j, name in enumerate(model.inputs)}
+    grid[words.x] = fine
     if not (model.rowwise or _holds_between_rows(curve, fine, x, fitted)):
         return View(x, observed, left, (np.sort(x), fitted[x.argsort()]), None, words, *others)
     line = fine, result.predict(grid)

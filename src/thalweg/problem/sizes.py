@@ -24,13 +24,15 @@ def whole_box(box: Box | None, count: int) -> Box:
     return box or (np.full(count, -np.inf), np.full(count, np.inf))
 
 
-def least_size(start: Vector) -> float:
-    return min(float(np.abs(start).max()), 1.0) or 1.0
+def least_size(start: Vector, box: Box | None = None) -> float:
+    """An entry on a bound says nothing of the units, as one of zero does not."""
+    telling = True if box is None else (start != box[0]) & (start != box[1])
+    return min(float(np.abs(start).max(where=telling, initial=0.0)), 1.0) or 1.0
 
 
-def units_of(start: Vector) -> Vector:
+def units_of(start: Vector, box: Box | None = None) -> Vector:
     """For a start whose entries are each typical of their variable."""
-    return np.where(start, np.abs(start), least_size(start))
+    return np.where(start, np.abs(start), least_size(start, box))
 
 
 def sizes(x: Vector, box: Box, start: Vector, least: Vector | None = None) -> Vector:
@@ -39,7 +41,7 @@ def sizes(x: Vector, box: Box, start: Vector, least: Vector | None = None) -> Ve
     Without `least`, at least 1, unless the bounds are closer or the whole start is smaller.
     """
     size, width = _clipped(np.abs(x - start), FINEST * (whole := np.abs(x)), whole), box[1] - box[0]
-    size = np.maximum(size, least_size(start) if least is None else least)
+    size = np.maximum(size, least_size(start, box) if least is None else least)
     size = np.minimum(size, np.where(width > 0, width, 1.0))
     return np.asarray(np.ldexp(0.5, np.frexp(size)[1]))
 
@@ -48,7 +50,7 @@ def inside(x: Vector, box: Box, margin: float = MARGIN, least: Any = None) -> Ve
     """At least this share of a variable's size, or of its range, from either bound."""
     lower, upper = box
     x = _clipped(x, lower, upper)
-    least = least_size(x) if least is None else least
+    least = least_size(x, box) if least is None else least
     gap = margin * np.minimum(np.maximum(FINEST * np.abs(x), least), upper - lower)
     return _clipped(x, lower + gap, upper - gap)
 

@@ -64,7 +64,7 @@ class InteriorPoint:
         self.stepper = NewtonStepper(model)
         self.it, self._filter = self.stepper.it, self.stepper.filter
         self._units = units
-        self.it.least[:] = least_size(model.task.start.x) if units is None else units
+        self.it.least[:] = least_size(model.task.start.x, model.box) if units is None else units
 
     def run(self, x: Vector, steps: int, approach: Approach, mu: float) -> Outcome:
         """A smaller `mu` keeps nearer to x."""

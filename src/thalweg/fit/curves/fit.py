@@ -208,7 +208,9 @@ def _column(option: str, given: Any, table: Any, added: dict[str, Any]) -> str |
 def _failure(result: Any, setup: Setup, method: Any) -> str:
     if type(result) is GroupFits:
         first = result[(failed := result.groups[~result.success])[0]]
-        advice = _too_far_off(setup, first) or first.message
+        result.advice = _too_far_off(setup, first)
+        vars(result).pop("overall", None)  # which was made without it
+        advice = result.advice or first.message
         return f"These groups did not converge: {checks.listing(failed)}. {advice}"
     result.message = (method == "auto" and _too_far_off(setup, result)) or result.message
     return str(result.message)

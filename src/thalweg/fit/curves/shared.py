@@ -16,10 +16,12 @@ from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.passes import Hook
 from thalweg.fit.curves.profile import Profile
 from thalweg.fit.curves.solver import Found, Groups, Lone
-from thalweg.native.structs import Integers
+from thalweg.fit.curves.twins import images_of
+from thalweg.native.structs import Integers, Vector
 
 _TRIED = 12  # groups, on which values for the shared parameters are compared
 _ROUNDS = 4  # of searching for the groups' own parameters, and then fitting all
+_SAME = 1e-2  # of a shared parameter: a guess so near another is not worth a trial
 _BETTER = 1 - 1e-6  # times an rss: a smaller fall is the same minimum, more nearly reached
 
 
@@ -87,11 +89,29 @@ class Sharing(Groups):
         setup = dataclasses.replace(setup, maxiter=None)
         alone = few.apart.least_squares(setup).outcomes.θ
         together = Lone(few.source).least_squares(setup).outcomes.θ[0]
-        guesses = np.nan_to_num([np.median(alone, axis=0), together, *alone])
+        usual = np.nan_to_num(np.median(alone, axis=0))
+        guesses = np.nan_to_num([usual, together, *alone, *few._twins(setup, usual)])
         setups = [setup.pinned(self.shared, θ) for θ in guesses]
         found = sorted((few.apart.least_squares(pinned) for pinned in setups), key=few._rss)
         best = min((few._from(setup, start) for start in found[:3]), key=few._rss)
         return setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
+
+    def _twins(self, setup: Setup, θ: Vector) -> list[Vector]:
+        """Each group alone fits as well with like terms exchanged, but not all groups together."""
+        model, found = setup.model, [θ]
+        linear = (self.shared & (model.linear == 1)).any()
+        for start in images_of(model, θ):
+            if linear or (np.abs(start) != np.abs(θ))[self.shared].any():
+                inside = start.clip(setup.lower, setup.upper)
+                fits = self.apart.least_squares(
+                    dataclasses.replace(setup, start=inside, maxiter=0, started=True)
+                )
+                twin = np.median(fits.outcomes.θ, axis=0)
+                if not any(
+                    np.allclose(twin[self.shared], seen[self.shared], _SAME, 0) for seen in found
+                ):
+                    found.append(twin)
+        return found[1:]
 
     def onward(self, setup: Setup, found: Found) -> Found:
         first, outcomes = int(self.sizes.argmax()), found.outcomes

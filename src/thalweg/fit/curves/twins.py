@@ -30,13 +30,14 @@ _GREATER, _LESSER, _PHASE, _QUARTERS, _SOURCES = range(5)
 _WHOLE_TURN = 4  # a move with so many quarters is tried only if it is needed, and is never named
 _MOST_EXCHANGED, _MOST_PAIRED = 24, 6  # nonlinear parameters
 _SAME_RSS, _SAME_CURVE = 1e-7, 1e-13  # of rss, and of the terms: what a move's rounding may change
-_REFITTING_STEPS = 20
+_REFITTING_STEPS, _MOST_IMAGES = 20, 30
 
 
 @struct
 class Symmetries:
     moves: IntegerTable
     differences: IntegerTable  # pairs of linear parameters that are written top − bottom
+    by_ratio: Integers  # 1 for a parameter that is near its start by a factor, as a rate is
     periods: Address  # a program, from the parameters to each one's period and whether that varies
     work: Vector  # its workspace, of which each thread takes a copy
 
@@ -44,6 +45,7 @@ class Symmetries:
 _NONE = Symmetries(
     moves=np.empty((0, _SOURCES), np.int64),
     differences=np.empty((0, 2), np.int64),
+    by_ratio=np.empty(0, np.int64),
     periods=NOWHERE,
     work=np.empty(0),
 )
@@ -85,12 +87,14 @@ def _of_expression(model: Expression) -> Symmetries:
                     [a, -1, -1, _WHOLE_TURN, *(-k if k - 1 in (a, b) else k for k in same)]
                 )
     moves += [[turns[j], -1, j, quarters, *same] for j in turns for quarters in (1, 2, _WHOLE_TURN)]
+    by_ratio = np.zeros(len(θ), np.int64)
     for pairs in _exchanges(nodes, nonlinear):
         roles = roles_of(model).by_place
         key, sources = min(pairs, key=lambda pair: (roles[pair[0]], pair)), np.array(same)
         for a, b in pairs:
             sources[[a, b]] = sources[[b, a]]
         moves.append([max(key), min(key), -1, 0, *sources])
+        by_ratio[list(key)] = roles[key[0]] > Role.PLACE
     differences = [
         [linear[arg] for arg in node.args]
         for node in nodes
@@ -100,9 +104,21 @@ def _of_expression(model: Expression) -> Symmetries:
     return Symmetries(
         moves=np.array(moves, np.int64).reshape(-1, _SOURCES + len(θ)),
         differences=np.array(differences, np.int64).reshape(-1, 2),
+        by_ratio=by_ratio,
         periods=program.ready() if program else NOWHERE,
         work=program.workspace() if program else np.empty(0),
     )
+
+
+def images_of(model: CurveModel, θ: Vector) -> list[Vector]:
+    """Starts that might draw the same curve: θ after changes of sign and exchanges, few first."""
+    moves = symmetries_of(model).moves
+    found, sources = [θ], moves[moves[:, _PHASE] < 0, _SOURCES:]
+    for point in found:
+        for image in np.sign(sources) * point[np.abs(sources) - 1]:
+            if len(found) <= _MOST_IMAGES and not any((image == seen).all() for seen in found):
+                found.append(image)
+    return [np.where(model.linear, np.nan, image) for image in found[1:]]
 
 
 def _exchanges(nodes: list[Node], nonlinear: dict[Node, int]) -> list[set[tuple[int, int]]]:
@@ -207,9 +223,22 @@ def _centre(twins: Twins, rows: Evaluation, phase: int) -> float:
 
 @compiled
 def _order(twins: Twins, θ: Vector, greater: int, lesser: int) -> float:
-    """Positive if two parameters are in the order of the start, or else in the wanted one."""
+    """Positive if two parameters are in the order of the start, or else in the wanted one.
+
+    If only one of them has a start, that one is to be the nearer to it.
+    """
+    if lesser >= 0 and math.isnan(twins.given[greater]) != math.isnan(twins.given[lesser]):
+        own, other = (lesser, greater) if math.isnan(twins.given[greater]) else (greater, lesser)
+        return _gap(twins, own, θ[other]) - _gap(twins, own, θ[own])
     wanted = twins.given[greater] - (twins.given[lesser] if lesser >= 0 else 0.0)
     return float((θ[greater] - (θ[lesser] if lesser >= 0 else 0.0)) * (-1 if wanted < 0 else 1))
+
+
+@compiled
+def _gap(twins: Twins, j: int, value: float) -> float:
+    """From a parameter's start."""
+    start = twins.given[j]
+    return float(abs(value - start) / (abs(value) + abs(start)) ** twins.symmetries.by_ratio[j])
 
 
 @compiled

@@ -46,6 +46,7 @@ _DERIVATIVE = re.compile(
     r"\{\s*(?:d|\\mathrm\{d\})(?:[^{}]|\{\w\})*\}\s*\{\s*(?:d|\\mathrm\{d\}) ?\w"
 )
 _PRODUCT = re.compile(r"(?![A-Z][a-df-su-w]$|d)(?:.[A-Za-z]|.[^aeiou]{2}|[a-z][xyzt]e)[0-9]*")
+_QUANTITY = re.compile(rf"\s*(?:[A-Za-z]|\\(?:{'|'.join(_GREEK)})\b)")
 _CASE = re.compile(r"\s*,?\s*&\s*(?:\\\w+\s*\{\s*(?:if|for|when)\s*\}|(?:if|for)\b)?")
 _OTHERWISE = re.compile(r"\s*(?:\\\w+\s*\{\s*)?(?:otherwise|else)(?:[\s.,]*\})?")
 _ROW = re.compile(r"[\s,.;]*(?:(?:\\\\\s*)?(?P<last>\\end\{cases\})|\\\\)")
@@ -247,6 +248,9 @@ class Reader:
             if bracket["lone"] or letter in unsupported.SPECIAL_FUNCTIONS:
                 mend = r"write it out, or if it is a variable write \cdot after it"
                 raise self.error(f"\\{word} reads as a function that formulas lack: {mend}")
+        if letter == "Δ" and name not in self.declared and _QUANTITY.match(self.text, self.at):
+            mend = r"write \mathrm{dx} for one name, or \cdot after it for a product"
+            raise self.error(f"\\Delta reads as a difference: {mend}")
         self.symbol("quoted", name)
 
     def letters(self) -> None:

@@ -8,9 +8,9 @@ from thalweg.formula.tokens import Token, refuse
 
 _MODULE = re.compile(
     r"(?:np|numpy|jnp|jax\.numpy|[mM]ath|tf|sympy|sym|mp|mpmath|special)"
-    r"|(?:sp|scipy|torch)(?:\.special)?"
+    r"|(?:sp|scipy|torch)(?:\.special|\.constants)?"
 )
-_OTHER_NAMES = {"power": "pow", "absolute": "abs", "fabs": "abs", "expit": "sigmoid"}
+_OTHER_NAMES = {"power": "pow", "absolute": "abs", "expit": "sigmoid"}
 _OTHER_NAMES |= {"maximum": "max", "minimum": "min", "psi": "digamma"}
 _OF_ARRAYS = ("np", "numpy", "jnp", "jax.numpy", "torch")
 _PLAIN_SINC = ("sympy", "sym", "mp", "mpmath")
@@ -55,7 +55,7 @@ def _member(text: str, token: Token) -> Token:
     if not _MODULE.fullmatch(module):
         mend = f"write `{shown}` in backticks for one name, or * for a product"
         raise refuse(text, token.start, f"'.' has no meaning here; {mend}")
-    if word in ("e", "E"):
+    if word in ("e", "E") and not module.endswith("constants"):  # there it is a charge
         return token.as_a("e")
     if word in names.PI:
         return token.as_a("name", "pi")

@@ -14,6 +14,7 @@ from thalweg.problem.evaluator import Budget
 from thalweg.problem.sizes import least_size, units_of
 from thalweg.problem.task import Task
 
+_HAIR = 1e-6  # of a size: an interior point may end so far from a bound that holds it
 _DEPENDENT = 1e-9  # of the largest singular value: active rows with less add no restraint
 
 
@@ -34,7 +35,9 @@ def lagrangian(
     while True:
         try:
             model = Model(task, Parts.of(task, Budget(), routes))
-            size, _, _ = model.measure(x, np.minimum(units_of(start), least_size(start)))
+            size, _, _ = model.measure(
+                x, np.minimum(units_of(start, model.box), least_size(start, model.box))
+            )
             break
         except Rerouted:
             continue
@@ -61,8 +64,13 @@ def lagrangian(
     for part in called:
         weights[part.rows] = 0.0
     holds = (multipliers != 0) | (model.constraints.lower == model.constraints.upper)
-    free = (model.box[0] < x) & (x < model.box[1])
-    return own, sum(bends, hessian(0.0, weights[1:])), Active(jacobian[1:][holds], free)
+    bent = sum(bends, hessian(0.0, weights[1:]))
+    gaps, forces = (
+        np.minimum(x - model.box[0], model.box[1] - x),
+        np.append(1, -multipliers) @ jacobian,
+    )
+    pressed = (gaps < _HAIR * size) & (np.abs(forces) > gaps * np.abs((own + bent).diagonal()))
+    return own, bent, Active(jacobian[1:][holds], (gaps > 0) & ~pressed)
 
 
 def tangents(

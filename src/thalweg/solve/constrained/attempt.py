@@ -17,7 +17,7 @@ NEARBY_MU = 1e-6  # for a run that is to stay near its start
 MOST_STEPS = 1_000  # in one run
 _MOST_ESCAPES = 20
 _CLEARLY = 1e-11  # of f, and of its scale
-_HARMLESS = 1e-9  # what a move onto the bounds may add to the scaled f, and to the violation
+_HARMLESS = 1e-8  # what a move onto the bounds may add to the scaled f, and to the violation
 _ENDINGS = {
     Outcome.FEASIBLE: Ending.JAMMED,
     Outcome.INFEASIBLE: Ending.INFEASIBLE,
@@ -31,7 +31,7 @@ _ENDINGS = {
 class Attempts:
     """They work on the `smoothed` model if there is one, but their points are the caller's.
 
-    `in_units` takes each entry of the start for its variable's unit.
+    `units` are the variables' least sizes, which are otherwise all alike.
     """
 
     def __init__(
@@ -41,13 +41,14 @@ class Attempts:
         gtol: float | None = None,
         *,
         cones: bool = False,
-        in_units: bool = False,
+        units: Vector | None = None,
     ) -> None:
         self.given, self.course = model, course
         self.kinks: Integers | None
         self.model, self.kinks = model.smoothed(cones=cones) or (model, None)
         self._to_beat: End | None = None  # until a step does
-        units = units_of(self.model.task.start.x) if in_units else None
+        if units is not None:
+            units = np.append(units, units_of(self.model.task.start.x)[len(units) :])
         self.method = InteriorPoint(self.model, self._step, gtol, units)
 
     def _step(self) -> None:

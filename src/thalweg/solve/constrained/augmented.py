@@ -15,7 +15,7 @@ from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import Budget
 from thalweg.problem.objective import Objective
-from thalweg.problem.points import Derivatives
+from thalweg.problem.points import CLEARLY, Derivatives, uncertainty
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
@@ -99,6 +99,23 @@ def descend(model: Model, x: Vector, method: Method, gtol: float | None, course:
             objective.penalty *= 10
         before, tolerance = moved, min(tolerance, moved) / 10
     return objective.end_at(x, Ending.TOO_SLOW if gtol != 0 else Ending.STEPS_TAKEN)
+
+
+def examine(model: Model, end: End, method: Method) -> tuple[End, bool]:
+    """Where a short descent from a stationary point ends, and whether it clearly fell."""
+    objective, start = Augmented(model, end.x), model.task.start
+    objective.derivatives = model.parts.derivatives
+    objective.multipliers[:] = end.weights[1:] / abs(end.weights[0])
+    task = Task(objective, Start(start.layout, end.x, start.box))
+    with Runner(task, method, Limits(None, _STEPS)) as runner:
+        runner.run.problem.origin[:] = start.x
+        run = runner.go()
+    if runner.error:
+        raise runner.error
+    found = objective.end_at(answer(run).x.copy(), Ending(run.ending))
+    found.variable = run.verifier.evidence.variable
+    fall = run.first_value - run.best.f
+    return found, fall > CLEARLY * uncertainty(run.problem, run.first_value)
 
 
 class _Rounds:

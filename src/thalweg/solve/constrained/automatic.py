@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
+import numpy as np
+
 from thalweg.descent.interior.method import Approach
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
@@ -20,6 +22,7 @@ _MOST_FOR_DESCENT = 200  # variables, for which descent is tried when Newton's s
 _DESCENT_CALLS = 20_000
 _NEARLY = 1e-3  # feasible
 _UNLIKE = 100.0  # a factor between a start's entries and 1 that may be to blame for a doubt
+_LEVEL = (Ending.VALLEY, Ending.LEVELS_OFF, Ending.FLAT)
 _ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
@@ -30,10 +33,11 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     start, attempts = course.last, Attempts(model, course, gtol)
     end = attempts.make(x0)
     if course.left > 0 and _may_have_own_units(model, x0, end):
-        other = (in_units := Attempts(model, course, gtol, in_units=True)).make(x0)
+        other = (in_units := Attempts(model, course, gtol, units=units_of(x0, model.box))).make(x0)
         as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
         if as_good or is_lower(other, end):
             attempts, end = in_units, other
+    end = _checked_floor(attempts, end, method)
     if end.succeeded:
         if is_lower(start, end):  # the barrier pushed it out of the start's valley
             nearby = attempts.make(x0, mu=NEARBY_MU)
@@ -41,7 +45,7 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
         return end
     ends = [end]
     for end in _others(attempts, start, ends, gtol):
-        if end.succeeded:
+        if (end := _checked_floor(attempts, end, method) if end.succeeded else end).succeeded:
             return end
         ends.append(end)
         if course.left <= 0:
@@ -55,13 +59,32 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     return best
 
 
+def _checked_floor(attempts: Attempts, end: End, method: Method) -> End:
+    """A floor may seem level only because the sizes are wrong, or may be a tail. The verdict on
+    bounded descent has no need of sizes, so it is asked too.
+    """
+    model, affordable = attempts.given, len(end.x) <= _MOST_FOR_DESCENT and attempts.course.left > 0
+    if end.ending not in _LEVEL or end.violation > FEASIBLE or model.is_linear or not affordable:
+        return end
+    found, fell = augmented.examine(model, end, method)
+    endless = found.ending in _ENDLESS and found.violation <= FEASIBLE
+    if fell or found.ending is Ending.MINIMUM:
+        other = attempts.make(found.x, mu=NEARBY_MU)
+        strict = Ending.MINIMUM in (found.ending, other.ending) and other.succeeded
+        if strict and not is_lower(end, other):
+            return dataclasses.replace(other, ending=Ending.MINIMUM)
+        if end.succeeded and not endless and is_lower(other, end):
+            return other
+    return found if endless else end
+
+
 def _may_have_own_units(model: Model, x0: Vector, end: End) -> bool:
     """A start's large or small entries may be units, and not an offset or nearly zero.
 
     Taken wrongly, they make variables seem idle or functions noisy, and the minimum not strict.
     """
     doubtful = end.ending is not Ending.MINIMUM or model.noise().any()
-    factors = units_of(x0) / least_size(x0)
+    factors = units_of(x0, model.box) / least_size(x0, model.box)
     return bool(max(factors.max(), 1 / factors.min()) > (_UNLIKE if doubtful else 1 / FINEST))
 
 
@@ -73,6 +96,9 @@ def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None)
         return
     if ends[0].ending in _ENDLESS:
         yield attempts.make(x0, mu=NEARBY_MU)
+    if (positive := model.box[0] > 0).any():  # such a variable may span many decades
+        units = np.where(positive, model.box[0], least_size(x0, model.box))
+        yield Attempts(model, attempts.course, gtol, units=units).make(ends[0].x)
     if model.has_cones:
         yield Attempts(model, attempts.course, gtol, cones=True).make(x0)
     if cramped := ends[0].ending is Ending.JAMMED and ends[0].violation <= _NEARLY:

@@ -1,5 +1,6 @@
 """Rows of totals or means, which would pass for observations: known by label, or by arithmetic."""
 
+import math
 import re
 import statistics
 from collections.abc import Iterator, Sequence
@@ -14,9 +15,10 @@ from thalweg.tables.store import BlockStore
 _LABEL = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|avg|median|st(andar)?d\.? ?(dev\w*)?)[:.]?", re.I
 )
+_LABEL_WITHIN = re.compile(rf"\b{_LABEL.pattern}(?!\w)", re.I)  # as in "North Total"
 _MOST_ROWS = 12  # as many as a block of descriptive statistics has
 _FEWEST_TERMS = 4  # fewer add up by chance
-_ROUNDED_MEAN = 1e-3  # of the rows' standard deviation, since a mean is written with few digits
+_ROUNDED = 1e-3  # of the rows' spread or size, since a summary is written with few digits
 _ROUNDED_TOTAL = 1e-7  # of a total, whose terms may have been rounded for the file
 _LAST_ROWS = 1000  # that show whether a pass over all rows is worth it
 
@@ -33,6 +35,7 @@ def suspects(rows: Sequence[Line], body: Body, width: int) -> Iterator[tuple[Lin
         for at in range(len(rows)) if body.is_numeric(j) else last:
             if is_label(column[at]) and (body.is_numeric(j) or column.count(column[at]) == 1):
                 yield rows[at], f"is labelled {column[at]!r} and is not data; delete it"
+    yield from _subtotals(rows, body, columns)
     first = next((j for j, column in enumerate(columns) if any(column)), 0)
     stub = columns[first]
     figures = [column for j, column in enumerate(columns) if body.is_numeric(j) and j != first]
@@ -55,13 +58,42 @@ def suspects(rows: Sequence[Line], body: Body, width: int) -> Iterator[tuple[Lin
                 yield rows[at], "is the mean of the rows above and is not data; delete it"
 
 
-def _ends_with_mean(cells: Sequence[str]) -> bool:
-    found = [readings(cell) for cell in cells]
-    *values, mean = [comma if point is None else point for point, comma in found]
+def _subtotals(
+    rows: Sequence[Line], body: Body, columns: list[list[str]]
+) -> Iterator[tuple[Line, str]]:
+    """A label that recurs may be a level, so the first row that has it must also add up."""
+    numeric = [column for j, column in enumerate(columns) if body.is_numeric(j)]
+    for column in (column for j, column in enumerate(columns) if not body.is_numeric(j)):
+        labels = {cell for cell in set(column) if _LABEL_WITHIN.search(cell)}
+        if (at := next((at for at, cell in enumerate(column) if cell in labels), 0)) < 2:
+            continue
+        blocks = [cells[: at + 1] for cells in numeric if cells[at] not in MISSING]
+        if at * len(blocks) >= _FEWEST_TERMS and (
+            all(map(_ends_with_mean, blocks)) or all(map(_ends_with_sum, blocks))
+        ):
+            yield (
+                rows[at],
+                f"is labelled {column[at][:40]!r} and sums up the rows above; delete all such",
+            )
+
+
+def _split_last(cells: Sequence[str]) -> tuple[list[float], float]:
+    """The numbers above the last cell, and that one; NaN unless those differ."""
+    *values, last = [comma if point is None else point for point, comma in map(readings, cells)]
     known = [value for value in values if value is not None]
-    if mean is None or len(set(known)) < 2:
-        return False
-    return abs(statistics.fmean(known) - mean) < _ROUNDED_MEAN * statistics.pstdev(known)
+    return known, math.nan if last is None or len(set(known)) < 2 else last
+
+
+def _ends_with_mean(cells: Sequence[str]) -> bool:
+    known, mean = _split_last(cells)
+    return mean == mean and abs(statistics.fmean(known) - mean) < _ROUNDED * statistics.pstdev(
+        known
+    )
+
+
+def _ends_with_sum(cells: Sequence[str]) -> bool:
+    known, total = _split_last(cells)
+    return abs(sum(known) - total) < _ROUNDED * sum(map(abs, known))
 
 
 def ends_with_total(blocks: BlockStore, numeric: Sequence[int]) -> bool:

@@ -45,6 +45,7 @@ class GroupFits(Displayed, Reported):
     settings: Settings
     rows: Groups
     shared: tuple[str, ...] = ()
+    advice: str = ""  # for the groups that failed, if one cause was found
 
     @property
     def nobs(self) -> Integers:
@@ -106,11 +107,14 @@ class GroupFits(Displayed, Reported):
         free, groups = self.settings.lower < self.settings.upper, np.count_nonzero(used)
         count = int(np.count_nonzero(free & sharing) + groups * np.count_nonzero(free & ~sharing))
         fields["robust"] = lambda: self._robust_roots[first]
+        converged = np.count_nonzero(self.success)
         return dataclasses.replace(
             fit,
             params={name: fit.params[name] for name in self.shared},
             status=[*self.status[used & ~self.success], Status.CONVERGED][0],
-            message=f"{np.count_nonzero(self.success):,} of {len(self):,} groups converged.",
+            message=" ".join(
+                [f"{converged:,} of {len(self):,} groups converged.", *self._remarks()]
+            ),
             at_bounds=tuple(name for name in fit.at_bounds if name in self.shared),
             predictor=AllGroups(**fields, shared=self.shared, count=count),
         )
@@ -145,6 +149,8 @@ class GroupFits(Displayed, Reported):
 
     def _fit(self, index: int) -> Fit:
         fit = result_of(self.settings, self.found, index, self.rows.own(index), Report())
+        if self.advice and fit.nobs and not fit.success:
+            fit.message = self.advice
         if self.shared and isinstance(fit.predictor, Curve):
             fit.predictor.robust, fit.overall = lambda: self._robust_roots[index], self.overall
         return fit
@@ -172,6 +178,11 @@ class GroupFits(Displayed, Reported):
         with replacing(writable(path)) as stream:
             stream.write(text.getvalue().encode())
 
+    def _remarks(self) -> list[str]:
+        misfits = self.groups[self.success & (self.found.outcomes.pattern > PATTERN)]
+        misfit = f"The model does not describe the data fully in {checks.listing(misfits)}."
+        return [misfit] * bool(len(misfits)) + [self.advice] * bool(self.advice)
+
     def summary(self) -> str:
         return self.sheet().text()
 
@@ -190,9 +201,7 @@ class GroupFits(Displayed, Reported):
         if self.shared:
             aic = f" AIC {figure(aic, 7)}." if math.isfinite(aic := self.overall.aic) else ""
             notes.append(f"Shared by all groups: {checks.listing(self.shared)}.{aic}")
-        if (misfits := self.success & (self.found.outcomes.pattern > PATTERN)).any():
-            named = checks.listing(self.groups[misfits])
-            notes.append(f"The model does not describe the data fully in {named}: see their fits.")
+        notes += self._remarks()
         title = f"{np.count_nonzero(self.success):,} of {len(self):,} fits converged."
         return Sheet(title, (self.by, *self.params, "rows", "status"), rows, notes)
 

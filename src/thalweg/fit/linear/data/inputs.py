@@ -11,6 +11,7 @@ from thalweg.fit.linear.data.prepared import Prepared
 from thalweg.fit.linear.data.request import Request
 from thalweg.tables.cells import tidy
 from thalweg.tables.columns import is_table, open_table
+from thalweg.tables.frames import is_frame
 from thalweg.tables.paths import matching
 
 
@@ -23,6 +24,8 @@ class OnWorkers:
 
 def prepare(data: Any, target: Any, others: dict[str, Any], request: Request) -> Prepared:
     """`target` and the `others` are names or columns, and take their places in `request`."""
+    if isinstance(data, str) and "~" in data[1:] and is_frame(target):
+        raise InputError("regress takes a table, its target and features=; a model is for fit")
     others = {role: given for role, given in others.items() if given is not None}
     if np.ndim(others.get("clusters", 0)) > 0 and not hasattr(others["clusters"], "dask"):
         others["clusters"] = arrays.numbered(others["clusters"])
