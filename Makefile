@@ -12,7 +12,7 @@ demo: $(USER_ENV)/installed
 	@echo "The picture is in race.png."
 
 test: $(DEV_ENV)/installed
-	$(DEV_ENV)/bin/pytest -q -n 2 --dist loadgroup
+	$(DEV_ENV)/bin/pytest -q -n 2 --dist worksteal
 
 plain: $(DEV_ENV)/installed
 	THALWEG_PLAIN_PYTHON=1 $(DEV_ENV)/bin/pytest -q tests/test_smoke.py

@@ -39,7 +39,7 @@ def main():
     for optimizer in RULES:
         random = np.random.default_rng(1)
         params = {"hidden": layer(random, 64, 64), "out": layer(random, 64, 10)}
-        for _ in range(30):
+        for _ in range(12):
             for batch in np.array_split(random.permutation(training), 42):
                 optimizer.update(params, gradients(params, images[batch], labels[batch]))
         right = forward(params, images[held_out]).argmax(axis=1) == labels[held_out]

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,11 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin while the other worker runs
 
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+
+
+def pytest_collection_finish():
+    """The collector need not search PyTorch's and pytest's objects again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

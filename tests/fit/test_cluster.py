@@ -14,8 +14,6 @@ from samples import expected, plants
 import thalweg as tw
 from thalweg.fit.cluster import Cluster
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 
 @pytest.fixture(scope="module")
 def client():

@@ -211,6 +211,7 @@ def test_attributes_that_are_overwritten_end_as_plain_values():
 def test_the_heap_is_searched_only_when_something_was_kept(monkeypatch):
     monkeypatch.delattr("gc.get_referrers")
     assert_fitted(tw.minimize(likelihood, [0, 0]))
+    assert tw.minimize(lambda x: np.sum(np.frombuffer(x.tobytes()) ** 2), [1.0]).success
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="there are no lazy imports")

@@ -150,7 +150,7 @@ def read_start(x0: Any, formula: Formula | None, name: str = "x0") -> tuple[Layo
         layout = Layout(flat.shape)
     if not layout.size:
         raise InputError("there is no variable to optimise")
-    flat = flat.flatten()
+    flat = flat if type(layout) is TreeLayout else flat.flatten()
     if not np.isfinite(flat).all():
         index = int(np.argmin(np.isfinite(flat)))
         raise InputError(f"{name} must be finite, but {layout.name(index)} is {flat[index]}")
@@ -205,7 +205,7 @@ def _copy_into(
         given = checks.real_array(spelt(name, path), given)
     if given.shape != shape and (given.size != len(out) or (given.ndim > 1 and len(shape) > 1)):
         raise InputError(f"{spelt(name, path)} has the shape {given.shape}, and x0 has {shape}")
-    out[:] = given.ravel()
+    out.reshape(given.shape)[...] = given
 
 
 def _entry(name: str, shape: tuple[int, ...], index: int) -> str:

@@ -15,7 +15,8 @@ from thalweg.problem.sizes import whole_box
 from thalweg.problem.task import Start, Task
 
 RESOLVED = 1e-4  # the least eigenvalue, of a unit diagonal, that differences can be trusted with
-_COARSER, _AGREE = 30.0, 0.25  # a noise that makes steps three times as long; of a unit diagonal
+_CLEAR, _AGREEMENT = 300.0, 0.25  # a rise that can be measured, in noises; and how nearly
+_LONGEST = 1e3  # times x: a function need not expect to be called farther off
 _MOST_TURNS = 4  # each resolves that much more, and the digits of doubles last for so many
 
 
@@ -72,16 +73,26 @@ class Rotated(Objective):
         return True
 
     def inverse_hessian(self) -> Matrix | None:
-        """In the given variables. None if longer steps find another, as along a level floor."""
-        z, hessian = self.start.x, Evaluator(self.task).hessian
-        self.align(height := abs(self.value(z)) or 1.0)
-        self.met_a_bound, noise = False, self._noise + self.rounding * height
-        matrix, coarse = hessian(z, noise), hessian(z, _COARSER * noise)
+        """In the given variables. None unless f rises as it says, which a flat floor does not."""
+        f = self.value(z := self.start.x)
+        self.align(height := abs(f) or 1.0)
+        self.met_a_bound, rise = False, _CLEAR * (self._noise + self.rounding * height)
+        matrix = Evaluator(self.task).hessian(z, self._noise)
         roots = np.sqrt(np.abs(matrix.diagonal()))
-        if self.met_a_bound or not (abs(coarse - matrix) < _AGREE * roots * roots[:, None]).all():
+        if not (np.isfinite(matrix).all() and roots.all()):
+            return None
+        matrix /= roots * roots[:, None]
+        values, vectors = np.linalg.eigh(matrix[np.ix_(self._free, self._free)])
+        steps = (vectors * np.sqrt(rise / np.abs(values))).T @ np.diag(1 / roots)[self._free]
+        rises = [
+            abs(self.value(z + t * step) + self.value(z - t * step) - 2 * f) / t**2
+            for step in steps.clip(-1, 1)
+            for t in (1, 2)
+        ]
+        if self.met_a_bound or not np.allclose(rises, rise, _AGREEMENT, 0):
             return None
         axes = self.axes / roots
-        return axes @ np.linalg.pinv(matrix / roots / roots[:, None]) @ axes.T
+        return axes @ np.linalg.pinv(matrix) @ axes.T
 
     def _turn(self, hessian: Matrix, height: float) -> bool:
         free = np.flatnonzero(self._free & (hessian.diagonal() != 0))
@@ -89,7 +100,9 @@ class Rotated(Objective):
             return True
         roots = np.sqrt(np.abs(block.diagonal()))
         values, vectors = np.linalg.eigh(block / roots / roots[:, None])
+        axes, longest = self.axes[:, free] / roots @ vectors, _LONGEST * max(1, *abs(self._centre))
         shrink = np.sqrt(np.maximum(np.abs(values), RESOLVED**2) / height)
-        self.axes[:, free] = self.axes[:, free] / roots @ vectors / shrink
+        shrink = np.maximum(shrink, np.abs(axes).max(axis=0) / longest)
+        self.axes[:, free] = axes / shrink
         self._inverse[free] = (vectors * shrink).T * roots @ self._inverse[free]
         return bool(np.abs(values).min() >= RESOLVED)

@@ -15,16 +15,17 @@ from thalweg.tracing.trace import Primitive
 from thalweg.tracing.values import operand, plain, trace_of, varies
 
 _WORTH_BLAS = 1_500  # multiplications
+_WORTH_A_TEST, _SAME_PRODUCT = 48, 1e-13  # the least of a product's three sides; of its entries
 _TALL, _FEWEST_ROWS = 16, 32  # rows for each column, so that each thread can have sums of its own
 
 
 def transposed(a: Any) -> Any:
-    return np.swapaxes(a, -1, -2)
+    return a.swapaxes(-1, -2)
 
 
 def summed_to(share: Any, like: Any) -> Any:
     """Undo the broadcasting of a stack of matrices."""
-    if np.shape(share) == np.shape(like):
+    if share.shape == like.shape:
         return share
     shape = (1,) * (np.ndim(share) - np.ndim(like)) + np.shape(like)
     return np.sum(share, tuple(k for k, n in enumerate(shape) if n == 1)).reshape(np.shape(like))
@@ -37,7 +38,7 @@ def _by_sums(rows: Any, columns: Any) -> Any:
 
 
 def _multiplications(rows: Any, columns: Any) -> int:
-    return int(max(np.size(rows) * columns.shape[-1], np.size(columns) * rows.shape[-2]))
+    return int(max(rows.size * columns.shape[-1], columns.size * rows.shape[-2]))
 
 
 def _by_entries(sparse: Any, b: Any) -> Any:
@@ -58,6 +59,15 @@ def _by_nonzeros(a: Any, b: Any) -> Any:
     return _by_entries(coo_array(a), b)
 
 
+def _is_product(result: Any, a: Any, b: Any) -> bool:
+    """Freivalds's test (1977), where that is far less work than the product."""
+    if a.ndim + b.ndim != 4 or min(*a.shape, b.shape[1]) < _WORTH_A_TEST:
+        return False
+    way = np.sin(np.arange(1.0, b.shape[1] + 1))
+    error = np.abs(a @ (b @ way) - (found := result @ way))
+    return bool(error.max() <= _SAME_PRODUCT * np.abs(found).max())
+
+
 _PRODUCT = Primitive(
     np.matmul,
     [
@@ -65,13 +75,14 @@ _PRODUCT = Primitive(
         lambda s, _, a, b: summed_to(transposed(a) @ s, b),
     ],
     _by_nonzeros,
+    _is_product,
 )
 _SPARSE = Primitive(lambda a, b: a @ b, [None, lambda s, _, a, b: matmul(a.T, s)], _by_entries)  # type: ignore[list-item]
 
 
 def _in_a_loop(matrix: Any, vector: Any) -> Any:
     """A tall constant matrix times a vector, as a regression has it; or None."""
-    if not (np.ndim(matrix) == 2 and np.ndim(vector) == 1 and varies(vector)) or varies(matrix):
+    if not varies(vector) or varies(matrix):
         return None
     tall = len(matrix) >= max(_TALL * matrix.shape[1], _FEWEST_ROWS) and matrix.shape[1] > 1
     if not tall or vector.trace.most_unrolled:
@@ -85,7 +96,7 @@ def matmul(a: Any, b: Any) -> Any:
     if hasattr(b, "tocsr"):
         return call(_SPARSE, b.T, np.transpose(a)).T
     a, b = operand(a), operand(b)
-    left, right = np.shape(a), np.shape(b)
+    left, right = getattr(a, "shape", ()), getattr(b, "shape", ())
     if not (left and right) or left[-1] != right[-min(len(right), 2)]:
         raise ValueError(f"matmul: the shapes {left} and {right} do not fit")
     if is_mask(a) and is_mask(b):  # NumPy's is a mask too
@@ -106,9 +117,11 @@ def _without_gaps(a: Any) -> tuple[Any, Any]:
 
 
 def _product(a: Any, b: Any) -> Any:
-    left, right = np.shape(a), np.shape(b)
-    if (fused := _in_a_loop(a, b) if len(right) == 1 else _in_a_loop(b.T, a)) is not None:
-        return fused
+    left, right = a.shape, b.shape
+    if sorted((a.ndim, b.ndim)) == [1, 2]:
+        fused = _in_a_loop(a, b) if b.ndim == 1 else _in_a_loop(b.T, a)
+        if fused is not None:
+            return fused
     rows, columns = a[None] if len(left) == 1 else a, b[:, None] if len(right) == 1 else b
     thin = min(rows.shape[-2], columns.shape[-1]) == 1  # so that BLAS uses no element twice
     thin &= not getattr(trace_of([a, b]), "most_unrolled", 0)  # which needs the matrix's zeros

@@ -12,8 +12,7 @@ _DEEPEST = 3  # tuples inside tuples
 
 
 def hand_back_values(trace: Trace) -> bool:
-    """Return whether anything but a cycle of garbage held one."""
-    gc.collect(1)
+    """Return whether anything held one."""
     kept: dict[int, Any] = {id(s): s for s in gc.get_referrers(trace) if isinstance(s, StandIn)}
     found, values = bool(kept), {key: plain(stand_in) for key, stand_in in kept.items()}
     for _ in range(_DEEPEST):

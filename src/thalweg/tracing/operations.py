@@ -1,6 +1,7 @@
 """What a trace records of stand-ins: element-wise operations, sums, calls of NumPy, and guards."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -135,24 +136,23 @@ def _is_copied(trace: Trace, data: Any) -> bool:
 
 def _load(trace: Trace, args: list[Any], shape: tuple[int, ...]) -> tuple[Loop, list[int]]:
     """The earliest loop that can have these operands, and the steps of it that hold them."""
-    size, stage = math.prod(shape), 0
+    size, stage, in_step = math.prod(shape), 0, []
     for arg in args:
+        in_step.append(type(arg) is Array and _is_in_step(arg, size))
         if type(arg) is Array:
-            stage = max(stage, arg.storage.stage - _is_in_step(arg, size))
+            stage = max(stage, arg.storage.stage - in_step[-1])
+            if not in_step[-1]:  # first, since a loop that this one reads must stay before it
+                arg.storage.keep()
         elif type(arg) is Scalar:
             stage = max(stage, arg.stage)
-    arrays = [arg for arg in args if type(arg) is Array and arg.storage.loop]
-    for arg in sorted(arrays, key=lambda arg: _is_in_step(arg, size)):
-        if _is_in_step(arg, size):
-            trace.put_off(arg.storage.loop, stage)  # type: ignore[arg-type]
-        else:  # first, since a loop that this one reads must stay before it
-            arg.storage.keep()
+    for arg in itertools.compress(args, in_step):
+        trace.put_off(arg.storage.loop, stage)
     loop = trace.loop(stage, size)
     return loop, [
         arg.storage.step
-        if type(arg) is Array and arg.storage.loop is loop and _is_in_step(arg, size)
+        if is_in_step and arg.storage.loop is loop
         else loop.load(_access(trace, arg, shape))
-        for arg in args
+        for arg, is_in_step in zip(args, in_step, strict=True)
     ]
 
 
@@ -208,18 +208,18 @@ def call(primitive: Primitive, *given: Any) -> Any:
             raise trace.refuse("it cannot be unrolled")
         return primitive.spelt(*args)
     try:
-        value = np.array(
-            primitive.function(*[getattr(a, "value", a) for a in args]), FLOAT, order="C"
-        )
+        found = primitive.function(*[getattr(a, "value", a) for a in args])
     except Exception:
         trace.repeatable = False
         raise
+    value = np.array(found, FLOAT, order="C")
     if not any(map(varies, args)):
         return operand(constant(trace, value))
     trace.note_size(value.item(value.size // 2) if value.size else 0.0)
     views, stages = zip(*(_view(trace, arg) for arg in args), strict=True)
     result = View(trace.reserve(value.size), value.shape)
-    trace.calls[stage := max(stages)].append(Call(primitive, list(views), result))
+    made = Call(primitive, list(views), result, found if primitive.confirms else None)
+    trace.calls[stage := max(stages)].append(made)
     return operand(Array(trace, value, Storage(value, result.origin, stage + 1)))
 
 

@@ -1,6 +1,7 @@
 """Makes stand-ins behave as NumPy's arrays and numbers do (NEP 13 and NEP 18)."""
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -333,6 +334,8 @@ def _install() -> None:
     members["__hash__"], members["__array_priority__"] = None, 1e6
     for name, member in members.items():
         setattr(StandIn, name, member)
+    for name in ("shape", "ndim", "size"):  # which nearly every operation asks
+        setattr(Array, name, property(operator.attrgetter(f"value.{name}")))
 
 
 _install()

@@ -1,5 +1,6 @@
 """One call of the user's function on stand-ins, and the checks that it can be trusted."""
 
+import gc
 import math
 import sys
 from collections.abc import Callable
@@ -92,6 +93,8 @@ def traced(
     finally:
         trace.open = False
         rebinder.finish()
+        if _holders() > holders:
+            gc.collect(1)  # a cycle of garbage may be all that holds a stand-in
         kept = _holders() > holders and hand_back_values(trace)
         CURRENT.reset(token)
     if trace.failure:
@@ -121,6 +124,8 @@ def _failure(error: Exception) -> Untraceable:
 def _forget_frames(error: BaseException | None) -> None:
     """Their variables are stand-ins, which would look as if the function had kept them."""
     while error:
+        if isinstance(error, AttributeError):
+            error.obj = None
         error.__traceback__, error = None, error.__context__
 
 

@@ -156,18 +156,22 @@ def _not_nan(function: Any) -> Callable[..., Any]:
 
 
 def log_sum_exp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
-    """The shift changes no slope, so it is taken as a constant."""
     a, axes = operand(a), _axes(operand(a), axis)
-    if len(axes) == 1 and np.shape(a)[axes[0]] <= _MOST_FOLDED and np.ndim(a) > 1:
-        peak = np.expand_dims(functools.reduce(np.maximum, np.moveaxis(a, axes[0], 0)), axes)
-    else:
-        peak = call(
-            Primitive(highest := functools.partial(np.max, axis=axes, keepdims=True), (), highest),
-            a,
-        )
-    terms = np.exp(a - (shift := where(np.isfinite(peak), np.floor(peak), 0.0)))
+    terms = np.exp(a - (shift := _shift(a, axes)))
     sums = np.sum(terms if b is None else terms * operand(b), axes, keepdims=True)
     return _dropped(np.log(sums) + shift, axes, keepdims)
+
+
+def _shift(a: Any, axes: tuple[int, ...]) -> Any:
+    """About the greatest element. It changes no slope, so it is taken as a constant."""
+    highest = functools.partial(np.max, axis=axes, keepdims=True)
+    if (trace := trace_of([a])) and trace.once:
+        peak = highest(plain(a))
+    elif len(axes) == 1 and np.shape(a)[axes[0]] <= _MOST_FOLDED and np.ndim(a) > 1:
+        peak = np.expand_dims(functools.reduce(np.maximum, np.moveaxis(a, axes[0], 0)), axes)
+    else:
+        peak = call(Primitive(highest, (), highest), a)
+    return np.where(np.isfinite(peak), np.floor(peak), 0.0)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {

@@ -47,6 +47,8 @@ class Access(NamedTuple):
             return 0, self.matrix.shape[1] - 1
         if self.index is not None:
             return int(self.index.min()), int(self.index.max())
+        if size <= self.inner and self.strides[2] >= 0:
+            return 0, (size - 1) * self.strides[2]
         lengths = -(-size // (self.middle * self.inner)), self.middle, min(self.inner, size)
         ends = [(n - 1) * stride for n, stride in zip(lengths, self.strides, strict=True)]
         return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
@@ -111,11 +113,13 @@ class Primitive(NamedTuple):
 
     Shares are written with NumPy's functions, so that they can be traced in their turn.
     `spelt` does the same work by element-wise operations and sums, for a trace that is unrolled.
+    `confirms(result, *arguments)` may show cheaply that a result is the function's.
     """
 
     function: Callable[..., Any]
     shares: Sequence[Callable[..., Any]] = ()
     spelt: Callable[..., Any] | None = None
+    confirms: Callable[..., bool] | None = None
 
 
 class View(NamedTuple):
@@ -128,6 +132,7 @@ class Call(NamedTuple):
     primitive: Primitive
     args: list[Any]  # a `View` of slots, or a constant
     result: View
+    traced: Any = None  # the result's values, which may spare the first run its work
 
 
 class Trace:

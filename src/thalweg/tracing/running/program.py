@@ -290,7 +290,8 @@ class _Call:
             return np.ndarray(view.shape, np.float64, arena, 8 * view.origin, view.strides)
 
         self.function, self.result = call.primitive.function, seen_in(values, call.result)
-        self.seed = seen_in(adjoints, call.result)
+        self.seed, self.traced = seen_in(adjoints, call.result), call.traced
+        self.confirms: Any = call.primitive.confirms
         self.args = [seen_in(values, arg) if type(arg) is View else arg for arg in call.args]
         pairs = zip(call.primitive.shares, call.args, strict=False)
         self.shares = [(share, seen_in(adjoints, arg)) for share, arg in pairs if type(arg) is View]
@@ -303,6 +304,10 @@ class _Call:
                 except np.linalg.LinAlgError:  # the value is finite where the slope is not
                     adjoint += np.nan
             self.seed[...] = 0
+            return
+        traced, self.traced = self.traced, None
+        if traced is not None and self.confirms(traced, *self.args):
+            self.result[...] = traced
         elif isinstance(self.function, np.ufunc):
             self.function(*self.args, out=self.result)
         else:
