@@ -295,7 +295,7 @@ def test_intervals_cover(family):
         {"robust": [], "cluster": [], "classic": []},
         [],
     )
-    for _ in range(220):
+    for _ in range(350):
         x = random.normal(size=(800, 3))
         z = x @ [0.3, 0.0, -0.2] + 5 * (family == "poisson")
         y = {
