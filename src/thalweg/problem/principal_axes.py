@@ -29,8 +29,11 @@ class Rotated(Objective):
     central = True
     met_a_bound = False
 
-    def __init__(self, task: Task, centre: Vector, units: Vector, noise: float) -> None:
+    def __init__(
+        self, task: Task, centre: Vector, units: Vector, noise: float, budget: Budget | None = None
+    ) -> None:
         self._given, self._centre, self._noise = task, centre, noise
+        self._budget = budget
         self._box = whole_box(task.start.box, len(centre))
         self._free = (self._box[0] < centre) & (centre < self._box[1])
         self.axes, self._inverse = np.diag(units), np.diag(1 / units)
@@ -61,12 +64,12 @@ class Rotated(Objective):
         g[:] = g @ self.axes
         return value
 
-    def align(self, height: float, budget: Budget | None = None) -> bool:
+    def align(self, height: float) -> bool:
         """Turn the axes, and make each as long as it takes f to rise by about `height`.
 
         Return whether the variables themselves had left some curvature unresolved.
         """
-        hessian = Evaluator(self.task, budget).hessian
+        hessian = Evaluator(self.task, self._budget).hessian
         for turns in range(_MOST_TURNS):
             if self._turn(hessian(self.start.x, self._noise), height):
                 return turns > 0
@@ -74,10 +77,11 @@ class Rotated(Objective):
 
     def inverse_hessian(self) -> Matrix | None:
         """In the given variables. None unless f rises as it says, which a flat floor does not."""
-        f = self.value(z := self.start.x)
+        evaluator = Evaluator(self.task, self._budget)
+        f = evaluator.value(z := self.start.x)
         self.align(height := abs(f) or 1.0)
         self.met_a_bound, rise = False, _CLEAR * (self._noise + self.rounding * height)
-        matrix = Evaluator(self.task).hessian(z, self._noise)
+        matrix = evaluator.hessian(z, self._noise)
         roots = np.sqrt(np.abs(matrix.diagonal()))
         if not (np.isfinite(matrix).all() and roots.all()):
             return None
@@ -85,7 +89,7 @@ class Rotated(Objective):
         values, vectors = np.linalg.eigh(matrix[np.ix_(self._free, self._free)])
         steps = (vectors * np.sqrt(rise / np.abs(values))).T @ np.diag(1 / roots)[self._free]
         rises = [
-            abs(self.value(z + t * step) + self.value(z - t * step) - 2 * f) / t**2
+            abs(evaluator.value(z + t * step) + evaluator.value(z - t * step) - 2 * f) / t**2
             for step in steps.clip(-1, 1)
             for t in (1, 2)
         ]

@@ -14,6 +14,7 @@ from thalweg.solve.methods import Limits
 from thalweg.verdict.endings import Ending, is_minimum, went_astray
 
 _MOST_DESCENTS = 4
+_SLOW = 80  # steps for each variable: more show ill conditioning, whatever the verdict saw
 _DOUBTFUL = (
     Ending.MINIMUM,
     Ending.VALLEY,
@@ -38,9 +39,14 @@ def is_unresolved(runner: Runner, limits: Limits) -> bool:
     if ran_away(run.problem, run.here):
         return False
     if e.regular:
-        return by_differences(run.problem) and min(run.hessian.factor.diagonal()) ** 2 < RESOLVED
+        doubted = by_differences(run.problem) and min(run.hessian.factor.diagonal()) ** 2 < RESOLVED
+        return doubted or _was_slow(run)
     rounding = run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
     return e.noise > rounding or not (e.kinked or run.ending == Ending.VALLEY)
+
+
+def _was_slow(run: Run) -> bool:
+    return run.nit > _SLOW * len(run.here.x)
 
 
 def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
@@ -63,25 +69,31 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
         before = run.here.f
         if (other := _descend(runner, budget)) is None:
             return ending
-        found = other.verifier.evidence
-        if found.regular or other.ending in (Ending.CALLED_OFF, Ending.TOO_SLOW):
-            run.verifier.evidence.regular = found.regular
+        if other.ending in (Ending.CALLED_OFF, Ending.TOO_SLOW):
             return Ending(other.ending)
-        blur = uncertainty(run.problem, before) + found.noise
-        if not before - run.here.f > CLEARLY * blur:
+        found = other.verifier.evidence
+        fell = before - run.here.f > CLEARLY * (uncertainty(run.problem, before) + found.noise)
+        settled = ending is Ending.MINIMUM and not fell
+        if found.regular and (settled or _around(runner, budget).inverse_hessian() is not None):
+            return Ending.MINIMUM
+        if not fell:
             return ending
         if is_minimum(ending) and not is_minimum(other.ending):
             ending = Ending.CREEPING
     return Ending.CREEPING if is_minimum(ending) else ending
 
 
+def _around(runner: Runner, budget: Budget) -> Rotated:
+    x = runner.run.here.x.copy()
+    noise = Evaluator(runner.task, budget).noise_at(x)
+    return Rotated(runner.task, x, np.maximum(np.abs(x), runner.run.problem.size), noise, budget)
+
+
 def _descend(runner: Runner, budget: Budget) -> Run | None:
     """The run along the axes, or None if they resolve no more than the variables do."""
-    run, x = runner.run, runner.run.here.x.copy()
-    noise = Evaluator(runner.task, budget).noise_at(x)
-    rotated = Rotated(runner.task, x, np.maximum(np.abs(x), run.problem.size), noise)
+    run, rotated = runner.run, _around(runner, budget)
     height = max(abs(run.here.f), RESOLVED * (run.first_value - run.here.f)) or 1.0
-    if not rotated.align(height, budget):
+    if not (rotated.align(height) or _was_slow(run)):
         return None
 
     def follow(other: Run) -> bool:
