@@ -1,6 +1,7 @@
 """Random problems whose answers are known by construction, or from HiGHS."""
 
 import json
+import os
 import zlib
 
 import numpy as np
@@ -263,3 +264,22 @@ def test_a_bound_that_holds_leaves_no_variance_at_any_offset(offset, force):
         constraints={"type": "eq", "fun": lambda x: centre.sum() - x.sum()},
     )
     assert result.hess_inv.diagonal() == pytest.approx([0, 0.1, 0.1], abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("THALWEG_SEEDS", 2))))
+@pytest.mark.parametrize("degree", [2, 3])
+@pytest.mark.parametrize("wrapped", [hidden, lambda f: f], ids=["hidden", "traced"])
+def test_powers_of_calendar_years_beside_an_active_limit(wrapped, degree, seed):
+    random = np.random.default_rng(seed)
+    years, dose = random.uniform(1990, 2020, 100), random.normal(size=100)
+    y = np.cos(years / 10) + dose + random.normal(0, 0.3, 100)
+    columns = np.column_stack([np.vander(years, degree + 1), dose])
+    result = tw.minimize(
+        wrapped(lambda p: np.sum((columns @ p - y) ** 2)),
+        np.zeros(degree + 2),
+        constraints={"type": "ineq", "fun": lambda p: 0.5 - p[-1]},
+    )
+    left = y - dose / 2 - np.polynomial.Polynomial.fit(years, y - dose / 2, degree)(years)
+    assert result.success
+    assert result.fun == pytest.approx(left @ left, rel=1e-6)
+    assert result.multipliers == pytest.approx([2 * left @ dose], rel=1e-2)

@@ -143,3 +143,13 @@ def test_latex_reads_back(name):
 def test_sums_are_printed_in_natural_order(count):
     terms = [f"x_{{{i}}}^{{2}}" for i in range(1, count + 1)]
     assert tw.Formula(f"sum(x_i^2, i=1..{count})").latex() == " + ".join(terms)
+
+
+def test_a_difference_in_latex_is_no_product():
+    with pytest.raises(tw.InputError, match="reads as a difference"):
+        tw.Formula(r"\frac{1}{2} k \Delta x^2")
+    assert tw.Formula(r"\Delta \cdot x^2 + \Delta").variables == ("Delta", "x")
+
+
+def test_c_s_absolute_value_and_scipy_s_pi():
+    assert tw.Formula("fabs(x)*scipy.constants.pi")(-2) == pytest.approx(6.283185307)

@@ -19,6 +19,7 @@ from thalweg.problem.points import CLEARLY, Derivatives, uncertainty
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
+from thalweg.solve.driver.refinement import is_unresolved, refine
 from thalweg.solve.driver.runner import Runner
 from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
@@ -29,7 +30,8 @@ from thalweg.verdict.endings import Ending, went_astray
 _FIRST_PENALTY, _MOST_PENALTY = 10.0, 1e12  # on scaled rows, beside an objective of slope 1
 _SETTLED = 1e-8  # the scaled violation, and the scaled gradient, at which the rounds end
 _FIRST_TOLERANCE = 1e-2
-_STEPS = 50  # in the first round of a rule
+_ROOMY = 1e3  # times f: a unit for it that leaves the multipliers their digits
+_STEPS, _LOOK = 50, 200  # in the first round of a rule; and for a second opinion
 
 
 class Augmented(Objective):
@@ -44,6 +46,17 @@ class Augmented(Objective):
         self.penalty, self.multipliers = _FIRST_PENALTY, np.zeros(len(self.scale))
         self.weights = np.concatenate([np.sign(scale[:1]), self.multipliers])
         self.derivatives = min(model.parts.derivatives, Derivatives.GIVEN)
+
+    @classmethod
+    def resumed(cls, model: Model, end: End) -> Augmented:
+        """With another run's multipliers. Slopes that were differences are taken afresh."""
+        objective = cls(model, end.x)
+        objective.derivatives = model.parts.derivatives
+        objective.multipliers[:] = end.weights[1:] / abs(end.weights[0])
+        forces = np.abs(objective.multipliers / objective.scale).sum()
+        own = _ROOMY * abs(end.values[0]) + forces  # far less than its slopes, in a narrow valley
+        objective.unit = min(objective.unit, own or math.inf)
+        return objective
 
     def value(self, x: Vector) -> float:
         model, stiffness = self.model, self.penalty * self.unit * self.scale**2
@@ -73,7 +86,17 @@ class Augmented(Objective):
 
 def descend(model: Model, x: Vector, method: Method, gtol: float | None, course: Course) -> End:
     """For a chosen method, GTOL_MET says only that the point is feasible and stationary."""
-    objective, before, tolerance = Augmented(model, x), math.inf, _FIRST_TOLERANCE
+    return _descend(Augmented(model, x), x, method, gtol, course)
+
+
+def resume(model: Model, end: End, method: Method, course: Course) -> End:
+    return _descend(Augmented.resumed(model, end), end.x, method, None, course)
+
+
+def _descend(
+    objective: Augmented, x: Vector, method: Method, gtol: float | None, course: Course
+) -> End:
+    before, tolerance = math.inf, _FIRST_TOLERANCE
     slope = objective.unit / objective.size.max()
     last, rounds = _SETTLED * slope if gtol is None else gtol, _Rounds(objective, method, course)
     while course.left > 0:
@@ -103,19 +126,26 @@ def descend(model: Model, x: Vector, method: Method, gtol: float | None, course:
 
 def examine(model: Model, end: End, method: Method) -> tuple[End, bool]:
     """Where a short descent from a stationary point ends, and whether it clearly fell."""
-    objective, start = Augmented(model, end.x), model.task.start
-    objective.derivatives = model.parts.derivatives
-    objective.multipliers[:] = end.weights[1:] / abs(end.weights[0])
-    task = Task(objective, Start(start.layout, end.x, start.box))
-    with Runner(task, method, Limits(None, _STEPS)) as runner:
+    objective, start = Augmented.resumed(model, end), model.task.start
+    task, limits = Task(objective, Start(start.layout, end.x, start.box)), Limits(None, _LOOK)
+    with Runner(task, method, limits) as runner:
         runner.run.problem.origin[:] = start.x
-        run = runner.go()
-    if runner.error:
-        raise runner.error
+        run = _finished(runner, limits)
     found = objective.end_at(answer(run).x.copy(), Ending(run.ending))
     found.variable = run.verifier.evidence.variable
     fall = run.first_value - run.best.f
-    return found, fall > CLEARLY * uncertainty(run.problem, run.first_value)
+    return found, fall > CLEARLY * (
+        uncertainty(run.problem, run.first_value) + run.verifier.evidence.noise
+    )
+
+
+def _finished(runner: Runner, limits: Limits) -> Run:
+    run = runner.go()
+    if not runner.error and is_unresolved(runner, limits):
+        refine(runner, limits, Budget())
+    if runner.error:
+        raise runner.error
+    return run
 
 
 class _Rounds:
@@ -137,13 +167,11 @@ class _Rounds:
         method = with_rate(task, self._method, steps, Budget())
         course.rate = course.rate or method.rate
         self._done = first = course.nit * (self._state is not None)
-        with Runner(task, method, Limits(gtol, first + steps)) as runner:
+        with Runner(task, method, limits := Limits(gtol, first + steps)) as runner:
             runner.on_step, runner.run.nit = self._on_step, first
             if self._state is not None:
                 runner.run.stepper.state[:] = self._state
-            run = runner.go()
-        if runner.error:
-            raise runner.error
+            run = _finished(runner, limits)
         course.last_rate = last_rate(method, run)
         if method.rule and not method.finds_rate:
             self._state = run.stepper.state.copy()

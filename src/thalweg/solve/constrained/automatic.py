@@ -67,15 +67,25 @@ def _checked_floor(attempts: Attempts, end: End, method: Method) -> End:
     if end.ending not in _LEVEL or end.violation > FEASIBLE or model.is_linear or not affordable:
         return end
     found, fell = augmented.examine(model, end, method)
-    endless = found.ending in _ENDLESS and found.violation <= FEASIBLE
-    if fell or found.ending is Ending.MINIMUM:
-        other = attempts.make(found.x, mu=NEARBY_MU)
-        strict = Ending.MINIMUM in (found.ending, other.ending) and other.succeeded
-        if strict and not is_lower(end, other):
-            return dataclasses.replace(other, ending=Ending.MINIMUM)
-        if end.succeeded and not endless and is_lower(other, end):
-            return other
-    return found if endless else end
+    if found.ending in _ENDLESS and found.violation <= FEASIBLE:
+        return found
+    if not fell:
+        return _as_strict_as(found, end)
+    other = attempts.make(found.x, mu=NEARBY_MU)
+    if other.ending is Ending.MINIMUM and other.succeeded and not is_lower(end, other):
+        return other
+    other = dataclasses.replace(other, ending=Ending.JAMMED)
+    with model.parts.budget.limited(_DESCENT_CALLS), contextlib.suppress(OutOfCalls):
+        other = augmented.resume(model, found, method, attempts.course)
+    weights = other.weights / abs(other.weights[0] * (end.values[0] or 1.0))
+    if is_lower(other, dataclasses.replace(end, weights=weights)):
+        return other if end.succeeded or other.ending is Ending.MINIMUM else end
+    return _as_strict_as(other, end)
+
+
+def _as_strict_as(other: End, end: End) -> End:
+    strict = other.ending is Ending.MINIMUM and end.succeeded
+    return dataclasses.replace(end, ending=other.ending) if strict else end
 
 
 def _may_have_own_units(model: Model, x0: Vector, end: End) -> bool:
