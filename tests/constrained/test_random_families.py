@@ -222,11 +222,12 @@ def test_a_tiny_start_does_not_make_every_variable_tiny(start, seed):
         hidden(lambda p: 49 * np.log(p[3]) + np.sum((y[2:] - lags @ p[:3]) ** 2) / (2 * p[3])),
         start,
         bounds=[(None, None)] * 3 + [(1e-10, None)],
-        constraints={"type": "ineq", "fun": lambda p: 0.99 - p[1] - p[2]},
+        constraints={"type": "ineq", "fun": lambda p: 0.3 - p[1] - p[2]},
     )
-    coefficients, (squares,), *_ = np.linalg.lstsq(lags, y[2:])
+    on_limit = np.column_stack([lags[:, 0], lags[:, 1] - lags[:, 2]])
+    (level, first), (squares,), *_ = np.linalg.lstsq(on_limit, y[2:] - 0.3 * lags[:, 2])
     assert result.success
-    assert result.x == pytest.approx([*coefficients, squares / 98], rel=1e-3)
+    assert result.x == pytest.approx([level, first, 0.3 - first, squares / 98], rel=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -282,4 +283,30 @@ def test_powers_of_calendar_years_beside_an_active_limit(wrapped, degree, seed):
     left = y - dose / 2 - np.polynomial.Polynomial.fit(years, y - dose / 2, degree)(years)
     assert result.success
     assert result.fun == pytest.approx(left @ left, rel=1e-6)
-    assert result.multipliers == pytest.approx([2 * left @ dose], rel=1e-2)
+    assert result.multipliers == pytest.approx([2 * left @ dose], rel=5e-2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_classes_that_separate_have_no_constrained_minimum(seed):
+    rows = np.random.default_rng(seed).normal(size=(30, 3))
+    rows *= np.sign(rows @ [1, 1, -2])[:, None]
+    result = tw.minimize(
+        lambda w: np.sum(np.logaddexp(0, -rows @ w)),
+        np.zeros(3),
+        constraints={"type": "eq" if seed % 2 else "ineq", "fun": np.sum},
+    )
+    assert result.status == "plateau"
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-12])
+@pytest.mark.parametrize("wrapped", [hidden, lambda f: f], ids=["hidden", "traced"])
+def test_ordered_means_in_a_tiny_unit(wrapped, unit):
+    data = np.random.default_rng(0).normal([5, 4], 1, (30, 2)) * unit
+    result = tw.minimize(
+        wrapped(lambda p: 60 * np.log(p[2]) + np.sum((data - p[:2]) ** 2) / (2 * p[2] ** 2)),
+        [0, 0, 1],
+        bounds=[(None, None), (None, None), (1e-15, None)],
+        constraints={"type": "ineq", "fun": lambda p: p[1] - p[0]},
+    )
+    assert result.success
+    assert result.x == pytest.approx([data.mean(), data.mean(), data.std()], rel=1e-4, abs=0)

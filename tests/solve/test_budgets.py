@@ -165,3 +165,10 @@ def test_a_fixed_variable_leaves_the_others_their_inverse_hessian(jac):
     result = tw.minimize(lambda x: x @ matrix @ x / 2, [1, 2, 1], bounds=bounds, jac=jac)
     np.testing.assert_allclose(result.hess_inv[free], np.linalg.inv(matrix[free]), rtol=1e-4)
     assert np.isnan(result.hess_inv[1]).all()
+
+
+@pytest.mark.parametrize("calls", [1, 3])
+def test_a_path_that_ends_before_its_first_gradient_is_the_start(calls):
+    result = tw.minimize(rosen, [-1.2, 1], jac="2-point", maxfev=calls, record=True)
+    assert result.path.tolist() == [[-1.2, 1]]
+    assert result.values == pytest.approx([24.2])

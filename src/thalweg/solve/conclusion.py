@@ -25,6 +25,8 @@ _ELSEWHERE = 1e-2  # of a variable's size: a point that is farther off is worth 
 def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
     sign, point, noise = task.sign, answer(run), _noise(run)
     table = run.path[: run.nit + 1] if len(run.path) else None
+    if table is not None and not run.nit:  # the budget may have ended before the start was noted
+        table[0] = *point.x, point.f
     return result_of(
         task,
         method,

@@ -19,7 +19,7 @@ _HELD = 1e3  # a limit holds the point if its multiplier is so many times its ga
 _RIGID = 1e12
 _LEVEL, _LEVEL_BY_DIFFERENCES = 1e-6, 1e-4  # curvatures, once scaled, that may be none
 _TWIST = 1e6  # a bound on the third derivative, once scaled
-_FAR = 1e4  # times the start
+_FAR = 1e2  # times the start
 _PROBES = (1e-2, 1e-1)  # of the variables' sizes
 _CLOSE_PROBE = 1e-7  # for slopes that may be wrong
 _JUMP = 1e3 * _CLOSE_PROBE  # a fall over that distance, once scaled, that no slope explains
@@ -62,13 +62,16 @@ def examine(model: Model, system: System) -> Finding:
     active = (held | (it.limits[0] == it.limits[1]))[len(x) :]
     weights = model.weights * np.concatenate([[True], active])
     lower = _lower_ground(model, system, weights, level)
-    finding = lower and plain._replace(x=lower[0], fall=lower[1])
-    far = np.abs(x) > _FAR * (1 + np.abs(model.task.start.x).max())
+    finding = None
+    far = np.abs(x).max() > _FAR * (1 + np.abs(model.task.start.x).max())
     for way in (step * (np.abs(step) > _UNSETTLED), far * x / it.size):
         finding = finding or _tail(model, system, x, way * ~held[: len(x)], weights)
+    if far and not finding and _falls_outwards(model, system, x):
+        finding = _levels_off(x / it.size)
     model.move_to(x)
     measure(it)
-    return finding or plain
+    finding = finding or plain
+    return finding._replace(x=lower[0], fall=lower[1]) if lower else finding
 
 
 def _varies_elsewhere(model: Model) -> bool:
@@ -133,5 +136,22 @@ def _tail(model: Model, system: System, x: Vector, step: Vector, weights: Vector
         excess = model.constraints.excess(model.values[1:]) * it.scale[1:]
         if not falls or (excess[weights[1:] == 0] > _LEVEL).any():
             return None
+    return _levels_off(step)
+
+
+def _falls_outwards(model: Model, system: System, x: Vector) -> bool:
+    """By f's values, which keep their digits where its slopes cancel."""
+    it, heights = system.iterate, []
+    for times in (0.0, _PROBES[0], *_AHEAD):
+        model.x[:] = np.clip((1 + times) * x, *model.box)
+        model.evaluate()
+        if not (model.constraints.excess(model.values[1:]) * it.scale[1:] <= _LEVEL).all():
+            return False
+        heights.append(it.scale[0] * model.values[0])
+    drops = -np.diff(heights)
+    return bool(drops[0] > _LEVEL * abs(heights[0]) + it.doubt and (drops >= 0).all())
+
+
+def _levels_off(step: Vector) -> Finding:
     j = int(np.abs(step).argmax())
     return Finding(Ending.LEVELS_OFF, int(np.sign(step[j])) * (j + 1))

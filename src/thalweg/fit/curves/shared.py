@@ -104,7 +104,7 @@ class Sharing(Groups):
             if linear or (np.abs(start) != np.abs(θ))[self.shared].any():
                 inside = start.clip(setup.lower, setup.upper)
                 fits = self.apart.least_squares(
-                    dataclasses.replace(setup, start=inside, maxiter=0, started=True)
+                    dataclasses.replace(setup, start=inside, started=True)
                 )
                 twin = np.median(fits.outcomes.θ, axis=0)
                 if not any(

@@ -43,7 +43,7 @@ class Attempts:
         cones: bool = False,
         units: Vector | None = None,
     ) -> None:
-        self.given, self.course = model, course
+        self.given, self.course, self.gtol = model, course, gtol
         self.kinks: Integers | None
         self.model, self.kinks = model.smoothed(cones=cones) or (model, None)
         self._to_beat: End | None = None  # until a step does

@@ -15,7 +15,7 @@ from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import Budget
 from thalweg.problem.objective import Objective
-from thalweg.problem.points import CLEARLY, Derivatives, uncertainty
+from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
@@ -27,11 +27,11 @@ from thalweg.solve.rate_trial import with_rate
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.endings import Ending, went_astray
 
+MOST_VARIABLES, MOST_CALLS = 200, 20_000  # where it follows an interior point that is in doubt
 _FIRST_PENALTY, _MOST_PENALTY = 10.0, 1e12  # on scaled rows, beside an objective of slope 1
 _SETTLED = 1e-8  # the scaled violation, and the scaled gradient, at which the rounds end
 _FIRST_TOLERANCE = 1e-2
-_ROOMY = 1e3  # times f: a unit for it that leaves the multipliers their digits
-_STEPS, _LOOK = 50, 200  # in the first round of a rule; and for a second opinion
+_STEPS = 50  # in the first round of a rule
 
 
 class Augmented(Objective):
@@ -40,23 +40,12 @@ class Augmented(Objective):
     It is in f's own units, so that a rule's rate means what it does without constraints.
     """
 
-    def __init__(self, model: Model, x: Vector) -> None:
-        self.model, (self.size, scale, _) = model, model.measure(x)
+    def __init__(self, model: Model, x: Vector, units: Vector | None = None) -> None:
+        self.model, (self.size, scale, _) = model, model.measure(x, units)
         self.scale, self.unit = scale[1:], 1 / abs(scale[0])
         self.penalty, self.multipliers = _FIRST_PENALTY, np.zeros(len(self.scale))
         self.weights = np.concatenate([np.sign(scale[:1]), self.multipliers])
         self.derivatives = min(model.parts.derivatives, Derivatives.GIVEN)
-
-    @classmethod
-    def resumed(cls, model: Model, end: End) -> Augmented:
-        """With another run's multipliers. Slopes that were differences are taken afresh."""
-        objective = cls(model, end.x)
-        objective.derivatives = model.parts.derivatives
-        objective.multipliers[:] = end.weights[1:] / abs(end.weights[0])
-        forces = np.abs(objective.multipliers / objective.scale).sum()
-        own = _ROOMY * abs(end.values[0]) + forces  # far less than its slopes, in a narrow valley
-        objective.unit = min(objective.unit, own or math.inf)
-        return objective
 
     def value(self, x: Vector) -> float:
         model, stiffness = self.model, self.penalty * self.unit * self.scale**2
@@ -86,14 +75,10 @@ class Augmented(Objective):
 
 def descend(model: Model, x: Vector, method: Method, gtol: float | None, course: Course) -> End:
     """For a chosen method, GTOL_MET says only that the point is feasible and stationary."""
-    return _descend(Augmented(model, x), x, method, gtol, course)
+    return descend_on(Augmented(model, x), x, method, gtol, course)
 
 
-def resume(model: Model, end: End, method: Method, course: Course) -> End:
-    return _descend(Augmented.resumed(model, end), end.x, method, None, course)
-
-
-def _descend(
+def descend_on(
     objective: Augmented, x: Vector, method: Method, gtol: float | None, course: Course
 ) -> End:
     before, tolerance = math.inf, _FIRST_TOLERANCE
@@ -124,22 +109,7 @@ def _descend(
     return objective.end_at(x, Ending.TOO_SLOW if gtol != 0 else Ending.STEPS_TAKEN)
 
 
-def examine(model: Model, end: End, method: Method) -> tuple[End, bool]:
-    """Where a short descent from a stationary point ends, and whether it clearly fell."""
-    objective, start = Augmented.resumed(model, end), model.task.start
-    task, limits = Task(objective, Start(start.layout, end.x, start.box)), Limits(None, _LOOK)
-    with Runner(task, method, limits) as runner:
-        runner.run.problem.origin[:] = start.x
-        run = _finished(runner, limits)
-    found = objective.end_at(answer(run).x.copy(), Ending(run.ending))
-    found.variable = run.verifier.evidence.variable
-    fall = run.first_value - run.best.f
-    return found, fall > CLEARLY * (
-        uncertainty(run.problem, run.first_value) + run.verifier.evidence.noise
-    )
-
-
-def _finished(runner: Runner, limits: Limits) -> Run:
+def finished(runner: Runner, limits: Limits) -> Run:
     run = runner.go()
     if not runner.error and is_unresolved(runner, limits):
         refine(runner, limits, Budget())
@@ -171,7 +141,7 @@ class _Rounds:
             runner.on_step, runner.run.nit = self._on_step, first
             if self._state is not None:
                 runner.run.stepper.state[:] = self._state
-            run = _finished(runner, limits)
+            run = finished(runner, limits)
         course.last_rate = last_rate(method, run)
         if method.rule and not method.finds_rate:
             self._state = run.stepper.state.copy()

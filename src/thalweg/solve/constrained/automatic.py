@@ -11,18 +11,16 @@ from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import OutOfCalls
 from thalweg.problem.sizes import FINEST, least_size, scattered, sizes, units_of
-from thalweg.solve.constrained import augmented
+from thalweg.solve.constrained import augmented, floors
 from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
 from thalweg.solve.constrained.course import Course, End
 from thalweg.solve.methods import Method
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.endings import Ending
 
-_MOST_FOR_DESCENT = 200  # variables, for which descent is tried when Newton's steps have failed
-_DESCENT_CALLS = 20_000
 _NEARLY = 1e-3  # feasible
+_TINY = 1e-6  # of the least size: so near zero, an end is lost in the tolerances
 _UNLIKE = 100.0  # a factor between a start's entries and 1 that may be to blame for a doubt
-_LEVEL = (Ending.VALLEY, Ending.LEVELS_OFF, Ending.FLAT)
 _ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
@@ -32,12 +30,9 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     assert course.last
     start, attempts = course.last, Attempts(model, course, gtol)
     end = attempts.make(x0)
-    if course.left > 0 and _may_have_own_units(model, x0, end):
-        other = (in_units := Attempts(model, course, gtol, units=units_of(x0, model.box))).make(x0)
-        as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
-        if as_good or is_lower(other, end):
-            attempts, end = in_units, other
-    end = _checked_floor(attempts, end, method)
+    if _may_have_own_units(model, x0, end):
+        attempts, end = _in_units(attempts, end, x0, units_of(x0, model.box))
+    end = _checked(attempts, start, end, method)
     if end.succeeded:
         if is_lower(start, end):  # the barrier pushed it out of the start's valley
             nearby = attempts.make(x0, mu=NEARBY_MU)
@@ -45,47 +40,40 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
         return end
     ends = [end]
     for end in _others(attempts, start, ends, gtol):
-        if (end := _checked_floor(attempts, end, method) if end.succeeded else end).succeeded:
+        if (end := _checked(attempts, start, end, method)).succeeded:
             return end
         ends.append(end)
         if course.left <= 0:
             return dataclasses.replace(end, ending=Ending.TOO_SLOW)
     best = _most_telling(model, start, ends)
     at_a_kink = best.ending is Ending.INFEASIBLE and not attempts.model.is_smooth
-    if (best.ending is Ending.JAMMED or at_a_kink) and len(x0) <= _MOST_FOR_DESCENT:
-        with model.parts.budget.limited(_DESCENT_CALLS), contextlib.suppress(OutOfCalls):
+    if (best.ending is Ending.JAMMED or at_a_kink) and len(x0) <= augmented.MOST_VARIABLES:
+        with model.parts.budget.limited(augmented.MOST_CALLS), contextlib.suppress(OutOfCalls):
             if (end := augmented.descend(model, best.x, method, None, course)).succeeded:
                 return end
     return best
 
 
-def _checked_floor(attempts: Attempts, end: End, method: Method) -> End:
-    """A floor may seem level only because the sizes are wrong, or may be a tail. The verdict on
-    bounded descent has no need of sizes, so it is asked too.
-    """
-    model, affordable = attempts.given, len(end.x) <= _MOST_FOR_DESCENT and attempts.course.left > 0
-    if end.ending not in _LEVEL or end.violation > FEASIBLE or model.is_linear or not affordable:
-        return end
-    found, fell = augmented.examine(model, end, method)
-    if found.ending in _ENDLESS and found.violation <= FEASIBLE:
-        return found
-    if not fell:
-        return _as_strict_as(found, end)
-    other = attempts.make(found.x, mu=NEARBY_MU)
-    if other.ending is Ending.MINIMUM and other.succeeded and not is_lower(end, other):
-        return other
-    other = dataclasses.replace(other, ending=Ending.JAMMED)
-    with model.parts.budget.limited(_DESCENT_CALLS), contextlib.suppress(OutOfCalls):
-        other = augmented.resume(model, found, method, attempts.course)
-    weights = other.weights / abs(other.weights[0] * (end.values[0] or 1.0))
-    if is_lower(other, dataclasses.replace(end, weights=weights)):
-        return other if end.succeeded or other.ending is Ending.MINIMUM else end
-    return _as_strict_as(other, end)
+def _checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
+    """A doubtful end whose entries are all tiny may have found the scale of the variables."""
+    model, size = attempts.given, np.abs(end.x).max()
+    if _is_doubtful(model, end) and 0 < size < _TINY * least_size(start.x, model.box):
+        attempts, end = _in_units(attempts, end, end.x, np.full(len(end.x), size))
+    return floors.checked(attempts, start, end, method)
 
 
-def _as_strict_as(other: End, end: End) -> End:
-    strict = other.ending is Ending.MINIMUM and end.succeeded
-    return dataclasses.replace(end, ending=other.ending) if strict else end
+def _in_units(attempts: Attempts, end: End, x: Vector, units: Vector) -> tuple[Attempts, End]:
+    """Another attempt, unless the first was better."""
+    if attempts.course.left <= 0:
+        return attempts, end
+    scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=units)
+    other = scaled.make(x)
+    as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
+    return (scaled, other) if as_good or is_lower(other, end) else (attempts, end)
+
+
+def _is_doubtful(model: Model, end: End) -> bool:
+    return end.ending is not Ending.MINIMUM or bool(model.noise().any())
 
 
 def _may_have_own_units(model: Model, x0: Vector, end: End) -> bool:
@@ -93,7 +81,7 @@ def _may_have_own_units(model: Model, x0: Vector, end: End) -> bool:
 
     Taken wrongly, they make variables seem idle or functions noisy, and the minimum not strict.
     """
-    doubtful = end.ending is not Ending.MINIMUM or model.noise().any()
+    doubtful = _is_doubtful(model, end)
     factors = units_of(x0, model.box) / least_size(x0, model.box)
     return bool(max(factors.max(), 1 / factors.min()) > (_UNLIKE if doubtful else 1 / FINEST))
 

@@ -6,7 +6,7 @@ minimum.
 import numpy as np
 
 from thalweg.problem.evaluator import Budget, Evaluator
-from thalweg.problem.points import CLEARLY, by_differences, ran_away, uncertainty
+from thalweg.problem.points import CLEARLY, DOUBLE, by_differences, ran_away, uncertainty
 from thalweg.problem.principal_axes import RESOLVED, Rotated
 from thalweg.solve.driver.runner import STOPS, Runner
 from thalweg.solve.driver.state import Goal, Run
@@ -42,7 +42,8 @@ def is_unresolved(runner: Runner, limits: Limits) -> bool:
         doubted = by_differences(run.problem) and min(run.hessian.factor.diagonal()) ** 2 < RESOLVED
         return doubted or _was_slow(run)
     rounding = run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
-    return e.noise > rounding or not (e.kinked or run.ending == Ending.VALLEY)
+    noisy = e.noise > rounding or run.problem.rounding > DOUBLE
+    return noisy or not (e.kinked or run.ending == Ending.VALLEY)
 
 
 def _was_slow(run: Run) -> bool:

@@ -16,6 +16,7 @@ _LABEL = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|avg|median|st(andar)?d\.? ?(dev\w*)?)[:.]?", re.I
 )
 _LABEL_WITHIN = re.compile(rf"\b{_LABEL.pattern}(?!\w)", re.I)  # as in "North Total"
+_NO_LEVEL = re.compile("grand|sub", re.I)  # unlike "total" or "average"
 _MOST_ROWS = 12  # as many as a block of descriptive statistics has
 _FEWEST_TERMS = 4  # fewer add up by chance
 _ROUNDED = 1e-3  # of the rows' spread or size, since a summary is written with few digits
@@ -32,9 +33,11 @@ def suspects(rows: Sequence[Line], body: Body, width: int) -> Iterator[tuple[Lin
     columns = [[row.cells[j] for row in rows] for j in range(width)]
     last = range(len(rows) - min(_MOST_ROWS, len(rows) // 2 + 1), len(rows))
     for j, column in enumerate(columns):
-        for at in range(len(rows)) if body.is_numeric(j) else last:
-            if is_label(column[at]) and (body.is_numeric(j) or column.count(column[at]) == 1):
-                yield rows[at], f"is labelled {column[at]!r} and is not data; delete it"
+        labels = {cell for cell in set(column) if is_label(cell)}
+        for at, cell in enumerate(column if labels else ()):
+            sure = cell in labels and (body.is_numeric(j) or _NO_LEVEL.match(cell))
+            if sure or (cell in labels and at in last and column.count(cell) == 1):
+                yield rows[at], f"is labelled {cell!r} and is not data; delete it"
     yield from _subtotals(rows, body, columns)
     first = next((j for j, column in enumerate(columns) if any(column)), 0)
     stub = columns[first]
