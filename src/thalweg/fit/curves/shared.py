@@ -17,7 +17,7 @@ from thalweg.fit.curves.passes import Hook
 from thalweg.fit.curves.profile import Profile
 from thalweg.fit.curves.solver import Found, Groups, Lone
 from thalweg.fit.curves.twins import images_of
-from thalweg.native.structs import Integers, Vector
+from thalweg.native.structs import Integers, Matrix, Vector
 
 _TRIED = 12  # groups, on which values for the shared parameters are compared
 _ROUNDS = 4  # of searching for the groups' own parameters, and then fitting all
@@ -89,29 +89,30 @@ class Sharing(Groups):
         setup = dataclasses.replace(setup, maxiter=None)
         alone = few.apart.least_squares(setup).outcomes.θ
         together = Lone(few.source).least_squares(setup).outcomes.θ[0]
-        usual = np.nan_to_num(np.median(alone, axis=0))
-        guesses = np.nan_to_num([usual, together, *alone, *few._twins(setup, usual)])
+        usual = np.median(alone, axis=0)
+        guesses = np.nan_to_num([usual, together, *alone, *few._twins(setup, alone)])
         setups = [setup.pinned(self.shared, θ) for θ in guesses]
         found = sorted((few.apart.least_squares(pinned) for pinned in setups), key=few._rss)
         best = min((few._from(setup, start) for start in found[:3]), key=few._rss)
         return setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
 
-    def _twins(self, setup: Setup, θ: Vector) -> list[Vector]:
-        """Each group alone fits as well with like terms exchanged, but not all groups together."""
-        model, found = setup.model, [θ]
-        linear = (self.shared & (model.linear == 1)).any()
+    def _twins(self, setup: Setup, alone: Matrix) -> list[Vector]:
+        """Each group alone fits as well with like terms exchanged, but not all groups together.
+
+        An exchange among the shared parameters themselves is left out, as it changes no curve.
+        """
+        model, θ, shared = setup.model, np.nan_to_num(np.median(alone, axis=0)), self.shared
+        found, seen = [], [np.sort(np.abs(alone[:, shared]))]
         for start in images_of(model, θ):
-            if linear or (np.abs(start) != np.abs(θ))[self.shared].any():
+            if model.linear[shared].any() or (np.abs(start) != np.abs(θ))[shared].any():
                 inside = start.clip(setup.lower, setup.upper)
-                fits = self.apart.least_squares(
-                    dataclasses.replace(setup, start=inside, started=True)
-                )
-                twin = np.median(fits.outcomes.θ, axis=0)
-                if not any(
-                    np.allclose(twin[self.shared], seen[self.shared], _SAME, 0) for seen in found
-                ):
-                    found.append(twin)
-        return found[1:]
+                again = dataclasses.replace(setup, start=inside, started=True)
+                twins = self.apart.least_squares(again).outcomes.θ
+                sizes = np.sort(np.abs(twins[:, shared]))
+                if not any(self._mostly(np.isclose(sizes, s, _SAME, 0).all(axis=1)) for s in seen):
+                    found.append(np.median(twins, axis=0))
+                    seen.append(sizes)
+        return found
 
     def onward(self, setup: Setup, found: Found) -> Found:
         first, outcomes = int(self.sizes.argmax()), found.outcomes
