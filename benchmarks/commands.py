@@ -56,6 +56,7 @@ def main():
         Path(folder, "rows.csv").write_text("t,y\n0,3\n1,1.9\n2,1.1\n3,0.7\n4,0.4\n")
         for work, command in [
             ("`minimize`", ["minimize", *start]),
+            ("then `compare`, which waits for the compiler", ["compare", *start]),
             ("then constraints", ["minimize", *start, "--subject-to", "x + y <= 1"]),
             ("then `regress`", ["regress", "rows.csv", "--target", "y"]),
             ("then `fit`", ["fit", "rows.csv", "y ~ a*exp(-k*t)"]),

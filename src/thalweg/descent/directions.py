@@ -3,7 +3,7 @@
 import math
 from enum import IntEnum
 
-from thalweg.native.kernels import compiled, vectorised
+from thalweg.native.kernels import compiled, reduction
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Matrix, Vector, struct
 from thalweg.native.vectors import add, add_then_dot, assign, dot, fill
@@ -124,7 +124,7 @@ def learn(curvature: Curvature, s: Vector, y: Vector) -> None:
     curvature.pairs += 1
 
 
-@vectorised
+@reduction
 def _learn_diagonal(diagonal: Vector, s: Vector, y: Vector, sy: float, ratio: float) -> None:
     """The diagonal of a BFGS update (Gilbert and Lemaréchal, 1989), which finds the units."""
     sbs = 0.0
@@ -153,13 +153,13 @@ def _learn_inverse(curvature: Curvature, s: Vector, y: Vector, sy: float) -> Non
             row[j] = growth * row[j] + along * s[j] - across * hy[j]
 
 
-@vectorised
+@compiled
 def _multiply(target: Vector, factors: Vector) -> None:
     for j in range(len(target)):
         target[j] *= factors[j]
 
 
-@vectorised
+@reduction
 def _weighted(y: Vector, weights: Vector) -> float:
     total = 0.0
     for j in range(len(y)):

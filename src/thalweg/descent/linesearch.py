@@ -3,7 +3,7 @@
 import math
 from enum import IntEnum
 
-from thalweg.native.kernels import compiled, vectorised
+from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
 from thalweg.native.vectors import dot, largest
@@ -122,7 +122,7 @@ def _try(problem: Problem, line: Line, here: Point, t: float) -> tuple[float, fl
     return rise, slope_along(problem, line.trial, line.way)
 
 
-@vectorised
+@compiled
 def _moves(problem: Problem, here: Point, t: float, way: Vector) -> bool:
     """Whether a step would change more than the last place of some variable."""
     count = 0

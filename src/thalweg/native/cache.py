@@ -27,22 +27,54 @@ def folder() -> Path:
     return platformdirs.user_cache_path("thalweg").expanduser()
 
 
-def cached(name: str, source: bytes, build: Callable[[], bytes]) -> bytes:
-    """The code of `name`, built anew for another `source`, compiler or processor."""
-    with contextlib.suppress(*_NO_FOLDER):
-        key = _key(source)
-        stored = _path(name, key).read_bytes()
-        if stored[:_DIGEST_BYTES] == _seal(key, code := stored[_DIGEST_BYTES:]):
-            return code
-    code = build()
-    with contextlib.suppress(*_NO_FOLDER):
+class Entry:
+    """The code of `name`. Another `source`, compiler or processor has another entry."""
+
+    def __init__(self, name: str, source: bytes) -> None:
+        self._source, self._key = source, _key(source)
+        self._path: Path | None = None
+        with contextlib.suppress(*_NO_FOLDER):
+            self._path = folder() / f"{name}-{self._key.hex()[:24]}.o"
+
+    @property
+    def claim(self) -> Path | None:
+        """A file for whoever is making the code to lock."""
+        return self._path and self._path.with_suffix(".claim")
+
+    def read(self) -> bytes | None:
+        with contextlib.suppress(OSError):
+            stored = self._path.read_bytes() if self._path else b""
+            if stored[:_DIGEST_BYTES] == self._seal(code := stored[_DIGEST_BYTES:]):
+                return code
+        return None
+
+    def made(self, build: Callable[[], bytes]) -> bytes:
+        """Build the code, and keep it."""
+        with contextlib.suppress(OSError):
+            make_folder(self._path)
+        code = build()
         # Building imports the rest of the compiler, which an upgrade may have replaced meanwhile.
-        if fingerprints.back_end() == fingerprints.AS_IMPORTED:
-            path = _path(name, key := _key(source))
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(path) as stream:
-                stream.write(_seal(key, code) + code)
-    return code
+        same = (fingerprints.back_end(), _key(self._source)) == (
+            fingerprints.AS_IMPORTED,
+            self._key,
+        )
+        if self._path and same:
+            with contextlib.suppress(OSError), replacing(self._path) as stream:
+                stream.write(self._seal(code) + code)
+        return code
+
+    def _seal(self, code: bytes) -> bytes:
+        return hashlib.sha256(self._key + code).digest()
+
+
+def cached(name: str, source: bytes, build: Callable[[], bytes]) -> bytes:
+    entry = Entry(name, source)
+    return entry.read() or entry.made(build)
+
+
+def make_folder(path: Path | None) -> None:
+    if path:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def _key(source: bytes) -> bytes:
@@ -51,14 +83,6 @@ def _key(source: bytes) -> bytes:
     versions = sys.version, np.__version__, llvmlite.__version__, _numba_version()
     made_by = f"{processor()} {versions} {settings}".encode(errors="replace")
     return hashlib.sha256(source + fingerprints.AS_IMPORTED + made_by).digest()
-
-
-def _path(name: str, key: bytes) -> Path:
-    return folder() / f"{name}-{key.hex()[:24]}.o"
-
-
-def _seal(key: bytes, code: bytes) -> bytes:
-    return hashlib.sha256(key + code).digest()
 
 
 def _numba_version() -> str:

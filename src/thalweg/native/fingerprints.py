@@ -45,8 +45,8 @@ def _parts(thing: Any, seen: set[int]) -> Iterator[object]:
         yield from (thing.co_code.hex(), thing.co_names, thing.co_argcount)
         yield from _parts(thing.co_consts, seen)
     elif isinstance(thing, types.FunctionType):
-        if (reorders := getattr(thing, "reorders", None)) is not None:  # primitives are back end
-            yield from _parts((reorders, thing.__defaults__, thing.__code__), seen)
+        if "reorders" in (marks := vars(thing)):  # primitives are back end
+            yield from _parts((*marks.items(), thing.__defaults__, thing.__code__), seen)
             yield from _parts(tuple(_referred(thing.__globals__, thing.__code__.co_names)), seen)
     elif isinstance(thing, enum.EnumType):
         yield list(thing)

@@ -15,13 +15,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.native import door, fingerprints, structs
-from thalweg.native.cache import cached
+from thalweg.native import background, door, fingerprints, structs
+from thalweg.native.cache import Entry
 from thalweg.native.door import Outcome
 from thalweg.native.machine import Library, define_symbol
-from thalweg.native.structs import PLAIN_PYTHON, Address
+from thalweg.native.structs import Address, Interpreted
 
+PLAIN_PYTHON = os.environ.get("THALWEG_PLAIN_PYTHON", "0") not in ("", "0")
+SHORT = 15  # elements
 unregistered: list[Callable[..., Any]] = []  # marked, but not yet known to Numba
+_WAIT = "Compiling for this machine; later runs start at once."
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _Run = Callable[[int, int, int], int]
 _building = threading.RLock()
@@ -50,6 +53,15 @@ def vectorised[F: Callable[..., Any]](function: F) -> F:
     return function
 
 
+def reduction[F: Callable[..., Any]](function: F) -> F:
+    """`vectorised`, except where its first argument, a vector, is `SHORT`.
+
+    That fills no lanes, so it is summed as written, and gives the bits that Python gives.
+    """
+    vars(vectorised(function))["in_order_up_to"] = SHORT
+    return function
+
+
 class Loaded(NamedTuple):
     door: _Run
     run: _Run
@@ -66,6 +78,7 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
         vars(function)["reorders"] = False
+        self._entries: dict[type, Entry] = {}
         self._loaded: dict[type, Loaded] = {}
 
     def __call__(self, record: Any, start: int = 0, count: int = 1) -> bool:
@@ -88,7 +101,8 @@ class Kernel:
     def interpret(self, record: Any, index: int) -> bool:
         try:
             with np.errstate(all="ignore"):
-                self.function(record, *[index] * (self.function.__code__.co_argcount - 1))
+                indices = [index] * (self.function.__code__.co_argcount - 1)
+                self.function(Interpreted(record), *indices)
         except Halt:
             return False
         return True
@@ -97,19 +111,37 @@ class Kernel:
         """The ways in. Whoever takes `entry` must first ask `doubt`, or `structs.check`."""
         return self._loaded.get(kind) or self._load(kind)
 
+    def compile_aside(self, kind: type) -> bool:
+        """Have another process fill the cache, if that is needed. Return whether one is at it."""
+        if PLAIN_PYTHON or kind in self._loaded or self._entry(kind).read():
+            return False
+        names = (f"{thing.__module__}:{thing.__qualname__}" for thing in (self.function, kind))
+        return background.start(self._entry(kind).claim, *names)
+
+    def is_compiling(self, kind: type) -> bool:
+        return background.is_running(self._entry(kind).claim)
+
+    def _entry(self, kind: type) -> Entry:
+        if kind not in self._entries:
+            name = f"{self.function.__name__}-{kind.__name__}"
+            self._entries[kind] = Entry(name, fingerprints.of(self.function, kind))
+        return self._entries[kind]
+
     def _load(self, kind: type) -> Loaded:
         with _building:
             if kind not in self._loaded:
-                name = f"{self.function.__name__}-{kind.__name__}"
-                source = fingerprints.of(self.function, kind)
-                self._loaded[kind] = linked(cached(name, source, lambda: self._build(kind)))
+                entry = self._entry(kind)
+                if not (code := entry.read()):
+                    logging.getLogger("thalweg").info(_WAIT)
+                    background.is_running(entry.claim, wait=True)
+                    code = entry.read() or self.build(kind)
+                self._loaded[kind] = linked(code)
             return self._loaded[kind]
 
-    def _build(self, kind: type) -> bytes:
-        logging.getLogger("thalweg").info("Compiling for this machine; later runs start at once.")
+    def build(self, kind: type) -> bytes:
         from thalweg.native.compiler import object_code
 
-        return object_code(self.function, kind)
+        return self._entry(kind).made(lambda: object_code(self.function, kind))
 
 
 def linked(code: bytes) -> Loaded:

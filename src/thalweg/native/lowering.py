@@ -27,13 +27,25 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 def register(function: Callable[..., Any]) -> None:
     """Let kernels call this function, which is translated once for each set of types."""
+    reorders, short = vars(function)["reorders"], vars(function).get("in_order_up_to")
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        callee = _translated(function, signature.args)
-        context.add_linking_libs([callee.library])
-        return context.call_internal(builder, callee.fndesc, signature, values)
+        def call(reorders: bool) -> Any:
+            callee = _translated(function, signature.args, reorders)
+            context.add_linking_libs([callee.library])
+            return context.call_internal(builder, callee.fndesc, signature, values)
 
-    _declare(function, lambda *kinds: _translated(function, kinds).signature, lower)
+        if not short:
+            return call(reorders)
+        size = context.make_array(signature.args[0])(context, builder, values[0]).nitems
+        result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+        with builder.if_else(builder.icmp_signed(">", size, _WORD(short))) as branches:
+            for branch, is_long in zip(branches, (True, False), strict=True):
+                with branch:
+                    builder.store(call(is_long), result)
+        return builder.load(result)
+
+    _declare(function, lambda *kinds: _translated(function, kinds, reorders).signature, lower)
 
 
 def _declare(function: Any, typer: Callable[..., Any], lower: Callable[..., Any]) -> None:
@@ -46,7 +58,7 @@ def translate(function: Callable[..., None], record: type) -> str:
     """LLVM text for a kernel and its `door`."""
     indexed = function.__code__.co_argcount == 2
     with global_compiler_lock:
-        kernel = _translated(function, (StructType(record), *[types.int64] * indexed))
+        kernel = _translated(function, (StructType(record), *[types.int64] * indexed), False)
     ways_in = door.text(kernel.fndesc.mangled_name, record, indexed=indexed)
     callees = [library.get_llvm_str() for library in kernel.library.callees]
     text = whole_program([kernel.library.get_llvm_str() + ways_in, *callees], door.WAYS_IN)

@@ -64,14 +64,14 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [manager]
 
 
-def translated(function: Any, kinds: tuple[Any, ...]) -> Any:
+def translated(function: Any, kinds: tuple[Any, ...], reorders: bool) -> Any:
     """Numba's result for a function on these types. Its `library` is a `Module`."""
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt = False  # then a kernel cannot allocate, so its code stands alone and can be cached
     flags.boundscheck = False
     flags.error_model = "numpy"
-    flags.fastmath = {"reassoc", "contract", "nsz"} if vars(function).get("reorders") else False
+    flags.fastmath = {"reassoc", "contract", "nsz"} if reorders else False
     contexts = cpu_target.typing_context, cpu_target.target_context
     module = Module(function)
     return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, module, _Pipeline)

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.native.kernels import Halt, Kernel, compiled
+from thalweg.native.kernels import PLAIN_PYTHON, Halt, Kernel, compiled
 from thalweg.native.primitives import atomic_add, atomic_read, call, relax
-from thalweg.native.structs import PLAIN_PYTHON, Address, Integers, check, struct
+from thalweg.native.structs import Address, Integers, check, struct
 from thalweg.native.threads import thread_count
 
 _LINE = 16  # counters lie this far apart, so that no two share a cache line

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from thalweg.native import objects
-from thalweg.native.structs import Address, Integers, Vector, data_of
+from thalweg.native.structs import Address, Integers, Interpreted, Vector, data_of
 
 
 def call(address: Address | int, *arguments: Any) -> float:
     """Call a kernel, or a C function that returns a float64. Arrays and structs are pointers."""
     if isinstance(address, Address) and hasattr(address.owner, "interpret"):
         record, index = arguments
-        record = record.owner if isinstance(record, Address) else record
+        record = record.owner if isinstance(record, Address) else record.struct_
         return float(not address.owner.interpret(record, index))
     values = [_for_c(argument) for argument in arguments]
     function = ctypes.CFUNCTYPE(ctypes.c_double, *map(type, values))(_for_c(address).value)
@@ -25,6 +25,8 @@ def call(address: Address | int, *arguments: Any) -> float:
 
 
 def _for_c(value: Any) -> Any:
+    if isinstance(value, Interpreted):
+        value = value.struct_
     if isinstance(value, float):
         return ctypes.c_double(value)
     if isinstance(value, np.ndarray):

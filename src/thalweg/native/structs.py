@@ -8,7 +8,6 @@ import ctypes
 import functools
 import inspect
 import math
-import os
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,8 +18,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.native import objects
-
-PLAIN_PYTHON = os.environ.get("THALWEG_PLAIN_PYTHON", "0") not in ("", "0")
 
 
 @dataclass(frozen=True)
@@ -67,11 +64,23 @@ _word_at = ctypes.c_int64.from_address
 class _Struct(ctypes.Structure):
     kinds: dict[str, Any]
 
-    if PLAIN_PYTHON:  # NumPy's floats divide by zero and overflow as the machine does
 
-        def __getattribute__(self, name: str) -> Any:
-            value = super().__getattribute__(name)
-            return np.float64(value) if type(value) is float else value
+class Interpreted:
+    """A struct for a kernel that runs as Python. Its floats are NumPy's, which divide by zero and
+    overflow as the machine's do.
+    """
+
+    def __init__(self, record: Any) -> None:
+        vars(self)["struct_"] = record
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.struct_, name)
+        if isinstance(value, _Struct):
+            return vars(self).setdefault(name, Interpreted(value))
+        return np.float64(value) if type(value) is float else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.struct_, name, value)
 
 
 _SCALARS: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}

@@ -2,12 +2,12 @@
 
 import math
 
-from thalweg.native.kernels import compiled, vectorised
+from thalweg.native.kernels import compiled, reduction
 from thalweg.native.primitives import rank, sqrt, unrank
 from thalweg.native.structs import Vector
 
 
-@vectorised
+@reduction
 def dot(a: Vector, b: Vector) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -15,7 +15,7 @@ def dot(a: Vector, b: Vector) -> float:
     return total
 
 
-@vectorised
+@reduction
 def total(values: Vector) -> float:
     result = 0.0
     for j in range(len(values)):
@@ -23,31 +23,31 @@ def total(values: Vector) -> float:
     return result
 
 
-@vectorised
+@compiled
 def assign(target: Vector, factor: float, source: Vector) -> None:
     for j in range(len(target)):
         target[j] = factor * source[j]
 
 
-@vectorised
+@compiled
 def add(target: Vector, factor: float, source: Vector) -> None:
     for j in range(len(target)):
         target[j] += factor * source[j]
 
 
-@vectorised
+@compiled
 def subtract(target: Vector, a: Vector, b: Vector) -> None:
     for j in range(len(target)):
         target[j] = a[j] - b[j]
 
 
-@vectorised
+@compiled
 def fill(target: Vector, value: float) -> None:
     for j in range(len(target)):
         target[j] = value
 
 
-@vectorised
+@reduction
 def add_then_dot(target: Vector, factor: float, source: Vector, other: Vector) -> float:
     total = 0.0
     for j in range(len(target)):
@@ -56,7 +56,7 @@ def add_then_dot(target: Vector, factor: float, source: Vector, other: Vector) -
     return total
 
 
-@vectorised
+@compiled
 def largest(a: Vector) -> float:
     most = 0
     for j in range(len(a)):
@@ -64,7 +64,7 @@ def largest(a: Vector) -> float:
     return unrank(most)
 
 
-@vectorised
+@compiled
 def length(a: Vector) -> float:
     """The Euclidean norm, also where its square does not fit a float. NaN if any entry is."""
     square = dot(a, a)
@@ -76,7 +76,7 @@ def length(a: Vector) -> float:
     return peak * sqrt(square) if 0 < peak < math.inf else peak
 
 
-@vectorised
+@compiled
 def in_units(a: Vector, unit: Vector) -> float:
     """The largest entry of `a`, each measured in its own unit. Zero is zero in any."""
     most = 0

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from thalweg.graph.tape import Tape
 from thalweg.native import vectors
-from thalweg.native.kernels import Halt, compiled, vectorised
+from thalweg.native.kernels import Halt, compiled, reduction
 from thalweg.native.primitives import address_in, call, rank, unrank
 from thalweg.native.structs import Address, Vector, struct
 
@@ -138,7 +138,7 @@ def project(problem: Problem, point: Point) -> None:
         point.norm = 0.0
 
 
-@vectorised
+@compiled
 def _confine(x: Vector, lower: Vector, upper: Vector) -> None:
     for j in range(len(x)):
         x[j] = clipped(x[j], lower[j], upper[j])
@@ -174,7 +174,7 @@ def copy(target: Point, source: Point) -> None:
     target.f, target.norm = source.f, source.norm
 
 
-@vectorised
+@compiled
 def _place(target: Point, start: Point, t: float, way: Vector) -> None:
     x, x0 = target.x, start.x
     for j in range(len(x)):
@@ -193,7 +193,7 @@ def value_along(problem: Problem, target: Point, start: Point, t: float, way: Ve
     return evaluate_value(problem, target)
 
 
-@vectorised
+@compiled
 def measure_sizes(problem: Problem, x: Vector) -> None:
     """Take each variable's size from where it is and where it has been, never from f.
 
@@ -221,11 +221,15 @@ def distance(a: Point, b: Point, unit: Vector) -> float:
     return unrank(most)
 
 
-@vectorised
+@compiled
 def tangents(a: Point, b: Point) -> tuple[float, float]:
     """The change from a to b that the gradient at a predicts, and the one at b."""
+    return _tangents(a.x, b.x, a.g, b.g)
+
+
+@reduction
+def _tangents(x: Vector, y: Vector, g: Vector, h: Vector) -> tuple[float, float]:
     first = last = 0.0
-    x, y, g, h = a.x, b.x, a.g, b.g
     for j in range(len(x)):
         first += g[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0
         last += h[j] * (y[j] - x[j]) if y[j] != x[j] else 0.0

@@ -22,7 +22,25 @@ _OVERFLOWING = 1e30  # a NaN at a larger x comes from overflow, and not from the
 
 @Kernel
 def drive(run: Run) -> None:
-    """Go on from `run.here.x`, `run.nit` steps after `problem.origin`, and set `run.ending`."""
+    """Go on from `run.here.x`, `run.nit` steps after `problem.origin`, and set `run.ending`.
+
+    With `run.stepwise` it returns after one turn, and the next call takes up the same run.
+    """
+    if not (run.midway or _begin(run)):
+        run.ending = Ending.BAD_START
+        return
+    run.midway = False  # for a turn that halts
+    ending = _turn(run)
+    while ending == Ending.RUNNING and not run.stepwise:
+        ending = _turn(run)
+    run.ending, run.midway = ending, ending == Ending.RUNNING
+    if not run.midway and run.automatic and run.here.f > run.first_value:  # by rounding, or noise
+        copy(run.here, run.best)
+
+
+@compiled
+def _begin(run: Run) -> bool:
+    """Return whether the start is finite."""
     problem, here, stepper = run.problem, run.here, run.stepper
     finite = evaluate(problem, here)
     copy(run.best, here)
@@ -31,9 +49,9 @@ def drive(run: Run) -> None:
     run.rounds = run.obstructed = run.leaps = run.fades = run.circling = 0
     record(run)
     if not finite:
-        run.ending = Ending.BAD_START
-        return
-    problem.noise, run.verifier.crawling = 0.0, False
+        return False
+    problem.noise = 0.0
+    run.stuck = run.paused = run.verifier.crawling = False
     fill(problem.reach, 0.0)
     measure_sizes(problem, here.x)
     if run.goal != Goal.MINIMUM:
@@ -45,9 +63,7 @@ def drive(run: Run) -> None:
     assign(stepper.mark, 1.0, here.x)
     if not (stepper.kernel and run.goal == Goal.STEPS):
         _begin_descent(run)
-    run.ending = _loop(run)
-    if run.automatic and here.f > run.first_value:  # by rounding, or by noise
-        copy(here, run.best)
+    return True
 
 
 @compiled
@@ -65,25 +81,19 @@ def _begin_descent(run: Run) -> None:
 
 
 @compiled
-def _loop(run: Run) -> Ending:
-    stuck = paused = False
-    while True:
-        last = run.nit >= run.maxiter
-        ending, before = Ending.RUNNING, run.nit
-        if run.goal == Goal.STEPS:
-            ending = Ending.STEPS_TAKEN if last else ending
-        elif last or stuck or paused or run.here.norm <= run.alarm:
-            ending = judge(run, stuck or last, last)
-        if ending != Ending.RUNNING:
-            return ending
-        if run.nit > before:  # the verdict found lower ground
-            stuck = paused = False
-            continue
-        ending, stuck, paused = _rule_step(run) if run.stepper.kernel else _search_step(run)
-        if ending == Ending.RAN_AWAY and run.goal == Goal.STEPS:
-            return Ending.OVERFLOWED
-        if ending != Ending.RUNNING:
-            return ending
+def _turn(run: Run) -> Ending:
+    """A verdict if one is due, and then a step."""
+    last = run.nit >= run.maxiter
+    ending, before = Ending.RUNNING, run.nit
+    if run.goal == Goal.STEPS:
+        ending = Ending.STEPS_TAKEN if last else ending
+    elif last or run.stuck or run.paused or run.here.norm <= run.alarm:
+        ending = judge(run, run.stuck or last, last)
+    if ending != Ending.RUNNING or run.nit > before:  # then the verdict found lower ground
+        run.stuck = run.paused = False
+        return ending
+    ending, run.stuck, run.paused = _rule_step(run) if run.stepper.kernel else _search_step(run)
+    return Ending.OVERFLOWED if ending == Ending.RAN_AWAY and run.goal == Goal.STEPS else ending
 
 
 @compiled

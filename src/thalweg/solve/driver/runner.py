@@ -15,7 +15,7 @@ from thalweg.problem.evaluator import UNLIMITED, Budget, Evaluator, OutOfCalls, 
 from thalweg.problem.points import Point, Request, project
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
-from thalweg.solve.driver.loop import drive
+from thalweg.solve.driver import first_run
 from thalweg.solve.driver.memory import allocate
 from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
@@ -80,7 +80,7 @@ class Runner:
         run.next_report = 0 if self.on_step or scheduled or len(run.path) else UNLIMITED
         self._offer_trace()
         try:
-            drive(run)
+            first_run.go(run)
         except KeyboardInterrupt as late:  # it came during the last stretch of compiled code
             self.error = late
         self._count_work()

@@ -47,6 +47,10 @@ class Run:
     leaps: int = 0  # and the ones at which f fell as far as was looked
     fades: int = 0  # and the ones at which it fell a little more, to another level floor
     circling: int = 0  # windows in a row
+    stuck: bool = False  # the last step could go no farther,
+    paused: bool = False  # or it calls for a closer look
+    stepwise: bool = False
+    midway: bool = False
 
 
 @compiled
