@@ -92,7 +92,7 @@ class Program:
     def _read(self, code: Emitter, position: int) -> str:
         raise NotImplementedError
 
-    def _deliver(self, code: Emitter, position: int, value: str) -> None:
+    def _deliver(self, code: Emitter, results: dict[int, str]) -> None:
         raise NotImplementedError
 
     def _body(self, code: Emitter) -> Callable[[], None]:
@@ -128,8 +128,7 @@ class Program:
         for node in part:
             if node in self._slots:
                 code.store(self.lanes, values[node], slot(node))
-        for position, node in results:
-            self._deliver(code, position, values[node])
+        self._deliver(code, {position: values[node] for position, node in results})
 
 
 class PointProgram(Program):
@@ -178,9 +177,10 @@ class PointProgram(Program):
     def _read(self, code: Emitter, position: int) -> str:
         return code.load("double", code.element("%in", "double", position))
 
-    def _deliver(self, code: Emitter, position: int, value: str) -> None:
-        place = code.element("%out", "double", position - 1) if position else "%first"
-        code.store("double", value, place)
+    def _deliver(self, code: Emitter, results: dict[int, str]) -> None:
+        for position, value in results.items():
+            place = code.element("%out", "double", position - 1) if position else "%first"
+            code.store("double", value, place)
 
 
 class BlockProgram(Program):
@@ -246,7 +246,15 @@ class BlockProgram(Program):
         load = f"@llvm.masked.load.{lanes.suffix}.p0"
         return code.let(f"call {lanes} {load}(ptr {place}, i32 8, {self._mask}, {spare})")
 
-    def _deliver(self, code: Emitter, position: int, value: str) -> None:
-        place = code.element(self._column(code, "%out", position), "double", "%row")
-        store = f"@llvm.masked.store.{self.lanes.suffix}.p0"
-        code.line(f"call void {store}({self.lanes} {value}, ptr {place}, i32 8, {self._mask})")
+    def _deliver(self, code: Emitter, results: dict[int, str]) -> None:
+        """Only the last rows are masked, since some processors take ten times as long over that."""
+        lanes, left = self.lanes, code.let("sub i64 %stop, %row")
+        places = [code.element(self._column(code, "%out", k), "double", "%row") for k in results]
+        stores = list(zip(results.values(), places, strict=True))
+        with code.only_if(code.let(f"icmp sge i64 {left}, {lanes.count}")):
+            for value, place in stores:
+                code.store(lanes, value, place)
+        with code.only_if(code.let(f"icmp slt i64 {left}, {lanes.count}")):
+            masked = f"@llvm.masked.store.{lanes.suffix}.p0"
+            for value, place in stores:
+                code.line(f"call void {masked}({lanes} {value}, ptr {place}, i32 8, {self._mask})")

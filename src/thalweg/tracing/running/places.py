@@ -4,7 +4,7 @@ import numpy as np
 
 from thalweg.native import vectors
 from thalweg.native.kernels import compiled, vectorised
-from thalweg.native.primitives import peek, vector_at
+from thalweg.native.primitives import peek, prefetch, vector_at
 from thalweg.native.structs import Integers, Vector
 from thalweg.native.vectors import add, assign, dot, fill
 
@@ -102,7 +102,10 @@ def _product(place: Integers, v: Vector, start: int, row: Vector, reads: bool) -
     first = place[MATRIX] + 8 * start * down
     if across == 1:
         whole = count - count % 4
+        ahead = first + (8 if reads else 12) * count * down  # each way fetches half the next block
         for i in range(0, whole, 4):
+            for line in range(0, 16 * down, 64):
+                prefetch(ahead + 4 * i * down + line)
             _four_rows(first + 8 * i * down, down, v, row[i:], reads)
         for i in range(whole, count):
             if reads:
