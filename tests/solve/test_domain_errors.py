@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
 import thalweg as tw
 
@@ -36,6 +36,14 @@ def test_a_covariance_is_found_from_the_identity(loss, options):
     assert result.success
     assert result.derivatives == ("differences" if "jac" in options else "exact")
     np.testing.assert_allclose(symmetric(result.x), rows.T @ rows / 100, rtol=1e-4)
+
+
+def test_scipy_s_refusal_of_what_is_not_finite():
+    def loss(x):
+        with np.errstate(invalid="ignore"):
+            return 50 * x[0] - linalg.solve([[1.0]], np.log(x))[0]
+
+    assert tw.minimize(loss, [1.0], jac="2-point").x == pytest.approx([0.02])
 
 
 @pytest.mark.parametrize("options", [{}, {"jac": "2-point"}])

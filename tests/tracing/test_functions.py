@@ -280,6 +280,27 @@ def test_a_random_function_is_not_frozen(noise):
     assert "random" in result.message
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_that_a_matrix_amplifies_is_not_taken_for_randomness(seed):
+    random = np.random.default_rng(seed)
+    x = random.uniform(0, 5, 60)
+    given = (x[:, None] - x) ** 2, 1e-9 * np.eye(60), np.sin(x) + 3e-5 * random.normal(size=60)
+
+    def loss(p, m, squares, jitter, y):
+        kernel = m.exp(p[1] - squares / 2 / m.exp(p[0])) + jitter
+        return y @ m.linalg.solve(kernel, y) / 2 + m.linalg.slogdet(kernel)[1] / 2
+
+    def by_torch(p):
+        return torch.func.grad(loss)(torch.tensor(p), torch, *map(torch.tensor, given)).numpy()
+
+    start = seed * random.normal(0, 0.2, 2)
+    np.testing.assert_allclose(tw.grad(loss)(start, np, *given), by_torch(start), rtol=1e-3)
+    result = tw.minimize(loss, start, args=(np, *given))
+    assert (result.success, result.derivatives) == (True, "exact")
+    peer = scipy.optimize.minimize(lambda p: loss(p, np, *given), result.x + 0.1, jac=by_torch)
+    assert result.fun == pytest.approx(peer.fun, abs=0.01)
+
+
 def test_a_function_that_is_too_long_is_called(monkeypatch):
     monkeypatch.setattr(trace, "MOST_OPERATIONS", 100)
     result = tw.minimize(lambda p: sum(likelihood(p, y) for y in DATA), [0, 0])

@@ -5,6 +5,7 @@ import numpy as np
 _WORDINGS = (  # of errors that have no class of their own
     *("math ", "expected a"),  # `math`'s
     "The input matrix must be symmetric positive",  # `scipy.stats`'
+    "array must not contain infs or NaNs",  # `scipy.linalg`'s, after an overflow
 )
 
 

@@ -16,13 +16,15 @@ from thalweg.tracing.running.program import Program
 from thalweg.tracing.trace import AGREEMENT, CURRENT, Trace, Untraceable, place
 from thalweg.tracing.values import Array, Scalar, Storage, operand, parts
 
-_NUDGE = 1e-2  # of a variable
+_NUDGE, _SHORT_STEP = 1e-2, 1e-10  # of a variable
+_SAMPLES, _SCATTERS = 8, 10  # values; and times their scatter, beyond which a gap is not rounding
 
 Caller = Callable[[Any, Any], Any]  # from a function and the flat variables, to its result
 
 
 class Recording(NamedTuple):
     program: Program
+    x: Vector
     value: float
     gradient: Vector
     largest: float
@@ -33,7 +35,19 @@ class Recording(NamedTuple):
     def agrees_with(self, value: float) -> bool:
         gap = abs(self.value - value)
         same = self.value == value or (math.isnan(value) and math.isnan(self.value))
-        return same or gap <= AGREEMENT * self.largest
+        return same or gap <= AGREEMENT * self.largest or gap <= _SCATTERS * self._scatter()
+
+    def _scatter(self) -> float:
+        """Rounding, as the function amplifies it: a Gaussian process's matrix does a millionfold.
+
+        It is all that is left in second differences, over steps so short.
+        """
+        x, g = self.x, np.empty_like(self.x)
+        step = _SHORT_STEP * (x if x.any() else x + _SHORT_STEP**0.5)
+        values = [self.program.evaluate(x + k * step, g) for k in range(1, _SAMPLES + 1)]
+        with np.errstate(all="ignore"):
+            scatter = float(np.abs(np.diff(np.array(values, float), 2)).max())
+        return scatter if math.isfinite(scatter) else 0.0
 
     def check(self, value: float) -> None:
         """Against a plain call at the same point."""
@@ -54,7 +68,7 @@ def check_nearby(
     point = np.clip(np.where(x + nudge < box[1], x + nudge, x - nudge), *box) if box else x + nudge
     found = recording.program.evaluate(point, np.empty_like(x))
     if found is not None and math.isfinite(found):
-        recording._replace(value=found).check(value(point))
+        recording._replace(x=point, value=found).check(value(point))
 
 
 def variables(trace: Trace, x: Vector) -> Array:
@@ -141,6 +155,7 @@ def record(
     found = program.evaluate(x, g)
     recording = Recording(
         program,
+        x,
         value,
         g,
         max(trace.largest, abs(value)),
