@@ -35,6 +35,6 @@ for command in (
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     atexit.register(gc.freeze)  # or Python would search every imported module for garbage
-    if sys.argv[1:2] == ["gradient"]:  # it is little but imports, and holds no data
+    if sys.argv[1:2] in (["gradient"], ["compare"]):  # they are mostly imports, and hold no data
         gc.set_threshold(_YOUNG_OBJECTS)
     app(prog_name="thalweg")

@@ -6,10 +6,12 @@ import math
 import numpy as np
 
 from thalweg.graph.nodes import Graph
+from thalweg.native.structs import Vector
 from thalweg.optimizers.rule import Rule
 from thalweg.optimizers.tracing import State
 from thalweg.problem.evaluator import Budget, Evaluator
 from thalweg.problem.task import Task
+from thalweg.solve.driver.memory import release
 from thalweg.solve.driver.runner import Runner
 from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method, read_method
@@ -35,7 +37,7 @@ def with_rate(task: Task, method: Method, maxiter: int, budget: Budget) -> Metho
     def at(rate: float) -> Method:
         return dataclasses.replace(method, rule=dataclasses.replace(rule, lr=rate))
 
-    def trial(candidate: Method, limits: Limits) -> tuple[Run, list[float]]:
+    def trial(candidate: Method, limits: Limits) -> tuple[Run, Vector]:
         values: list[float] = []
         with Runner(task, candidate, limits, budget, record=bool(cheap)) as runner:
             if not cheap:
@@ -43,7 +45,7 @@ def with_rate(task: Task, method: Method, maxiter: int, budget: Budget) -> Metho
             run = runner.go()
             if runner.error:
                 raise runner.error
-        return run, run.path[1 : run.nit + 1, -1].tolist() if cheap else values
+        return run, run.path[1 : run.nit + 1, -1] if cheap else np.array(values)
 
     line, _ = trial(read_method("steepest", len(x0)), Limits(0.0, 1))
     if line.ending == Ending.BAD_START:
@@ -63,10 +65,12 @@ def with_rate(task: Task, method: Method, maxiter: int, budget: Budget) -> Metho
 
     def score(rate: float) -> tuple[bool, float]:
         run, values = trial(at(rate), Limits(0.0, steps))
-        if run.ending != Ending.STEPS_TAKEN:
+        ending = run.ending
+        release(run)
+        if ending != Ending.STEPS_TAKEN:
             return True, math.inf
-        gaps = np.abs(np.array(values) - bottom) + floor
-        sound = max(values) <= line.first_value + height and gaps[-1] < height / 10
+        gaps = np.abs(values - bottom) + floor
+        sound = values.max() <= line.first_value + height and gaps[-1] < height / 10
         return not sound, float(np.log(gaps) @ np.arange(1, steps + 1))
 
     candidates = [float(f"{reach / moved * factor:.2g}") for factor in _FACTORS]
