@@ -246,9 +246,10 @@ class Program:
 
     def evaluate(self, x: Vector, g: Vector) -> float | None:
         """The value and the gradient, or None if the function would take another course at x."""
-        self.x[:], m = x, self.machine
+        m = self.machine
         self.count(1)
         if not self._stops:
+            self.x[:] = x
             holds, g[:] = run(m, data_of(self.x)), self.out[1:]
             return self.out.item(0) if holds else None
         with np.errstate(all="ignore"):
