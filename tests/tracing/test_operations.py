@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+import scipy.signal
 import scipy.sparse
 import scipy.spatial.distance
 import scipy.special
@@ -236,7 +237,21 @@ OTHERS = {  # of six numbers between a half and two
     "NaN replaced": lambda x: (
         np.nan_to_num(y := np.log(x - 1.2), True) + np.nan_to_num(y, 0, 2) * y
     ),
-    "one at a time": lambda x: np.convolve(x, x[:3]),
+    "one at a time": lambda x: np.polymul(x, x[:3]) * np.ediff1d(x)[0],
+    "convolutions": lambda x: np.hstack(
+        [
+            join(*pair, mode)
+            for join in (np.convolve, np.correlate)
+            for mode in ("full", "same", "valid")
+            for pair in [(x, x[:3] ** 2), (x[:4], DATA), ([1.0, 2.0], x[1:]), (x, x[2:])]
+        ]
+    ),
+    "filters": lambda x: (
+        scipy.signal.lfilter([1, -x[0]], [2, x[1]], DATA) * scipy.signal.lfilter(x[:3], 2, x)
+    ),
+    "a filter's state": lambda x: np.hstack(
+        scipy.signal.lfilter(x[:2], [2, x[2], -0.5], x * DATA, zi=[x[3], 1])
+    ),
 }
 for _name in ("lognorm", "weibull_min", "t", "gamma", "chi2"):
     OTHERS[_name] = lambda x, n=_name: getattr(scipy.stats, n).logpdf(DATA, x[0], -x[1], x[2])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tracing import algebra, factorisations, reductions
+from thalweg.tracing import algebra, factorisations, filters, reductions
 from thalweg.tracing.elementwise import ELEMENTWISE, truth, where
 from thalweg.tracing.moves import in_any_order, overwrite, rearranged, writable
 from thalweg.tracing.operations import UFUNCS, apply, call, settled
@@ -16,7 +16,7 @@ from thalweg.tracing.trace import Primitive
 from thalweg.tracing.values import operand, plain, trace_of
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = algebra.FUNCTIONS | reductions.FUNCTIONS
-FUNCTIONS |= factorisations.FUNCTIONS
+FUNCTIONS |= factorisations.FUNCTIONS | filters.FUNCTIONS
 ELEMENTWISE.update(algebra.GENERALISED)
 
 

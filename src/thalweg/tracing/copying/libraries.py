@@ -12,6 +12,7 @@ import numpy as np
 
 from thalweg.tracing.elementwise import ELEMENTWISE, polygamma
 from thalweg.tracing.factorisations import cholesky, solve_lower
+from thalweg.tracing.filters import linear_filter
 from thalweg.tracing.operations import apply, call
 from thalweg.tracing.reductions import log_sum_exp
 from thalweg.tracing.trace import Primitive
@@ -148,6 +149,7 @@ SUBSTITUTES: dict[tuple[str, str], Callable[..., Any]] = {
     ("scipy", "cho_factor"): lambda a, lower=False, **_: (cholesky(a, upper=not lower), lower),
     ("scipy", "cho_solve"): _cho_solve,
     ("scipy", "solve_triangular"): _triangular,
+    ("scipy", "lfilter"): linear_filter,
     ("scipy", "trapezoid"): np.trapezoid,
     ("scipy", "pdist"): _pdist,
     ("scipy", "cdist"): lambda a, b, metric="euclidean": _distances(
