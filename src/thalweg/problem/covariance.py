@@ -7,10 +7,11 @@ import numpy as np
 from thalweg.errors import InputError
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.evaluator import Evaluator
-from thalweg.problem.principal_axes import RESOLVED, Rotated
+from thalweg.problem.principal_axes import Rotated
 from thalweg.problem.sizes import units_of
 from thalweg.problem.task import Task
 from thalweg.problem.traced import with_trace
+from thalweg.problem.transformed import RESOLVED
 
 MOST_VARIABLES = 5_000
 _SINGULAR = 1e-13  # the least eigenvalue that a unit diagonal can vouch for

@@ -17,6 +17,7 @@ from thalweg.problem.task import Task
 
 UNLIMITED = 2**62
 _SPACING = 1e-10  # of a variable: so close, f shows little but its noise
+_LAST_PLACES = 20  # the least spacing that the rounding of x leaves nearly even
 _NUDGE = 1e-3 * math.pi  # of a variable: to a point whose value has no reason to be round
 
 
@@ -88,7 +89,8 @@ class Evaluator:
 
     def noise_at(self, x: Vector) -> float:
         """Where large terms cancel in f, its error is far more than its last place."""
-        way = _SPACING * x * scattered(len(x))
+        self.notice_float32(x, self.value(x))
+        way = max(_SPACING, _LAST_PLACES * self.rounding) * x * scattered(len(x))
         points = (self._start.confined(x + k * way) for k in range(SAMPLES))
         return noise_level(np.array([self.value(point) for point in points]))
 

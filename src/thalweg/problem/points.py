@@ -78,9 +78,15 @@ def by_differences(problem: Problem) -> bool:
 
 
 @compiled
+def is_single(problem: Problem) -> bool:
+    """Whether f is computed in float32 or less, and so takes no notice of a short step."""
+    return problem.rounding > _COARSE
+
+
+@compiled
 def is_noisy(problem: Problem) -> bool:
     """Whether values have more error than the rounding of doubles."""
-    return problem.noise > 0 or problem.rounding > _COARSE
+    return problem.noise > 0 or is_single(problem)
 
 
 @compiled

@@ -36,6 +36,11 @@ def retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     """Walk on the way that the descent came, and back."""
     way, e = v.approach, v.evidence
     length, k = in_spans(problem, v, way)
+    outward = _outward_variable(problem, v, way, k)
+    if outward != k and walk(problem, v, hessian, way, outward, True, HORIZON) == Floor.TAIL:
+        note_floor(v, Floor.TAIL)
+    if e.lower or e.floor == Floor.TAIL:
+        return
     floor = walk(problem, v, hessian, way, k, True, HORIZON)
     note_floor(v, floor)
     if e.lower or floor > Floor.LEVEL:
@@ -49,6 +54,21 @@ def retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
             return
     if walk(problem, v, hessian, way, k, pins, HORIZON) == Floor.TAIL:
         note_floor(v, Floor.TAIL)
+
+
+@compiled
+def _outward_variable(problem: Problem, v: Verifier, way: Vector, k: int) -> int:
+    """The one that moves most, of those that are as far from the start as they have been; or k.
+
+    A profile follows a valley only while the pinned variable keeps its course. Where the valley
+    winds, those that move most swing to and fro, and their profiles rise at each turn.
+    """
+    most = 0.0
+    for j in range(len(way)):
+        share = abs(way[j]) / span(problem, v.home.x, j)
+        if share > most and abs(v.home.x[j] - problem.origin[j]) > (1 - NEARBY) * problem.reach[j]:
+            most, k = share, j
+    return k
 
 
 @compiled

@@ -22,6 +22,7 @@ from thalweg.problem.points import (
     distance,
     evaluate,
     is_held,
+    is_single,
     project,
     span,
     uncertainty,
@@ -46,9 +47,10 @@ from thalweg.verdict.profiles import (
 from thalweg.verdict.simplex import search_simplex
 from thalweg.verdict.verifier import LOST, Verifier
 
-_PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second where slopes are differences
+_PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second for differences or float32
 _DIFFERENCE = 1e-6  # of a variable's size: the step for differences of a gradient
 _SHORTEST = 1e-10  # of a variable: the least such step, which its rounding leaves six digits of
+_LONGER = 1e3  # times that step in float32: the cube root of its greater rounding
 _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
@@ -104,7 +106,8 @@ def _prepare(
     problem: Problem, v: Verifier, hessian: Hessian, descent: Descent, point: Point
 ) -> None:
     count, curvature = len(point.x), descent.curvature
-    rough = by_differences(problem)
+    rough = by_differences(problem) or is_single(problem)
+    longer = _LONGER if is_single(problem) else 1.0
     clear(v.evidence)
     v.ever_rose, v.endless, v.blur = False, False, 0.0
     copy(v.home, point)
@@ -120,7 +123,8 @@ def _prepare(
         # A variable that is tiny by nature, and not on its way to zero, shows in the curvature.
         square, own = level * v.metric[j], abs(point.x[j])
         natural = max(own, sqrt(square)) if square else math.inf
-        hessian.steps[j] = max(_DIFFERENCE * min(problem.size[j], natural), _SHORTEST * own)
+        step = longer * _DIFFERENCE * min(problem.size[j], natural)
+        hessian.steps[j] = max(step, _SHORTEST * own, CLEARLY * problem.rounding * own)
 
 
 @compiled

@@ -1,13 +1,15 @@
-"""Takes "auto" on along the principal axes, where it ended among curvatures that it could not
-make out. A success stands unless that finds lower ground; a failure, unless it finds a regular
-minimum.
+"""Takes "auto" on in better coordinates, where it ended among curvatures that it could not make
+out. A success stands unless that finds lower ground; a failure, unless it finds a strict minimum.
 """
 
 import numpy as np
 
+from thalweg.problem.dilation import Dilated
 from thalweg.problem.evaluator import Budget, Evaluator
-from thalweg.problem.points import CLEARLY, DOUBLE, by_differences, ran_away, uncertainty
-from thalweg.problem.principal_axes import RESOLVED, Rotated
+from thalweg.problem.points import CLEARLY, by_differences, is_single, ran_away, uncertainty
+from thalweg.problem.principal_axes import Rotated
+from thalweg.problem.sizes import scattered
+from thalweg.problem.transformed import RESOLVED, Transformed, resolution
 from thalweg.solve.driver.runner import STOPS, Runner
 from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits
@@ -15,6 +17,8 @@ from thalweg.verdict.endings import Ending, is_minimum, went_astray
 
 _MOST_DESCENTS = 4
 _SLOW = 80  # steps for each variable: more show ill conditioning, whatever the verdict saw
+_QUICK = 100  # steps: a descent that reaches a regular minimum in so few is well conditioned
+_DIGITS_LOST = 3 / 8  # of f's: where as many cancel, the next gentler curvature is out of reach
 _DOUBTFUL = (
     Ending.MINIMUM,
     Ending.VALLEY,
@@ -26,28 +30,55 @@ _DOUBTFUL = (
 
 
 def is_unresolved(runner: Runner, limits: Limits) -> bool:
-    """A formula's curvatures are exact. A level floor or a kink is believed, unless f is noisy,
-    as it is where large terms cancel.
-    """
-    run, e = runner.run, runner.run.verifier.evidence
-    if runner.task.objective.formula or not (run.automatic and run.goal == Goal.MINIMUM):
+    """Whether `refine` has anything to look into. This takes no calls."""
+    run = runner.run
+    if not (run.automatic and run.goal == Goal.MINIMUM and len(run.here.x) > 1):
         return False
     if run.ending == Ending.OUT_OF_CALLS:
-        return limits.by_default and len(run.hessian.matrix) > 1 and not e.kinked
-    if not (run.ending in _DOUBTFUL and run.verifier.dense and len(run.here.x) > 1):
+        return limits.by_default and not run.verifier.evidence.kinked
+    if run.ending not in _DOUBTFUL:
         return False
-    if ran_away(run.problem, run.here):
+    if run.verifier.evidence.regular and not run.verifier.dense:
+        return run.nit > _QUICK
+    if run.verifier.evidence.regular:
+        return _shows_doubt(runner)
+    return not ran_away(run.problem, run.here)
+
+
+def _shows_doubt(runner: Runner) -> bool:
+    """Whether a verdict's own matrix does. A formula's is exact. A level floor or a kink is
+    believed, unless f is noisy, as it is where large terms cancel.
+    """
+    run, e, problem = runner.run, runner.run.verifier.evidence, runner.run.problem
+    if run.ending == Ending.OUT_OF_CALLS:
+        return len(run.hessian.matrix) > 0
+    if runner.task.objective.formula or not run.verifier.dense:
         return False
     if e.regular:
-        doubted = by_differences(run.problem) and min(run.hessian.factor.diagonal()) ** 2 < RESOLVED
-        return doubted or _was_slow(run)
-    rounding = run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
-    noisy = e.noise > rounding or run.problem.rounding > DOUBLE
-    return noisy or not (e.kinked or run.ending == Ending.VALLEY)
+        if not (by_differences(problem) or is_single(problem)):
+            return _was_slow(run)
+        least = min(run.hessian.factor.diagonal()) ** 2
+        return least < resolution(problem.rounding) or _was_slow(run)
+    rounding = problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
+    return e.noise > rounding or is_single(problem) or not (e.kinked or run.ending == Ending.VALLEY)
 
 
 def _was_slow(run: Run) -> bool:
     return run.nit > _SLOW * len(run.here.x)
+
+
+def _terms_cancel(runner: Runner, budget: Budget) -> bool:
+    """Whether the variables, each by itself, would move f far more than they have done together.
+
+    A second difference with random signs estimates the sum of Hⱼⱼ·xⱼ² (Hutchinson's method).
+    """
+    run, task, value = runner.run, runner.task, Evaluator(runner.task, budget).value
+    x, f, share = run.here.x, run.here.f, resolution(run.problem.rounding)
+    way = share * x * scattered(len(x))
+    if box := task.start.box:
+        way *= np.minimum(x - box[0], box[1] - x) > np.abs(way)
+    terms = (task.sign * (value(x + way) + value(x - way)) - 2 * f) / share**2
+    return bool(terms * run.problem.rounding**_DIGITS_LOST > abs(f) + run.descent.whole_fall)
 
 
 def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
@@ -59,7 +90,8 @@ def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
         budget.most += budget.calls
     try:
         with np.errstate(all="ignore"):
-            run.ending = _ending(runner, budget)
+            if _shows_doubt(runner) or _terms_cancel(runner, budget):
+                run.ending = _ending(runner, budget)
     except tuple(STOPS) as stop:
         runner.error, run.ending = stop, STOPS[type(stop)]
 
@@ -75,7 +107,7 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
         found = other.verifier.evidence
         fell = before - run.here.f > CLEARLY * (uncertainty(run.problem, before) + found.noise)
         settled = ending is Ending.MINIMUM and not fell
-        if found.regular and (settled or _around(runner, budget).inverse_hessian() is not None):
+        if settled or (other.ending == Ending.MINIMUM and _around(runner, budget).is_strict()):
             return Ending.MINIMUM
         if not fell:
             return ending
@@ -84,24 +116,25 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
     return Ending.CREEPING if is_minimum(ending) else ending
 
 
-def _around(runner: Runner, budget: Budget) -> Rotated:
+def _around(runner: Runner, budget: Budget) -> Transformed:
     x = runner.run.here.x.copy()
     noise = Evaluator(runner.task, budget).noise_at(x)
-    return Rotated(runner.task, x, np.maximum(np.abs(x), runner.run.problem.size), noise, budget)
+    kind = Rotated if len(runner.run.hessian.matrix) else Dilated
+    return kind(runner.task, x, np.maximum(np.abs(x), runner.run.problem.size), noise, budget)
 
 
 def _descend(runner: Runner, budget: Budget) -> Run | None:
     """The run along the axes, or None if they resolve no more than the variables do."""
-    run, rotated = runner.run, _around(runner, budget)
+    run, better = runner.run, _around(runner, budget)
     height = max(abs(run.here.f), RESOLVED * (run.first_value - run.here.f)) or 1.0
-    if not (rotated.align(height) or _was_slow(run)):
+    if not (better.align(height) or _was_slow(run)):
         return None
 
     def follow(other: Run) -> bool:
-        runner.move_to(rotated.point(other.here.x), other.here.f, rotated.slopes(other.here.g))
+        runner.move_to(better.point(other.here.x), other.here.f, better.slopes(other.here.g))
         return runner.count_step()
 
-    with Runner(rotated.task, runner.method, Limits(None, run.maxiter - run.nit), budget) as second:
+    with Runner(better.task, runner.method, Limits(None, run.maxiter - run.nit), budget) as second:
         second.on_step = follow
         second.run.problem.origin[:] = 0.0  # so that each axis's length is its size
         other = second.go()
