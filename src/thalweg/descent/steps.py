@@ -44,6 +44,7 @@ class Descent:
     exact_hessian: bool = False  # take Newton steps, for as long as they serve
     perturbs: bool = False  # may turn one late step aside at random
     perturbed_at: float = 0.0  # that step's fall
+    perturbed_norm: float = 0.0  # and the gradient's norm there
     length: float = 0.0  # of the last step, in those units
     longest: float = 0.0
     first_norm: float = 0.0
@@ -173,7 +174,7 @@ def _perturb(descent: Descent, here: Point) -> None:
     if not (descent.perturbs and due) or is_confined(descent.curvature):
         return
     way, turn = descent.line.way, descent.y
-    descent.perturbed_at = -dot(here.projected, way)
+    descent.perturbed_at, descent.perturbed_norm = -dot(here.projected, way), here.norm
     scatter(turn)
     for j in range(len(way)):
         way[j] += turn[j] * sqrt(descent.curvature.diagonal[j] * descent.perturbed_at / len(way))

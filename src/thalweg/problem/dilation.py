@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from thalweg.native.structs import Matrix, Vector
+from thalweg.problem.points import CLEARLY
 from thalweg.problem.transformed import RESOLVED, Transformed
 
 _SWEEPS, _SAMPLES = 12, 6  # each sweep halves the exponent by which a unit is wrong
@@ -31,7 +32,7 @@ class Dilated(Transformed):
         self._units = units.copy()
         self._ways = self._moves = self._returns = np.empty((0, len(units)))
         self._random = np.random.default_rng(0)
-        self._resolved, self._products = False, 0
+        self._has_level, self._products = False, 0
 
     def _move(self, step: Vector) -> Vector:
         return self._units * step + (self._ways @ step) @ self._moves
@@ -50,10 +51,11 @@ class Dilated(Transformed):
         self._gradient = self.slopes(g)
         self._equilibrate()
         level = np.empty((0, len(g)))
+        self.gave_up = True
         while len(self._ways) + len(level) < _MOST_DIRECTIONS and self._products < _MOST_PRODUCTS:
             way = _without(level, self._gentle_part(_without(level, self._sample())))
             if not _CHANCE < (length := float(np.linalg.norm(way))) < math.inf:
-                self._resolved = length <= _CHANCE and not len(level)
+                self.gave_up = not length <= _CHANCE
                 break
             way /= length
             room = self._longest / np.abs(self._move(way)).max()
@@ -62,14 +64,15 @@ class Dilated(Transformed):
                 self._dilate(way, factor)
             else:
                 level = np.vstack([level, way])
-        return len(self._ways) > 0
+        self._has_level = len(level) > 0
+        return len(self._ways) > 0 or self.gave_up
 
     def is_strict(self) -> bool:
         f = self._evaluator().value(self.start.x)
         self.align(height := abs(f) or 1.0)
         self.met_a_bound = False
         ways = (way / np.sqrt(height * self._curvature(way)) for way in self._ways)
-        return self._resolved and self._rises_along(ways, f)
+        return not (self.gave_up or self._has_level) and self._rises_along(ways, f)
 
     def _sample(self) -> Vector:
         return np.where(self._free, self._random.normal(size=len(self._free)), 0.0)
@@ -92,6 +95,8 @@ class Dilated(Transformed):
             factors = np.where(np.isfinite(squares), np.where(squares, squares, 1) ** -0.25, 0.1)
             units = np.minimum(self._units * factors, self._longest)
             self._units = np.where(self._free, units, self._units)
+        seen = CLEARLY * self.rounding * float(np.linalg.norm(self._centre / self._units))
+        self._step = min(max(self._step, seen), 1.0)
 
     def _gentle_part(self, way: Vector) -> Vector:
         """What is left of a step when the quadratic model is minimised from there."""

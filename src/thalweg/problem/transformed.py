@@ -30,6 +30,7 @@ class Transformed(Objective):
 
     central = True
     met_a_bound = False
+    gave_up = False  # `align` left some curvatures unresolved, as there were too many
 
     def __init__(
         self, task: Task, centre: Vector, units: Vector, noise: float, budget: Budget | None = None

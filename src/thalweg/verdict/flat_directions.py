@@ -36,11 +36,12 @@ def retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     """Walk on the way that the descent came, and back."""
     way, e = v.approach, v.evidence
     length, k = in_spans(problem, v, way)
-    outward = _outward_variable(problem, v, way, k)
-    if outward != k and walk(problem, v, hessian, way, outward, True, HORIZON) == Floor.TAIL:
-        note_floor(v, Floor.TAIL)
-    if e.lower or e.floor == Floor.TAIL:
-        return
+    outward, floor = _outward_variable(problem, v, way, k), e.floor
+    if outward != k:  # which may hardly move along the valley, so only a tail or a fall counts
+        is_tail = walk(problem, v, hessian, way, outward, True, HORIZON) == Floor.TAIL
+        e.floor = Floor.TAIL if is_tail else floor
+        if is_tail or e.lower:
+            return
     floor = walk(problem, v, hessian, way, k, True, HORIZON)
     note_floor(v, floor)
     if e.lower or floor > Floor.LEVEL:

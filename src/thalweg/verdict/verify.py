@@ -53,6 +53,7 @@ _SHORTEST = 1e-10  # of a variable: the least such step, which its rounding leav
 _LONGER = 1e3  # times that step in float32: the cube root of its greater rounding
 _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
+_FLATTENED = 1e-2  # of the gradient at that turn: a descent that keeps more has only stalled
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
 _FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
 _FARTHER = 30.0  # from one probe's distance to the next, while f shows no change
@@ -114,6 +115,7 @@ def _prepare(
     v.fall = descent.whole_fall
     v.dense = is_dense(problem, hessian)
     v.perturbed = descent.gain <= _CONVERGED * descent.perturbed_at and descent.perturbed_at > 0
+    v.perturbed &= point.norm <= _FLATTENED * descent.perturbed_norm
     level = max(abs(point.f), 1e-4 * descent.whole_fall)
     for j in range(count):
         v.metric[j] = inverse_diagonal(curvature, j)

@@ -16,6 +16,7 @@ from thalweg.solve.methods import Limits
 from thalweg.verdict.endings import Ending, is_minimum, went_astray
 
 _MOST_DESCENTS = 4
+_MOST_ROTATED = 1_000  # variables, whose matrix costs no more than dilations that came to no end
 _SLOW = 80  # steps for each variable: more show ill conditioning, whatever the verdict saw
 _QUICK = 100  # steps: a descent that reaches a regular minimum in so few is well conditioned
 _DIGITS_LOST = 3 / 8  # of f's: where as many cancel, the next gentler curvature is out of reach
@@ -31,36 +32,39 @@ _DOUBTFUL = (
 
 def is_unresolved(runner: Runner, limits: Limits) -> bool:
     """Whether `refine` has anything to look into. This takes no calls."""
-    run = runner.run
+    run, v = runner.run, runner.run.verifier
     if not (run.automatic and run.goal == Goal.MINIMUM and len(run.here.x) > 1):
         return False
     if run.ending == Ending.OUT_OF_CALLS:
-        return limits.by_default and not run.verifier.evidence.kinked
-    if run.ending not in _DOUBTFUL:
+        return limits.by_default and not v.evidence.kinked
+    if run.ending not in _DOUBTFUL or (not v.evidence.regular and ran_away(run.problem, run.here)):
         return False
-    if run.verifier.evidence.regular and not run.verifier.dense:
-        return run.nit > _QUICK
-    if run.verifier.evidence.regular:
-        return _shows_doubt(runner)
-    return not ran_away(run.problem, run.here)
+    untested = not v.dense and run.nit > _QUICK
+    return _shows_doubt(runner) or (run.ending != Ending.RAN_AWAY and (untested or _is_noisy(run)))
 
 
 def _shows_doubt(runner: Runner) -> bool:
-    """Whether a verdict's own matrix does. A formula's is exact. A level floor or a kink is
-    believed, unless f is noisy, as it is where large terms cancel.
+    """Whether the verdict's own findings do. A formula's curvatures are exact. A level floor or a
+    kink is believed, unless f is noisy.
     """
     run, e, problem = runner.run, runner.run.verifier.evidence, runner.run.problem
+    if runner.task.objective.formula:
+        return False
     if run.ending == Ending.OUT_OF_CALLS:
         return len(run.hessian.matrix) > 0
-    if runner.task.objective.formula or not run.verifier.dense:
-        return False
-    if e.regular:
-        if not (by_differences(problem) or is_single(problem)):
-            return _was_slow(run)
-        least = min(run.hessian.factor.diagonal()) ** 2
-        return least < resolution(problem.rounding) or _was_slow(run)
-    rounding = problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
-    return e.noise > rounding or is_single(problem) or not (e.kinked or run.ending == Ending.VALLEY)
+    if not run.verifier.dense:
+        return is_single(problem) and not e.regular
+    if not e.regular:
+        return _is_noisy(run) or is_single(problem) or not (e.kinked or run.ending == Ending.VALLEY)
+    rough = by_differences(problem) or is_single(problem)
+    doubted = rough and min(run.hessian.factor.diagonal()) ** 2 < resolution(problem.rounding)
+    return doubted or _was_slow(run)
+
+
+def _is_noisy(run: Run) -> bool:
+    """As f is where large terms cancel. The verdict measures no noise at a regular minimum."""
+    noise = run.verifier.evidence.noise
+    return noise > run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
 
 
 def _was_slow(run: Run) -> bool:
@@ -84,12 +88,12 @@ def _terms_cancel(runner: Runner, budget: Budget) -> bool:
 def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
     """The runner's own run takes the steps and gets the ending. A default budget is renewed."""
     run = runner.run
-    if went_astray(run.ending):
-        runner.move_to(run.best.x, run.best.f, run.best.g)
     if limits.by_default:
         budget.most += budget.calls
     try:
         with np.errstate(all="ignore"):
+            if went_astray(run.ending):
+                runner.move_to(run.best.x, run.best.f, run.best.g)
             if _shows_doubt(runner) or _terms_cancel(runner, budget):
                 run.ending = _ending(runner, budget)
     except tuple(STOPS) as stop:
@@ -98,16 +102,23 @@ def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
 
 def _ending(runner: Runner, budget: Budget) -> Ending:
     run, ending = runner.run, Ending(runner.run.ending)
+    kind = Rotated if len(run.hessian.matrix) else Dilated
     for _ in range(_MOST_DESCENTS):
-        before = run.here.f
-        if (other := _descend(runner, budget)) is None:
+        before, better = run.here.f, _around(runner, budget, kind)
+        height = max(abs(before), RESOLVED * (run.first_value - before)) or 1.0
+        if not (better.align(height) or _was_slow(run)):
             return ending
+        if better.gave_up and len(run.here.x) <= _MOST_ROTATED:
+            kind = Rotated
+            continue
+        other = _descend(runner, budget, better)
         if other.ending in (Ending.CALLED_OFF, Ending.TOO_SLOW):
             return Ending(other.ending)
-        found = other.verifier.evidence
-        fell = before - run.here.f > CLEARLY * (uncertainty(run.problem, before) + found.noise)
-        settled = ending is Ending.MINIMUM and not fell
-        if settled or (other.ending == Ending.MINIMUM and _around(runner, budget).is_strict()):
+        blur = uncertainty(run.problem, before) + other.verifier.evidence.noise
+        fell = before - run.here.f > CLEARLY * blur
+        if ending is Ending.MINIMUM and not fell:
+            return ending
+        if other.ending == Ending.MINIMUM and _around(runner, budget, kind).is_strict():
             return Ending.MINIMUM
         if not fell:
             return ending
@@ -116,19 +127,16 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
     return Ending.CREEPING if is_minimum(ending) else ending
 
 
-def _around(runner: Runner, budget: Budget) -> Transformed:
-    x = runner.run.here.x.copy()
+def _around(runner: Runner, budget: Budget, kind: type[Transformed]) -> Transformed:
+    x, problem = runner.run.here.x.copy(), runner.run.problem
     noise = Evaluator(runner.task, budget).noise_at(x)
-    kind = Rotated if len(runner.run.hessian.matrix) else Dilated
-    return kind(runner.task, x, np.maximum(np.abs(x), runner.run.problem.size), noise, budget)
+    better = kind(runner.task, x, np.maximum(np.abs(x), problem.size), noise, budget)
+    better.rounding = problem.rounding
+    return better
 
 
-def _descend(runner: Runner, budget: Budget) -> Run | None:
-    """The run along the axes, or None if they resolve no more than the variables do."""
-    run, better = runner.run, _around(runner, budget)
-    height = max(abs(run.here.f), RESOLVED * (run.first_value - run.here.f)) or 1.0
-    if not (better.align(height) or _was_slow(run)):
-        return None
+def _descend(runner: Runner, budget: Budget, better: Transformed) -> Run:
+    run = runner.run
 
     def follow(other: Run) -> bool:
         runner.move_to(better.point(other.here.x), other.here.f, better.slopes(other.here.g))
