@@ -13,6 +13,7 @@ from thalweg.problem.points import (
     by_differences,
     evaluate_along,
     span,
+    value_along,
 )
 from thalweg.verdict.evidence import Floor
 from thalweg.verdict.profiles import (
@@ -84,11 +85,29 @@ def walk(
     problem.pinned = k if pins else NO_PIN
     v.lopsided = False
     floor = _floor(problem, v, hessian, k, horizon)
+    if horizon < HORIZON and floor == Floor.LEVEL and not (v.lopsided or v.dense):
+        v.lopsided = is_one_sided(problem, v, v.heading)
     if v.lopsided and horizon < HORIZON:
         floor = _floor(problem, v, hessian, k, HORIZON)
     problem.pinned = NO_PIN
     mark_free(problem, hessian, v.home)
     return floor
+
+
+@compiled
+def is_one_sided(problem: Problem, v: Verifier, way: Vector) -> bool:
+    """Whether f is about level for a span along a line, and rises the other way.
+
+    One long step can land so far out on a tail that it looks like a symmetry. But along the tangent
+    of a symmetry, however that bends, f rises about alike on both sides.
+    """
+    length = in_spans(problem, v, way)[0]
+    if not 0 < length < math.inf:
+        return False
+    ahead = value_along(problem, v.probe, v.home, 1 / length, way) - v.home.f
+    behind = value_along(problem, v.probe, v.home, -1 / length, way) - v.home.f
+    low, high = max(min(ahead, behind), v.blur), max(ahead, behind)
+    return low < LOST * v.fall and low < LOST * high
 
 
 @compiled

@@ -19,6 +19,7 @@ from thalweg.verdict.curvature import LAST_PLACES, MISFIT, NEAR, RADIUS
 from thalweg.verdict.verifier import Verifier
 
 _CHANCE = 1e-4  # of missing a way down
+_GENTLE = 1 / 300  # a tail dies away to rounding in some 30 of its own lengths, and this is 3/30²
 _REFINES = 0.1  # a solve that shrinks the point by this is repeated, for its products' errors
 _SOLVED = 1e-6  # of the first residual: as far as differences of gradients can be trusted
 
@@ -41,9 +42,26 @@ def is_regular_at_large(problem: Problem, v: Verifier, hessian: Hessian) -> bool
     for j in range(len(v.metric)):
         v.metric[j] = (v.metric[j] if known else v.unit[j] ** 2) * hessian.free[j]
         v.curvatures[j] = 1 / v.metric[j] if known and hessian.free[j] else 0.0
+    v.perturbed = v.perturbed and not _came_along_a_floor(problem, v, hessian)
     if not (v.perturbed or _comes_back(problem, v, hessian)):
         return False
     return _responds(problem, v, hessian)
+
+
+@compiled
+def _came_along_a_floor(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
+    """Whether f curves far less along the whole run than it does along its variables one by one.
+
+    A random turn shows nothing of a direction that is level, as a tail is from far enough out.
+    """
+    way, product, apart = v.soft, v.inner, 0.0
+    for j in range(len(way)):
+        way[j] = (v.home.x[j] - problem.origin[j]) * hessian.free[j]
+        apart += v.curvatures[j] * way[j] ** 2
+    if not _GENTLE * apart > v.fall:
+        return False
+    multiply(problem, hessian, v.home, v.probe, way, product)
+    return dot(way, product) < _GENTLE * apart
 
 
 @compiled

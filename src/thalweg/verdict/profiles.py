@@ -287,4 +287,4 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     else:
         slope = abs(probe.g[k] * v.heading[k])
     left = _height(problem, v, hessian, t - min(_WALL_ORDER * height / slope, t + 1), False)
-    return Shape.TAIL if height / 1e3 < left < height / 2 else Shape.WALL
+    return Shape.TAIL if least / 1e3 < left < height / 2 else Shape.WALL

@@ -31,7 +31,7 @@ from thalweg.problem.points import (
 from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
 from thalweg.verdict.endings import Ending
 from thalweg.verdict.evidence import Continuity, Floor, clear, decide
-from thalweg.verdict.flat_directions import retrace_approach, walk, walk_idle_variables
+from thalweg.verdict.flat_directions import is_one_sided, retrace_approach, walk, walk_idle_variables
 from thalweg.verdict.lanczos import is_regular_at_large
 from thalweg.verdict.noise import aim, contradicts, noise_around, probe_continuity, roughness
 from thalweg.verdict.pieces import meets_another_piece
@@ -187,7 +187,7 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     if e.continuity == Continuity.CONTINUOUS and not e.bottomless:
         if v.dense and not v.crawling:
             _keep_flat_part(problem, v, hessian, v.approach)
-        if _came_far(problem, v):
+        if _came_far(problem, v) or (v.dense and is_one_sided(problem, v, v.approach)):
             retrace_approach(problem, v, hessian)
         if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
             far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
