@@ -9,6 +9,7 @@ import numpy as np
 
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.transformed import RESOLVED, Transformed, resolution
+
 _MOST_TURNS = 4  # each resolves that much more, and the digits of doubles last for so many
 
 

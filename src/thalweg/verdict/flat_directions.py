@@ -4,7 +4,7 @@ import math
 
 from thalweg.native.kernels import compiled
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import assign, fill, scatter
+from thalweg.native.vectors import assign, fill, scatter, subtract
 from thalweg.problem.hessian import Hessian, mark_free
 from thalweg.problem.points import (
     NO_PIN,
@@ -16,6 +16,7 @@ from thalweg.problem.points import (
     value_along,
 )
 from thalweg.verdict.evidence import Floor
+from thalweg.verdict.noise import hidden_rounding
 from thalweg.verdict.profiles import (
     HORIZON,
     NEARBY,
@@ -30,6 +31,22 @@ from thalweg.verdict.profiles import (
 from thalweg.verdict.verifier import LOST, Verifier
 
 _MOST_TRIED_ALONE = 20  # idle variables; more are only tried together
+
+
+@compiled
+def extend_run(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+    """Walk on along the line from the start, if f is level there.
+
+    Where every term of f dies away at once, as a likelihood's do on separated classes, slopes are
+    lost in rounding or overflow, and so are profiles. This needs only values.
+    """
+    blur, endless, way = v.blur, v.endless, v.way
+    subtract(way, v.home.x, problem.origin)
+    v.blur += hidden_rounding(problem, v)
+    if v.fall > 0 and abs(value_along(problem, v.probe, v.home, 1.0, way) - v.home.f) <= v.blur:
+        floor = walk(problem, v, hessian, way, in_spans(problem, v, way)[1], False, HORIZON)
+        note_floor(v, Floor.TAIL if floor == Floor.TAIL else Floor.NONE)
+    v.blur, v.endless = blur, endless
 
 
 @compiled

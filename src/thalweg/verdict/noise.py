@@ -7,7 +7,15 @@ from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
 from thalweg.native.vectors import assign, scatter
 from thalweg.problem.noise import SAMPLES, noise_level
-from thalweg.problem.points import Point, Problem, rules_out, tangents, uncertainty, value_along
+from thalweg.problem.points import (
+    ROUNDINGS,
+    Point,
+    Problem,
+    rules_out,
+    tangents,
+    uncertainty,
+    value_along,
+)
 from thalweg.verdict.evidence import Continuity
 from thalweg.verdict.verifier import Verifier
 
@@ -51,6 +59,12 @@ def noise_around(problem: Problem, v: Verifier, point: Point) -> float:
 
 
 @compiled
+def hidden_rounding(problem: Problem, v: Verifier) -> float:
+    """What a value near zero may have lost with no sign of noise, as log(1 + exp(-x)) has."""
+    return ROUNDINGS * problem.rounding * min(v.fall, 1.0)
+
+
+@compiled
 def contradicts(problem: Problem, v: Verifier, share: float) -> bool:
     """Whether values on both sides of home rule out the slope that its gradient claims."""
     low, high, claimed = math.inf, -math.inf, 0.0
@@ -60,7 +74,8 @@ def contradicts(problem: Problem, v: Verifier, share: float) -> bool:
         low, high = min(low, slope), max(high, slope)
         if not math.isfinite(slope) or low <= claimed <= high:
             return False
-    return rules_out(low, high, claimed, 10 * uncertainty(problem, v.home.f) / share)
+    error = uncertainty(problem, v.home.f) + hidden_rounding(problem, v)
+    return rules_out(low, high, claimed, 10 * error / share)
 
 
 @compiled

@@ -31,7 +31,13 @@ from thalweg.problem.points import (
 from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
 from thalweg.verdict.endings import Ending
 from thalweg.verdict.evidence import Continuity, Floor, clear, decide
-from thalweg.verdict.flat_directions import is_one_sided, retrace_approach, walk, walk_idle_variables
+from thalweg.verdict.flat_directions import (
+    extend_run,
+    is_one_sided,
+    retrace_approach,
+    walk,
+    walk_idle_variables,
+)
 from thalweg.verdict.lanczos import is_regular_at_large
 from thalweg.verdict.noise import aim, contradicts, noise_around, probe_continuity, roughness
 from thalweg.verdict.pieces import meets_another_piece
@@ -184,7 +190,9 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
         v.way[j] *= ACCURACY * problem.size[j] / v.unit[j]
     misplaced = abs(value_along(problem, v.probe, v.home, 1.0, v.way) - v.home.f)
     v.blur += min(misplaced, height / 1e3) / 10  # what home's own error may cost
-    if e.continuity == Continuity.CONTINUOUS and not e.bottomless:
+    if not (e.bottomless or v.crawling):
+        extend_run(problem, v, hessian)
+    if e.continuity == Continuity.CONTINUOUS and not (e.bottomless or e.floor == Floor.TAIL):
         if v.dense and not v.crawling:
             _keep_flat_part(problem, v, hessian, v.approach)
         if _came_far(problem, v) or (v.dense and is_one_sided(problem, v, v.approach)):
