@@ -95,3 +95,38 @@ def test_a_level_floor_is_not_taken_for_a_gentle_one(jac, seed):
     intercept = np.linalg.inv(2 * np.vander(t, 2).T @ np.vander(t, 2))[1, 1]
     assert "not unique" in result.message
     np.testing.assert_allclose(result.hess_inv.diagonal(), [np.nan, np.nan, intercept], rtol=1e-3)
+
+
+def squares(columns, y):
+    def loss(p):
+        residuals = columns @ p.astype(y.dtype) - y
+        return residuals @ residuals, 2 * residuals @ columns
+
+    return loss
+
+
+@pytest.mark.parametrize(("seed", "bounds"), [(0, None), (1, None), (2, (-1e13, 1e13))])
+def test_a_cubic_in_years_among_many_columns(seed, bounds):
+    random = np.random.default_rng(seed)
+    years, others = random.uniform(1990, 2020, 400), random.normal(size=(400, 206))
+    centred = np.c_[np.vander((years - 2005) / 10, 4), others]
+    y = centred[:, :10].sum(axis=1) + random.normal(size=400)
+    loss = squares(np.c_[np.vander(years, 4), others], y)
+    result = tw.minimize(loss, np.zeros(210), jac=True, bounds=bounds and [bounds] * 210)
+    assert result.success
+    assert result.fun == pytest.approx(np.linalg.lstsq(centred, y)[1][0], rel=1e-6)
+    assert np.isfinite(result.jac).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("count", "given"), [(5, False), (5, True), (60, True)])
+def test_columns_on_large_offsets_in_float32(count, given, seed):
+    random = np.random.default_rng(seed)
+    centred = random.normal(size=(150, count))
+    columns = np.float32(centred + 10 ** random.uniform(1, 3.3, count))
+    columns[:, 0] = 1
+    y = np.float32(centred[:, 1:].sum(axis=1) / count**0.5 + random.normal(0, 0.5, 150))
+    loss, exact = squares(columns, y), (np.float64(columns), np.float64(y))
+    result = tw.minimize(loss if given else lambda p: loss(p)[0], np.zeros(count), jac=given)
+    assert result.success
+    assert squares(*exact)(result.x)[0] == pytest.approx(np.linalg.lstsq(*exact)[1][0], rel=3e-3)

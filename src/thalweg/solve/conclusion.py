@@ -25,15 +25,13 @@ _ELSEWHERE = 1e-2  # of a variable's size: a point that is farther off is worth 
 def conclude(task: Task, method: Method, run: Run, budget: Budget) -> Result:
     sign, point, noise = task.sign, answer(run), _noise(run)
     table = run.path[: run.nit + 1] if len(run.path) else None
-    if table is not None and not run.nit:  # the budget may have ended before the start was noted
-        table[0] = *point.x, point.f
     return result_of(
         task,
         method,
         _ending(run),
         (point.x.copy(), sign * point.f + 0.0, sign * point.g),
         (run.nit, budget.calls),
-        variable=run.verifier.evidence.variable,
+        variable=_variable(run),
         remarks=_remarks(task, run, point, noise),
         path=None if table is None else table[:, :-1].copy(),
         values=None if table is None else sign * table[:, -1],
@@ -88,6 +86,13 @@ def last_rate(method: Method, run: Run) -> float | None:
 def _ending(run: Run) -> Ending:
     unfinished = run.ending in (Ending.TOO_SLOW, Ending.CIRCLING) and run.stepper.kernel
     return Ending.CLIMBED if unfinished and run.here.f > run.first_value else Ending(run.ending)
+
+
+def _variable(run: Run) -> int:
+    """The one that the message names, counted from 1."""
+    if run.ending in (Ending.RAN_AWAY, Ending.ENDLESS):
+        return 1 + int(np.argmax(np.abs(run.here.x - run.problem.origin)))
+    return run.verifier.evidence.variable
 
 
 def _noise(run: Run) -> float:

@@ -38,7 +38,7 @@ _MESSAGES = {
     ),
     Ending.RAN_AWAY: (
         Status.UNBOUNDED,
-        "There is no {minimum} that way: f keeps {falling} however far x goes. {confine}",
+        "There is no {minimum} that way: f keeps {falling} however far {name} goes. {confine}",
     ),
     Ending.POLE: (
         Status.UNBOUNDED,
@@ -162,7 +162,7 @@ def status_of(ending: Ending) -> Status:
 
 
 def message_for(ending: Ending, task: Task, method: Method, variable: int = 0) -> str:
-    """`variable` is the one that f levels off along, counted from 1 and negative downwards."""
+    """`variable` is the one that f falls or levels off along, from 1; negative downwards."""
     words = _UP if task.maximize else _DOWN
     if _MESSAGES[ending][0] is Status.CONVERGED:
         return _MESSAGES[ending][1].format(**words)
@@ -174,6 +174,7 @@ def message_for(ending: Ending, task: Task, method: Method, variable: int = 0) -
     return _MESSAGES[ending][1].format(
         **words,
         narrower="narrower " * (box is not None),
+        name=name or "x",
         auto=other,
         subject="A function" if task.constraints else "The objective",
         whose="a function's" if task.constraints else "the objective's",
@@ -184,5 +185,7 @@ def message_for(ending: Ending, task: Task, method: Method, variable: int = 0) -
         or_rate=" or the rate" * own_rate + ', or try method="auto"' * (not auto),
         or_jac=", or pass jac" * (task.objective.derivatives is Derivatives.DIFFERENCES),
         heading=name and f" as {name} {'rises' if variable > 0 else 'falls'}",
-        confine="Try another start." if boxed else "If x has limits, give them as bounds.",
+        confine="Try another start."
+        if boxed
+        else f"If {name or 'x'} has limits, give them as bounds.",
     )

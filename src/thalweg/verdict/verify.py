@@ -193,20 +193,26 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     if not (e.bottomless or v.crawling):
         extend_run(problem, v, hessian)
     if e.continuity == Continuity.CONTINUOUS and not (e.bottomless or e.floor == Floor.TAIL):
-        if v.dense and not v.crawling:
-            _keep_flat_part(problem, v, hessian, v.approach)
-        if _came_far(problem, v) or (v.dense and is_one_sided(problem, v, v.approach)):
-            retrace_approach(problem, v, hessian)
-        if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
-            far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
-            k = in_spans(problem, v, v.soft)[1]
-            note_floor(v, walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
-        if not (moved or e.lower or e.floor == Floor.TAIL):
-            walk_idle_variables(problem, v, hessian)
-        if e.kinked and by_differences(problem) and len(v.simplex) and not (moved or e.lower):
-            search_simplex(problem, v)
+        _walk_floors(problem, v, hessian, moved)
     if moved:
         keep_if_lowest(v, v.home)
+
+
+@compiled
+def _walk_floors(problem: Problem, v: Verifier, hessian: Hessian, moved: bool) -> None:
+    e = v.evidence
+    if v.dense and not v.crawling:
+        _keep_flat_part(problem, v, hessian, v.approach)
+    if _came_far(problem, v) or (v.dense and is_one_sided(problem, v, v.approach)):
+        retrace_approach(problem, v, hessian)
+    if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
+        far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
+        k = in_spans(problem, v, v.soft)[1]
+        note_floor(v, walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
+    if not (moved or e.lower or e.floor == Floor.TAIL):
+        walk_idle_variables(problem, v, hessian)
+    if e.kinked and by_differences(problem) and len(v.simplex) and not (moved or e.lower):
+        search_simplex(problem, v)
 
 
 @compiled

@@ -6,7 +6,14 @@ import numpy as np
 
 from thalweg.problem.dilation import Dilated
 from thalweg.problem.evaluator import Budget, Evaluator
-from thalweg.problem.points import CLEARLY, by_differences, is_single, ran_away, uncertainty
+from thalweg.problem.points import (
+    CLEARLY,
+    by_differences,
+    is_single,
+    project,
+    ran_away,
+    uncertainty,
+)
 from thalweg.problem.principal_axes import Rotated
 from thalweg.problem.sizes import scattered
 from thalweg.problem.transformed import RESOLVED, Transformed, resolution
@@ -90,14 +97,17 @@ def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
     run = runner.run
     if limits.by_default:
         budget.most += budget.calls
-    try:
-        with np.errstate(all="ignore"):
-            if went_astray(run.ending):
-                runner.move_to(run.best.x, run.best.f, run.best.g)
+    if went_astray(run.ending):
+        runner.move_to(run.best.x, run.best.f, run.best.g)
+    with np.errstate(all="ignore"):
+        try:
             if _shows_doubt(runner) or _terms_cancel(runner, budget):
                 run.ending = _ending(runner, budget)
-    except tuple(STOPS) as stop:
-        runner.error, run.ending = stop, STOPS[type(stop)]
+        except tuple(STOPS) as stop:
+            runner.error, run.ending = stop, STOPS[type(stop)]
+        if run.problem.bounded:
+            project(run.problem, run.here)
+            project(run.problem, run.best)
 
 
 def _ending(runner: Runner, budget: Budget) -> Ending:

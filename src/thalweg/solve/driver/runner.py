@@ -12,7 +12,7 @@ from thalweg.descent.fused_loop import fused_loop
 from thalweg.errors import InputError
 from thalweg.native.structs import NOWHERE, Vector, callback, data_of
 from thalweg.problem.evaluator import UNLIMITED, Budget, Evaluator, OutOfCalls, OutOfTime
-from thalweg.problem.points import Point, Request, project
+from thalweg.problem.points import Point, Request
 from thalweg.problem.task import Task
 from thalweg.problem.traced import TracedObjective
 from thalweg.solve.driver.loop import drive
@@ -84,6 +84,8 @@ class Runner:
         except KeyboardInterrupt as late:  # it came during the last stretch of compiled code
             self.error = late
         self._count_work()
+        if len(run.path) and not run.nit:  # the budget may have ended before the start was noted
+            run.path[0] = *run.best.x, run.best.f
         if self.error:
             if type(self.error) not in STOPS:
                 raise self.error
@@ -91,11 +93,10 @@ class Runner:
         return run
 
     def move_to(self, x: Vector, f: float, g: Vector) -> None:
-        """A run that has ended, to a point that was found in another way."""
+        """A run that has ended, to a point that was found in another way. It is not projected."""
         run = self.run
         for point in (run.here, run.best) if f <= run.best.f else (run.here,):
             point.x[:], point.f, point.g[:] = x, f, g
-            project(run.problem, point)
 
     def count_step(self) -> bool:
         """For such a move. Return whether the run is to stop."""
