@@ -4,7 +4,7 @@ import math
 
 from thalweg.native.kernels import compiled
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import assign, fill, scatter
+from thalweg.native.vectors import assign, fill, scatter, subtract
 from thalweg.problem.hessian import Hessian, mark_free
 from thalweg.problem.points import (
     NO_PIN,
@@ -13,8 +13,10 @@ from thalweg.problem.points import (
     by_differences,
     evaluate_along,
     span,
+    value_along,
 )
 from thalweg.verdict.evidence import Floor
+from thalweg.verdict.noise import hidden_rounding
 from thalweg.verdict.profiles import (
     HORIZON,
     NEARBY,
@@ -32,10 +34,32 @@ _MOST_TRIED_ALONE = 20  # idle variables; more are only tried together
 
 
 @compiled
+def extend_run(problem: Problem, v: Verifier, hessian: Hessian) -> None:
+    """Walk on along the line from the start, if f is level there.
+
+    Where every term of f dies away at once, as a likelihood's do on separated classes, slopes are
+    lost in rounding or overflow, and so are profiles. This needs only values.
+    """
+    blur, endless, way = v.blur, v.endless, v.way
+    subtract(way, v.home.x, problem.origin)
+    v.blur += hidden_rounding(problem, v)
+    if v.fall > 0 and abs(value_along(problem, v.probe, v.home, 1.0, way) - v.home.f) <= v.blur:
+        floor = walk(problem, v, hessian, way, in_spans(problem, v, way)[1], False, HORIZON)
+        note_floor(v, Floor.TAIL if floor == Floor.TAIL else Floor.NONE)
+    v.blur, v.endless = blur, endless
+
+
+@compiled
 def retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     """Walk on the way that the descent came, and back."""
     way, e = v.approach, v.evidence
     length, k = in_spans(problem, v, way)
+    outward, floor = _outward_variable(problem, v, way, k), e.floor
+    if outward != k:  # which may hardly move along the valley, so only a tail or a fall counts
+        is_tail = walk(problem, v, hessian, way, outward, True, HORIZON) == Floor.TAIL
+        e.floor = Floor.TAIL if is_tail else floor
+        if is_tail or e.lower:
+            return
     floor = walk(problem, v, hessian, way, k, True, HORIZON)
     note_floor(v, floor)
     if e.lower or floor > Floor.LEVEL:
@@ -52,6 +76,21 @@ def retrace_approach(problem: Problem, v: Verifier, hessian: Hessian) -> None:
 
 
 @compiled
+def _outward_variable(problem: Problem, v: Verifier, way: Vector, k: int) -> int:
+    """The one that moves most, of those that are as far from the start as they have been; or k.
+
+    A profile follows a valley only while the pinned variable keeps its course. Where the valley
+    winds, those that move most swing to and fro, and their profiles rise at each turn.
+    """
+    most = 0.0
+    for j in range(len(way)):
+        share = abs(way[j]) / span(problem, v.home.x, j)
+        if share > most and abs(v.home.x[j] - problem.origin[j]) > (1 - NEARBY) * problem.reach[j]:
+            most, k = share, j
+    return k
+
+
+@compiled
 def walk(
     problem: Problem, v: Verifier, hessian: Hessian, way: Vector, k: int, pins: bool, horizon: float
 ) -> Floor:
@@ -63,11 +102,29 @@ def walk(
     problem.pinned = k if pins else NO_PIN
     v.lopsided = False
     floor = _floor(problem, v, hessian, k, horizon)
+    if horizon < HORIZON and floor == Floor.LEVEL and not (v.lopsided or v.dense):
+        v.lopsided = is_one_sided(problem, v, v.heading)
     if v.lopsided and horizon < HORIZON:
         floor = _floor(problem, v, hessian, k, HORIZON)
     problem.pinned = NO_PIN
     mark_free(problem, hessian, v.home)
     return floor
+
+
+@compiled
+def is_one_sided(problem: Problem, v: Verifier, way: Vector) -> bool:
+    """Whether f is about level for a span along a line, and rises the other way.
+
+    One long step can land so far out on a tail that it looks like a symmetry. But along the tangent
+    of a symmetry, however that bends, f rises about alike on both sides.
+    """
+    length = in_spans(problem, v, way)[0]
+    if not 0 < length < math.inf:
+        return False
+    ahead = value_along(problem, v.probe, v.home, 1 / length, way) - v.home.f
+    behind = value_along(problem, v.probe, v.home, -1 / length, way) - v.home.f
+    low, high = max(min(ahead, behind), v.blur), max(ahead, behind)
+    return low < LOST * v.fall and low < LOST * high
 
 
 @compiled

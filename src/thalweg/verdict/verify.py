@@ -22,6 +22,7 @@ from thalweg.problem.points import (
     distance,
     evaluate,
     is_held,
+    is_single,
     project,
     span,
     uncertainty,
@@ -30,7 +31,13 @@ from thalweg.problem.points import (
 from thalweg.verdict.curvature import ACCURACY, curvature_along, is_regular
 from thalweg.verdict.endings import Ending
 from thalweg.verdict.evidence import Continuity, Floor, clear, decide
-from thalweg.verdict.flat_directions import retrace_approach, walk, walk_idle_variables
+from thalweg.verdict.flat_directions import (
+    extend_run,
+    is_one_sided,
+    retrace_approach,
+    walk,
+    walk_idle_variables,
+)
 from thalweg.verdict.lanczos import is_regular_at_large
 from thalweg.verdict.noise import aim, contradicts, noise_around, probe_continuity, roughness
 from thalweg.verdict.pieces import meets_another_piece
@@ -46,11 +53,13 @@ from thalweg.verdict.profiles import (
 from thalweg.verdict.simplex import search_simplex
 from thalweg.verdict.verifier import LOST, Verifier
 
-_PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second where slopes are differences
+_PROBE, _ROUGH_PROBE = 1e-5, 1e-3  # of a variable's size; the second for differences or float32
 _DIFFERENCE = 1e-6  # of a variable's size: the step for differences of a gradient
 _SHORTEST = 1e-10  # of a variable: the least such step, which its rounding leaves six digits of
+_LONGER = 1e3  # times that step in float32: the cube root of its greater rounding
 _CLEARLY_NEGATIVE = -1e-4  # of a unit diagonal
 _CONVERGED = 1e-10  # of the fall at a random turn: the last step's, if that is to count as a test
+_FLATTENED = 1e-2  # of the gradient at that turn: a descent that keeps more has only stalled
 _MOVED = 1e-3  # of a variable's size: farther than this, the Hessian must be taken again
 _FLAT = 1e-6  # of the whole fall: f bends less than this over a span of a flat direction
 _FARTHER = 30.0  # from one probe's distance to the next, while f shows no change
@@ -104,13 +113,15 @@ def _prepare(
     problem: Problem, v: Verifier, hessian: Hessian, descent: Descent, point: Point
 ) -> None:
     count, curvature = len(point.x), descent.curvature
-    rough = by_differences(problem)
+    rough = by_differences(problem) or is_single(problem)
+    longer = _LONGER if is_single(problem) else 1.0
     clear(v.evidence)
     v.ever_rose, v.endless, v.blur = False, False, 0.0
     copy(v.home, point)
     v.fall = descent.whole_fall
     v.dense = is_dense(problem, hessian)
     v.perturbed = descent.gain <= _CONVERGED * descent.perturbed_at and descent.perturbed_at > 0
+    v.perturbed &= point.norm <= _FLATTENED * descent.perturbed_norm
     level = max(abs(point.f), 1e-4 * descent.whole_fall)
     for j in range(count):
         v.metric[j] = inverse_diagonal(curvature, j)
@@ -120,7 +131,8 @@ def _prepare(
         # A variable that is tiny by nature, and not on its way to zero, shows in the curvature.
         square, own = level * v.metric[j], abs(point.x[j])
         natural = max(own, sqrt(square)) if square else math.inf
-        hessian.steps[j] = max(_DIFFERENCE * min(problem.size[j], natural), _SHORTEST * own)
+        step = longer * _DIFFERENCE * min(problem.size[j], natural)
+        hessian.steps[j] = max(step, _SHORTEST * own, CLEARLY * problem.rounding * own)
 
 
 @compiled
@@ -178,21 +190,29 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
         v.way[j] *= ACCURACY * problem.size[j] / v.unit[j]
     misplaced = abs(value_along(problem, v.probe, v.home, 1.0, v.way) - v.home.f)
     v.blur += min(misplaced, height / 1e3) / 10  # what home's own error may cost
-    if e.continuity == Continuity.CONTINUOUS and not e.bottomless:
-        if v.dense and not v.crawling:
-            _keep_flat_part(problem, v, hessian, v.approach)
-        if _came_far(problem, v):
-            retrace_approach(problem, v, hessian)
-        if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
-            far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
-            k = in_spans(problem, v, v.soft)[1]
-            note_floor(v, walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
-        if not (moved or e.lower or e.floor == Floor.TAIL):
-            walk_idle_variables(problem, v, hessian)
-        if e.kinked and by_differences(problem) and len(v.simplex) and not (moved or e.lower):
-            search_simplex(problem, v)
+    if not (e.bottomless or v.crawling):
+        extend_run(problem, v, hessian)
+    if e.continuity == Continuity.CONTINUOUS and not (e.bottomless or e.floor == Floor.TAIL):
+        _walk_floors(problem, v, hessian, moved)
     if moved:
         keep_if_lowest(v, v.home)
+
+
+@compiled
+def _walk_floors(problem: Problem, v: Verifier, hessian: Hessian, moved: bool) -> None:
+    e = v.evidence
+    if v.dense and not v.crawling:
+        _keep_flat_part(problem, v, hessian, v.approach)
+    if _came_far(problem, v) or (v.dense and is_one_sided(problem, v, v.approach)):
+        retrace_approach(problem, v, hessian)
+    if not (e.lower or e.floor == Floor.TAIL) and (v.crawling or not moved):
+        far = v.crawling or (has_tape(problem) and v.dense and not v.endless)
+        k = in_spans(problem, v, v.soft)[1]
+        note_floor(v, walk(problem, v, hessian, v.soft, k, True, HORIZON if far else NEARBY))
+    if not (moved or e.lower or e.floor == Floor.TAIL):
+        walk_idle_variables(problem, v, hessian)
+    if e.kinked and by_differences(problem) and len(v.simplex) and not (moved or e.lower):
+        search_simplex(problem, v)
 
 
 @compiled

@@ -1,20 +1,32 @@
-"""Takes "auto" on along the principal axes, where it ended among curvatures that it could not
-make out. A success stands unless that finds lower ground; a failure, unless it finds a regular
-minimum.
+"""Takes "auto" on in better coordinates, where it ended among curvatures that it could not make
+out. A success stands unless that finds lower ground; a failure, unless it finds a strict minimum.
 """
 
 import numpy as np
 
+from thalweg.problem.dilation import Dilated
 from thalweg.problem.evaluator import Budget, Evaluator
-from thalweg.problem.points import CLEARLY, DOUBLE, by_differences, ran_away, uncertainty
-from thalweg.problem.principal_axes import RESOLVED, Rotated
+from thalweg.problem.points import (
+    CLEARLY,
+    by_differences,
+    is_single,
+    project,
+    ran_away,
+    uncertainty,
+)
+from thalweg.problem.principal_axes import Rotated
+from thalweg.problem.sizes import scattered
+from thalweg.problem.transformed import RESOLVED, Transformed, resolution
 from thalweg.solve.driver.runner import STOPS, Runner
 from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits
 from thalweg.verdict.endings import Ending, is_minimum, went_astray
 
 _MOST_DESCENTS = 4
+_MOST_ROTATED = 1_000  # variables, whose matrix costs no more than dilations that came to no end
 _SLOW = 80  # steps for each variable: more show ill conditioning, whatever the verdict saw
+_QUICK = 100  # steps: a descent that reaches a regular minimum in so few is well conditioned
+_DIGITS_LOST = 3 / 8  # of f's: where as many cancel, the next gentler curvature is out of reach
 _DOUBTFUL = (
     Ending.MINIMUM,
     Ending.VALLEY,
@@ -26,56 +38,97 @@ _DOUBTFUL = (
 
 
 def is_unresolved(runner: Runner, limits: Limits) -> bool:
-    """A formula's curvatures are exact. A level floor or a kink is believed, unless f is noisy,
-    as it is where large terms cancel.
-    """
-    run, e = runner.run, runner.run.verifier.evidence
-    if runner.task.objective.formula or not (run.automatic and run.goal == Goal.MINIMUM):
+    """Whether `refine` has anything to look into. This takes no calls."""
+    run, v = runner.run, runner.run.verifier
+    if not (run.automatic and run.goal == Goal.MINIMUM and len(run.here.x) > 1):
         return False
     if run.ending == Ending.OUT_OF_CALLS:
-        return limits.by_default and len(run.hessian.matrix) > 1 and not e.kinked
-    if not (run.ending in _DOUBTFUL and run.verifier.dense and len(run.here.x) > 1):
+        return limits.by_default and not v.evidence.kinked
+    if run.ending not in _DOUBTFUL or (not v.evidence.regular and ran_away(run.problem, run.here)):
         return False
-    if ran_away(run.problem, run.here):
+    untested = not v.dense and run.nit > _QUICK
+    return _shows_doubt(runner) or (run.ending != Ending.RAN_AWAY and (untested or _is_noisy(run)))
+
+
+def _shows_doubt(runner: Runner) -> bool:
+    """Whether the verdict's own findings do. A formula's curvatures are exact. A level floor or a
+    kink is believed, unless f is noisy.
+    """
+    run, e, problem = runner.run, runner.run.verifier.evidence, runner.run.problem
+    if runner.task.objective.formula:
         return False
-    if e.regular:
-        doubted = by_differences(run.problem) and min(run.hessian.factor.diagonal()) ** 2 < RESOLVED
-        return doubted or _was_slow(run)
-    rounding = run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
-    noisy = e.noise > rounding or run.problem.rounding > DOUBLE
-    return noisy or not (e.kinked or run.ending == Ending.VALLEY)
+    if run.ending == Ending.OUT_OF_CALLS:
+        return len(run.hessian.matrix) > 0
+    if not run.verifier.dense:
+        return is_single(problem) and not e.regular
+    if not e.regular:
+        return _is_noisy(run) or is_single(problem) or not (e.kinked or run.ending == Ending.VALLEY)
+    rough = by_differences(problem) or is_single(problem)
+    doubted = rough and min(run.hessian.factor.diagonal()) ** 2 < resolution(problem.rounding)
+    return doubted or _was_slow(run)
+
+
+def _is_noisy(run: Run) -> bool:
+    """As f is where large terms cancel. The verdict measures no noise at a regular minimum."""
+    noise = run.verifier.evidence.noise
+    return noise > run.problem.rounding * (CLEARLY * abs(run.here.f) + run.descent.whole_fall)
 
 
 def _was_slow(run: Run) -> bool:
     return run.nit > _SLOW * len(run.here.x)
 
 
+def _terms_cancel(runner: Runner, budget: Budget) -> bool:
+    """Whether the variables, each by itself, would move f far more than they have done together.
+
+    A second difference with random signs estimates the sum of Hⱼⱼ·xⱼ² (Hutchinson's method).
+    """
+    run, task, value = runner.run, runner.task, Evaluator(runner.task, budget).value
+    x, f, share = run.here.x, run.here.f, resolution(run.problem.rounding)
+    way = share * x * scattered(len(x))
+    if box := task.start.box:
+        way *= np.minimum(x - box[0], box[1] - x) > np.abs(way)
+    terms = (task.sign * (value(x + way) + value(x - way)) - 2 * f) / share**2
+    return bool(terms * run.problem.rounding**_DIGITS_LOST > abs(f) + run.descent.whole_fall)
+
+
 def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
     """The runner's own run takes the steps and gets the ending. A default budget is renewed."""
     run = runner.run
-    if went_astray(run.ending):
-        runner.move_to(run.best.x, run.best.f, run.best.g)
     if limits.by_default:
         budget.most += budget.calls
-    try:
-        with np.errstate(all="ignore"):
-            run.ending = _ending(runner, budget)
-    except tuple(STOPS) as stop:
-        runner.error, run.ending = stop, STOPS[type(stop)]
+    if went_astray(run.ending):
+        runner.move_to(run.best.x, run.best.f, run.best.g)
+    with np.errstate(all="ignore"):
+        try:
+            if _shows_doubt(runner) or _terms_cancel(runner, budget):
+                run.ending = _ending(runner, budget)
+        except tuple(STOPS) as stop:
+            runner.error, run.ending = stop, STOPS[type(stop)]
+        if run.problem.bounded:
+            project(run.problem, run.here)
+            project(run.problem, run.best)
 
 
 def _ending(runner: Runner, budget: Budget) -> Ending:
     run, ending = runner.run, Ending(runner.run.ending)
+    kind = Rotated if len(run.hessian.matrix) else Dilated
     for _ in range(_MOST_DESCENTS):
-        before = run.here.f
-        if (other := _descend(runner, budget)) is None:
+        before, better = run.here.f, _around(runner, budget, kind)
+        height = max(abs(before), RESOLVED * (run.first_value - before)) or 1.0
+        if not (better.align(height) or _was_slow(run)):
             return ending
+        if better.gave_up and len(run.here.x) <= _MOST_ROTATED:
+            kind = Rotated
+            continue
+        other = _descend(runner, budget, better)
         if other.ending in (Ending.CALLED_OFF, Ending.TOO_SLOW):
             return Ending(other.ending)
-        found = other.verifier.evidence
-        fell = before - run.here.f > CLEARLY * (uncertainty(run.problem, before) + found.noise)
-        settled = ending is Ending.MINIMUM and not fell
-        if found.regular and (settled or _around(runner, budget).inverse_hessian() is not None):
+        blur = uncertainty(run.problem, before) + other.verifier.evidence.noise
+        fell = before - run.here.f > CLEARLY * blur
+        if ending is Ending.MINIMUM and not fell:
+            return ending
+        if other.ending == Ending.MINIMUM and _around(runner, budget, kind).is_strict():
             return Ending.MINIMUM
         if not fell:
             return ending
@@ -84,24 +137,22 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
     return Ending.CREEPING if is_minimum(ending) else ending
 
 
-def _around(runner: Runner, budget: Budget) -> Rotated:
-    x = runner.run.here.x.copy()
+def _around(runner: Runner, budget: Budget, kind: type[Transformed]) -> Transformed:
+    x, problem = runner.run.here.x.copy(), runner.run.problem
     noise = Evaluator(runner.task, budget).noise_at(x)
-    return Rotated(runner.task, x, np.maximum(np.abs(x), runner.run.problem.size), noise, budget)
+    better = kind(runner.task, x, np.maximum(np.abs(x), problem.size), noise, budget)
+    better.rounding = problem.rounding
+    return better
 
 
-def _descend(runner: Runner, budget: Budget) -> Run | None:
-    """The run along the axes, or None if they resolve no more than the variables do."""
-    run, rotated = runner.run, _around(runner, budget)
-    height = max(abs(run.here.f), RESOLVED * (run.first_value - run.here.f)) or 1.0
-    if not (rotated.align(height) or _was_slow(run)):
-        return None
+def _descend(runner: Runner, budget: Budget, better: Transformed) -> Run:
+    run = runner.run
 
     def follow(other: Run) -> bool:
-        runner.move_to(rotated.point(other.here.x), other.here.f, rotated.slopes(other.here.g))
+        runner.move_to(better.point(other.here.x), other.here.f, better.slopes(other.here.g))
         return runner.count_step()
 
-    with Runner(rotated.task, runner.method, Limits(None, run.maxiter - run.nit), budget) as second:
+    with Runner(better.task, runner.method, Limits(None, run.maxiter - run.nit), budget) as second:
         second.on_step = follow
         second.run.problem.origin[:] = 0.0  # so that each axis's length is its size
         other = second.go()
