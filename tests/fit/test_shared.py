@@ -223,3 +223,20 @@ def test_groups_are_told_to_subtract_a_far_origin(shared):
         )
     for text in (fits.summary(), fits.overall.message, fits[0].message):
         assert "Subtract its first value" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("seed", [0, 1, 13, 61, 64])
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+def test_a_shared_rate_that_is_the_faster_in_some_groups_only(seed):
+    random, g = np.random.default_rng(seed), np.arange(4).repeat(15)
+    x, k = random.uniform(0, 10, len(g)), 10 ** random.uniform(-0.5, 0.3)
+    j = k * random.uniform(1.5, 8, 4) ** np.array([1, -1, 1, -1])
+    truth = np.concatenate([[k], j, random.uniform(1, 9, 8)])
+
+    def curve(θ):
+        return θ[5 + g] * np.exp(-θ[0] * x) + θ[9 + g] * np.exp(-θ[1 + g] * x)
+
+    y = curve(truth) + random.normal(0, 0.1, len(g))
+    fits = tw.fit("y ~ a*exp(-k*x) + b*exp(-j*x)", {"x": x, "y": y, "g": g}, by="g", shared="k")
+    best = least_squares(lambda θ: curve(θ) - y, truth)
+    assert fits.overall.deviance <= 2 * best.cost * (1 + 1e-6)

@@ -1,5 +1,6 @@
 """`fit`: a typed model or a Python function, fitted to a table."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -112,7 +113,8 @@ def fit(
     else:
         result, setup = _of_function(model, str(target), *names, noise, request)
     if not _succeeded(result):
-        warnings.warn(_failure(result, setup, method), ConvergenceWarning, stacklevel=2)
+        result, words = _explained(result, setup, method)
+        warnings.warn(words, ConvergenceWarning, stacklevel=2)
     return result
 
 
@@ -205,15 +207,15 @@ def _column(option: str, given: Any, table: Any, added: dict[str, Any]) -> str |
     return f"({option})"
 
 
-def _failure(result: Any, setup: Setup, method: Any) -> str:
-    if type(result) is GroupFits:
-        first = result[(failed := result.groups[~result.success])[0]]
-        result.advice = _too_far_off(setup, first)
-        vars(result).pop("overall", None)  # which was made without it
-        advice = result.advice or first.message
-        return f"These groups did not converge: {checks.listing(failed)}. {advice}"
-    result.message = (method == "auto" and _too_far_off(setup, result)) or result.message
-    return str(result.message)
+def _explained(failed: Any, setup: Setup, method: Any) -> tuple[Any, str]:
+    """The result with any advice in it, and the words of a warning."""
+    if type(failed) is GroupFits:
+        first = failed[(groups := failed.groups[~failed.success])[0]]
+        advice = _too_far_off(setup, first)
+        words = f"These groups did not converge: {checks.listing(groups)}."
+        return dataclasses.replace(failed, advice=advice), f"{words} {advice or first.message}"
+    failed.message = (method == "auto" and _too_far_off(setup, failed)) or failed.message
+    return failed, failed.message
 
 
 def _too_far_off(setup: Setup, failed: Any) -> str:

@@ -20,8 +20,10 @@ from thalweg.fit.curves.twins import images_of
 from thalweg.native.structs import Integers, Matrix, Vector
 
 _TRIED = 12  # groups, on which values for the shared parameters are compared
+_STARTS = 4  # of those values, from which all parameters are fitted
+_TRIAL_STEPS = 100  # in any descent on those groups: one that needs more is drifting
 _ROUNDS = 4  # of searching for the groups' own parameters, and then fitting all
-_SAME = 1e-2  # of a shared parameter: a guess so near another is not worth a trial
+_SAME = 1e-2  # of a shared parameter: a twin so near another is not worth a trial
 _BETTER = 1 - 1e-6  # times an rss: a smaller fall is the same minimum, more nearly reached
 
 
@@ -46,7 +48,7 @@ class Sharing(Groups):
             found = self._from(setup, Found.at(θ))
         doubted = not found or self._mostly(found.outcomes.doubtful) or setup.model.has_jumps
         if doubted and setup.model.rowwise and (not found or setup.maxiter != 0):
-            searched = self._from(setup, self.apart.least_squares(self._likeliest(setup)))
+            searched = self._searched(setup)
             if not found or self._rss(searched) < _BETTER * self._rss(found):
                 searched.searched = dict.fromkeys(range(len(self.sizes)), bool(found))
                 found = searched
@@ -60,20 +62,18 @@ class Sharing(Groups):
     def _rss(self, found: Found) -> float:
         return float(np.nan_to_num(found.outcomes.rss[self.sizes > 0].sum(), nan=np.inf))
 
-    def _from(self, setup: Setup, found: Found) -> Found:
-        """Wherever a group is in doubt, search for its own parameters, and fit all again."""
+    def _from(self, setup: Setup, found: Found, suspects: Any = False) -> Found:
+        """Fit all, search for the own parameters of suspects and groups in doubt, and repeat."""
         for _ in range(_ROUNDS):
             outcomes = self.onward(setup, found).outcomes
             pinned = setup.pinned(self.shared, outcomes.θ[self.sizes.argmax()])
             own = (pinned.lower < pinned.upper)[setup.model.linear == 0].any()
-            which = np.flatnonzero((outcomes.doubtful | setup.model.has_jumps) * self.sizes)
+            doubted = outcomes.doubtful | setup.model.has_jumps | suspects
+            which, suspects = np.flatnonzero(doubted * self.sizes), False
             if not (own and len(which) and setup.model.rowwise and setup.maxiter != 0):
                 break
-            other = self._only(which).apart.least_squares(pinned)
-            better = other.outcomes.rss < _BETTER * np.nan_to_num(outcomes.rss[which], nan=np.inf)
-            if not better.any():
+            if not _adopt_better(found, self._only(which).apart.least_squares(pinned), which):
                 break
-            outcomes.θ[which[better]] = other.outcomes.θ[better]
         else:
             self.onward(setup, found)
         return found
@@ -82,37 +82,56 @@ class Sharing(Groups):
         kept = np.isin(np.arange(len(self.sizes)), which)
         return Sharing(self.rows.take(kept.repeat(self.sizes)), self.sizes[kept], self.shared)
 
-    def _likeliest(self, setup: Setup) -> Setup:
-        """With the shared parameters fixed at the best of what some groups suggest."""
+    def _searched(self, setup: Setup) -> Found:
+        """On from the best fit of a few groups. A group's close rival may win on the way."""
         used = np.flatnonzero(self.sizes)
-        few = self._only(used[stratified(len(used), min(_TRIED / len(used), 1.0))])
-        setup = dataclasses.replace(setup, maxiter=None)
-        alone = few.apart.least_squares(setup).outcomes.θ
-        together = Lone(few.source).least_squares(setup).outcomes.θ[0]
-        usual = np.median(alone, axis=0)
-        guesses = np.nan_to_num([usual, together, *alone, *few._twins(setup, alone)])
-        setups = [setup.pinned(self.shared, θ) for θ in guesses]
-        found = sorted((few.apart.least_squares(pinned) for pinned in setups), key=few._rss)
-        best = min((few._from(setup, start) for start in found[:3]), key=few._rss)
-        return setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
+        tried = used[stratified(len(used), min(_TRIED / len(used), 1.0))]
+        best = self._only(tried)._likeliest(dataclasses.replace(setup, maxiter=_TRIAL_STEPS))
+        pinned = setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
+        _adopt_better(found := self.apart.least_squares(pinned), best, tried)
+        rivalled = [found.rivals.get(index) is not None for index in range(len(self.sizes))]
+        return self._from(setup, found, np.array(rivalled) & (len(tried) < len(used)))
 
-    def _twins(self, setup: Setup, alone: Matrix) -> list[Vector]:
+    def _likeliest(self, setup: Setup) -> Found:
+        """The best fit from the shared values that the groups suggest, alone and together."""
+        alone = self.apart.least_squares(setup)
+        forms, together = self._forms(setup, alone), Lone(self.source).least_squares(setup)
+        guesses = np.nan_to_num(np.vstack([together.outcomes.θ, *forms]))
+        setups = [setup.pinned(self.shared, θ) for θ in guesses]
+        starts = [self._at(pinned, forms, alone.strides) for pinned in setups]
+        heights = np.array([self._rss(start) for start in starts])
+        chosen = _lowest_around(guesses[:, self.shared], heights)[:_STARTS]
+        for k in chosen:
+            _adopt_better(starts[k], self.apart.least_squares(setups[k]))
+        return min((self._from(setup, starts[k]) for k in chosen), key=self._rss)
+
+    def _at(self, pinned: Setup, forms: list[Matrix], strides: Any) -> Found:
+        """Each group's best fit, at these shared values, on from any of its forms."""
+        best, *others = (self.apart.onward(pinned, Found.at(θ, strides=strides)) for θ in forms)
+        for other in others:
+            _adopt_better(best, other)
+        return best
+
+    def _forms(self, setup: Setup, alone: Found) -> list[Matrix]:
         """Each group alone fits as well with like terms exchanged, but not all groups together.
 
         An exchange among the shared parameters themselves is left out, as it changes no curve.
         """
-        model, θ, shared = setup.model, np.nan_to_num(np.median(alone, axis=0)), self.shared
-        found, seen = [], [np.sort(np.abs(alone[:, shared]))]
-        for start in images_of(model, θ):
-            if model.linear[shared].any() or (np.abs(start) != np.abs(θ))[shared].any():
+        model, shared, forms = setup.model, self.shared, [alone.outcomes.θ]
+        usual = np.nan_to_num(np.median(forms[0], axis=0))
+
+        def sizes(θ: Any) -> Any:
+            return np.sort(np.abs(θ[..., shared]))
+
+        for start in images_of(model, usual):
+            if (sizes(start) != sizes(usual)).any():  # as they are if any is linear, and so NaN
                 inside = start.clip(setup.lower, setup.upper)
                 again = dataclasses.replace(setup, start=inside, started=True)
                 twins = self.apart.least_squares(again).outcomes.θ
-                sizes = np.sort(np.abs(twins[:, shared]))
-                if not any(self._mostly(np.isclose(sizes, s, _SAME, 0).all(axis=1)) for s in seen):
-                    found.append(np.median(twins, axis=0))
-                    seen.append(sizes)
-        return found
+                alike = (np.isclose(sizes(twins), sizes(θ), _SAME, 0).all(axis=1) for θ in forms)
+                if not any(map(self._mostly, alike)):
+                    forms.append(twins)
+        return forms
 
     def onward(self, setup: Setup, found: Found) -> Found:
         first, outcomes = int(self.sizes.argmax()), found.outcomes
@@ -136,3 +155,24 @@ class Sharing(Groups):
         if (ending := outer.outcomes.endings[0]) != Ending.FITTED:
             outcomes.endings[self.sizes > 0], outcomes.doubtful[:] = ending, 1
         return found
+
+
+def _adopt_better(found: Found, other: Found, which: Integers | None = None) -> bool:
+    """Where the other's fits, of these groups or of all, are better. Return whether any is."""
+    which = np.arange(len(found.outcomes.rss)) if which is None else which
+    before = np.nan_to_num(found.outcomes.rss[which], nan=np.inf)
+    better = other.outcomes.rss < _BETTER * before
+    found.adopt(which[better], other, better)
+    return bool(better.any())
+
+
+def _lowest_around(points: Matrix, heights: Vector) -> Integers:
+    """The points with no lower neighbour, lowest first: Törn and Viitanen's topographical method.
+
+    Distances are between ranks, which have no units.
+    """
+    ranks = points.argsort(axis=0).argsort(axis=0)
+    nearest = ((ranks[:, None] - ranks) ** 2).sum(axis=2).argsort(kind="stable")
+    order = heights.argsort(kind="stable")
+    places = order.argsort()
+    return order[(places == places[nearest[:, : 1 + 2 * points.shape[1]]].min(axis=1))[order]]
