@@ -25,7 +25,7 @@ from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.structs import Integers, Matrix, Vector, addresses_of, struct
 from thalweg.native.vectors import assign, fill
 
-_NOTHING, _LITTLE, _MOST = 1e-6, 0.1, 0.5  # shares of the variance that a fit explains
+_NOTHING, LITTLE, _MOST = 1e-6, 0.1, 0.5  # shares of the variance that a fit explains
 _EXACT = 1e-12  # of the predictions' terms: smaller residuals are rounding
 _MOST_CANCELLED = 1e6  # times the data: terms beyond this are a drift, and excuse nothing
 _CALLED_STEPS = 300  # of a black box, where each takes many slow calls
@@ -258,7 +258,7 @@ def _store(job: Fitter, index: int, ending: Ending) -> None:
     if ending == Ending.UNDEFINED:
         for j in range(count):
             found.inverses[index * count + j, 0] = math.nan
-    elif job.nonlinear and explained < (_LITTLE if shown > PATTERN else _NOTHING):
+    elif job.nonlinear and explained < (LITTLE if shown > PATTERN else _NOTHING):
         ending = Ending.POOR
     elif ending != Ending.OUT_OF_STEPS and not determined:
         ending = Ending.TIED

@@ -12,6 +12,7 @@ from thalweg.native.vectors import dot
 PATTERN = 3.5  # standard deviations, which noise exceeds once in two thousand fits
 CENTRE, WIDTH, SCORE = range(3)  # of a feature; the first two in rows
 FREQUENCIES = 6
+DENSER = 4.0, 64.0  # than Nyquist's frequency, on uneven rows: at first, and while far from done
 _OVERSAMPLING, _LONGEST = 4, 1 << 21
 _SAME_TIME = 1e-12  # of the span: rows that are closer are repeats, and resolve no frequency
 

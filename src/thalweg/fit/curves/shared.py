@@ -107,7 +107,8 @@ class Sharing(Groups):
 
     def _at(self, pinned: Setup, forms: list[Matrix], strides: Any) -> Found:
         """Each group's best fit, at these shared values, on from any of its forms."""
-        best, *others = (self.apart.onward(pinned, Found.at(θ, strides=strides)) for θ in forms)
+        starts = np.where(pinned.model.linear, 0.0, forms)  # so the first step solves for those
+        best, *others = (self.apart.onward(pinned, Found.at(θ, strides=strides)) for θ in starts)
         for other in others:
             _adopt_better(best, other)
         return best

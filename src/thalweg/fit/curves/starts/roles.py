@@ -7,7 +7,7 @@ row, which stands for a place in the data, and a `far` row, which stands for a d
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -17,6 +17,7 @@ from thalweg.fit.curves.models.expression import Expression
 from thalweg.formula.evaluation import GraphFunction
 from thalweg.graph.nodes import Node, ordered, rewrite, substituted
 from thalweg.graph.programs import PointProgram
+from thalweg.native.structs import Vector
 
 
 class Role(IntEnum):
@@ -96,8 +97,12 @@ class Roles:
         outputs = [self._factor.graph.number(0), *(guess.value for guess in self.guesses.values())]
         return PointProgram([*model.θ, *model.data, *self._far.values(), *draws], outputs)
 
+    def times(self, clock: Node, columns: Sequence[Vector]) -> Vector:
+        named = dict(zip(self.model.data, columns, strict=True))
+        return named[clock] if clock in named else self._function_of(clock)(columns)[0]
+
     @functools.cache  # noqa: B019
-    def times_of(self, clock: Node) -> GraphFunction:
+    def _function_of(self, clock: Node) -> GraphFunction:
         return GraphFunction(self.model.data, [clock])
 
     def _components(self) -> np.ndarray:

@@ -14,14 +14,8 @@ from thalweg.fit.curves.fitter import Fitter, Setup, finish, select
 from thalweg.fit.curves.linearise import evaluation, residuals
 from thalweg.fit.curves.marquardt import COARSE, descend, measure
 from thalweg.fit.curves.models.expression import Expression
-from thalweg.fit.curves.residuals import (
-    by_chance,
-    find_features,
-    periodogram,
-)
-from thalweg.fit.curves.starts.draws import (
-    draws_for,
-)
+from thalweg.fit.curves.residuals import DENSER, by_chance, find_features, periodogram
+from thalweg.fit.curves.starts.draws import draws_for
 from thalweg.fit.curves.starts.roles import roles_of
 from thalweg.fit.curves.starts.rounds import (
     AT_EACH_FEATURE,
@@ -40,7 +34,6 @@ _FEW = 30  # rows: fewer cannot show a pattern
 _SPARSE = 100  # rows: among fewer, what several waves have missed can pass for noise
 _WORK = 4e8  # rows times parameters for the whole search: about a second
 _UNEXPLAINED = 0.1  # of the variance: a fit that leaves more is far from done, unless that is noise
-_DENSER = 4.0, 64.0  # than Nyquist's frequency, on uneven rows: at first, and while far from done
 _RUGGED = 16  # times the patience, where waves make many minima
 _NEARLY = 4.0  # of the noise's variance: a fit that much worse is within two standard errors
 
@@ -75,7 +68,7 @@ class Searcher:
         while _advance(search, index) and not (search.done or abandoned):
             thorough = search.rounds > 1 and search.best_rss > _UNEXPLAINED * search.null
             if seen != (seen := (search.best_rss, thorough)):
-                self._find_periods(_DENSER[thorough])
+                self._find_periods(DENSER[thorough])
             program = self.model.program.ready(search.rounds * len(job.residuals))
             job.rows.program = search.few.program = program
 
@@ -84,9 +77,7 @@ class Searcher:
         search.periodic, count = 0.0, rows.stop - rows.start
         denser *= max(search.fitter.lm.elsewhere.rows / count, 1)
         for clock in {*self.roles.clocks} - {None}:
-            columns = self.rows.take(slice(rows.start, rows.stop)).columns
-            named = dict(zip(self.model.data, columns, strict=True))
-            times = named[clock] if clock in named else self.roles.times_of(clock)(columns)[0]
+            times = self.roles.times(clock, self.rows.take(slice(rows.start, rows.stop)).columns)
             peaks, power, limit = periodogram(times, search.fitter.residuals[:count], denser)
             step = 1 if search.best_rss == math.inf else 2  # the data's own keep the even places
             for k in (k for k, own in enumerate(self.roles.clocks) if own is clock):
