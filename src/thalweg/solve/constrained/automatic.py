@@ -10,8 +10,8 @@ from thalweg.descent.interior.method import Approach
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import OutOfCalls
-from thalweg.problem.sizes import FINEST, least_size, scattered, sizes, units_of
-from thalweg.solve.constrained import augmented, floors
+from thalweg.problem.sizes import least_size, scattered, sizes
+from thalweg.solve.constrained import augmented, floors, units
 from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
 from thalweg.solve.constrained.course import Course, End
 from thalweg.solve.methods import Method
@@ -19,8 +19,6 @@ from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.endings import Ending
 
 _NEARLY = 1e-3  # feasible
-_TINY = 1e-6  # of the least size: so near zero, an end is lost in the tolerances
-_UNLIKE = 100.0  # a factor between a start's entries and 1 that may be to blame for a doubt
 _ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
@@ -30,8 +28,7 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     assert course.last
     start, attempts = course.last, Attempts(model, course, gtol)
     end = attempts.make(x0)
-    if _may_have_own_units(model, x0, end):
-        attempts, end = _in_units(attempts, end, x0, units_of(x0, model.box))
+    attempts, end = _in_units(attempts, end, x0, units.of_start(model, x0, end))
     end = _checked(attempts, start, end, method)
     if end.succeeded:
         if is_lower(start, end):  # the barrier pushed it out of the start's valley
@@ -55,35 +52,18 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
 
 
 def _checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
-    """A doubtful end whose entries are all tiny may have found the scale of the variables."""
-    model, size = attempts.given, np.abs(end.x).max()
-    if _is_doubtful(model, end) and 0 < size < _TINY * least_size(start.x, model.box):
-        attempts, end = _in_units(attempts, end, end.x, np.full(len(end.x), size))
+    attempts, end = _in_units(attempts, end, end.x, units.of_end(attempts.given, end))
     return floors.checked(attempts, start, end, method)
 
 
-def _in_units(attempts: Attempts, end: End, x: Vector, units: Vector) -> tuple[Attempts, End]:
-    """Another attempt, unless the first was better."""
-    if attempts.course.left <= 0:
+def _in_units(attempts: Attempts, end: End, x: Vector, new: Vector | None) -> tuple[Attempts, End]:
+    """Another attempt if there are new units, unless the first was better."""
+    if new is None or attempts.course.left <= 0:
         return attempts, end
-    scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=units)
+    scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=new)
     other = scaled.make(x)
     as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
     return (scaled, other) if as_good or is_lower(other, end) else (attempts, end)
-
-
-def _is_doubtful(model: Model, end: End) -> bool:
-    return end.ending is not Ending.MINIMUM or bool(model.noise().any())
-
-
-def _may_have_own_units(model: Model, x0: Vector, end: End) -> bool:
-    """A start's large or small entries may be units, and not an offset or nearly zero.
-
-    Taken wrongly, they make variables seem idle or functions noisy, and the minimum not strict.
-    """
-    doubtful = _is_doubtful(model, end)
-    factors = units_of(x0, model.box) / least_size(x0, model.box)
-    return bool(max(factors.max(), 1 / factors.min()) > (_UNLIKE if doubtful else 1 / FINEST))
 
 
 def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None) -> Iterator[End]:
@@ -95,8 +75,8 @@ def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None)
     if ends[0].ending in _ENDLESS:
         yield attempts.make(x0, mu=NEARBY_MU)
     if (positive := model.box[0] > 0).any():  # such a variable may span many decades
-        units = np.where(positive, model.box[0], least_size(x0, model.box))
-        yield Attempts(model, attempts.course, gtol, units=units).make(ends[0].x)
+        least = np.where(positive, model.box[0], least_size(x0, model.box))
+        yield Attempts(model, attempts.course, gtol, units=least).make(ends[0].x)
     if model.has_cones:
         yield Attempts(model, attempts.course, gtol, cones=True).make(x0)
     if cramped := ends[0].ending is Ending.JAMMED and ends[0].violation <= _NEARLY:

@@ -84,6 +84,7 @@ def _look(objective: Augmented, end: End, method: Method) -> tuple[End, Run]:
     start = objective.model.task.start
     with Runner(Task(objective, Start(start.layout, end.x, start.box)), method, _LOOK) as runner:
         runner.run.problem.origin[:] = start.x
+        runner.run.verifier.curvatures.fill(0)  # in case the look ends before any verdict
         run = finished(runner, _LOOK)
     evidence, ending = run.verifier.evidence, Ending(run.ending)
     if ending is Ending.RAN_AWAY and evidence.floor == Floor.TAIL:  # as it had no fall of its own
