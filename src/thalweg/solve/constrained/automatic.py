@@ -10,7 +10,7 @@ from thalweg.descent.interior.method import Approach
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import OutOfCalls
-from thalweg.problem.sizes import least_size, scattered, sizes
+from thalweg.problem.sizes import scattered, sizes
 from thalweg.solve.constrained import augmented, floors, units
 from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
 from thalweg.solve.constrained.course import Course, End
@@ -60,8 +60,9 @@ def _in_units(attempts: Attempts, end: End, x: Vector, new: Vector | None) -> tu
     """Another attempt if there are new units, unless the first was better."""
     if new is None or attempts.course.left <= 0:
         return attempts, end
-    scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=new)
-    other = scaled.make(x)
+    with units.in_force(attempts.given, x, new):
+        scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=new)
+        other = scaled.make(x)
     as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
     return (scaled, other) if as_good or is_lower(other, end) else (attempts, end)
 
@@ -74,8 +75,7 @@ def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None)
         return
     if ends[0].ending in _ENDLESS:
         yield attempts.make(x0, mu=NEARBY_MU)
-    if (positive := model.box[0] > 0).any():  # such a variable may span many decades
-        least = np.where(positive, model.box[0], least_size(x0, model.box))
+    if (least := units.of_bounds(model)) is not None:
         yield Attempts(model, attempts.course, gtol, units=least).make(ends[0].x)
     if model.has_cones:
         yield Attempts(model, attempts.course, gtol, cones=True).make(x0)

@@ -15,7 +15,6 @@ from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import OutOfCalls
 from thalweg.problem.points import CLEARLY, uncertainty
-from thalweg.problem.sizes import least_size
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer
 from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
@@ -27,6 +26,7 @@ from thalweg.solve.constrained.augmented import (
     finished,
 )
 from thalweg.solve.constrained.course import End
+from thalweg.solve.constrained.units import of_curvatures
 from thalweg.solve.driver.runner import Runner
 from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
@@ -37,7 +37,6 @@ from thalweg.verdict.evidence import Floor
 _NO_MINIMUM = (Ending.LEVELS_OFF, Ending.FLAT)
 _LOOK = Limits(None, 200)
 _NEGLIGIBLE = 1e-9  # of f's height: about what an interior point leaves of a flat minimum
-_TINY = 1e-4  # of a unit: the penalty alone can make a variable's seem a hundredth
 _ROOMY = 1e3  # times that height: a unit for f that leaves the multipliers their digits
 
 
@@ -57,7 +56,7 @@ def checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
         return found
     if not fell:
         return _as_strict_as(found, end)
-    units = _units(model, run, height)
+    units = of_curvatures(model, run.verifier.curvatures, height)
     other = Attempts(model, course, attempts.gtol, units=units).make(found.x, mu=NEARBY_MU)
     if other.ending is Ending.MINIMUM and other.succeeded and not is_lower(end, other):
         return other
@@ -92,13 +91,6 @@ def _look(objective: Augmented, end: End, method: Method) -> tuple[End, Run]:
     found = objective.end_at(answer(run).x.copy(), ending)
     found.variable = evidence.variable
     return found, run
-
-
-def _units(model: Model, run: Run, height: float) -> Vector:
-    """Each variable's distance for f to rise by its height, if far less than was assumed."""
-    reach = np.sqrt(height / run.verifier.curvatures)
-    assumed = least_size(model.task.start.x, model.box)
-    return np.where((reach > 0) & (reach < _TINY * assumed), reach, assumed)
 
 
 def _as_strict_as(other: End, end: End) -> End:

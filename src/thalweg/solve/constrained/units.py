@@ -4,6 +4,9 @@ The tolerances are shares of f's steepest slope, so they are too coarse for a va
 is far weaker. The cure is to equilibrate the columns (Gill, Murray and Wright, 1981, section 8.7).
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 
 from thalweg.native.structs import Vector
@@ -15,6 +18,7 @@ from thalweg.verdict.endings import Ending
 
 _UNLIKE = 100.0  # a factor between a start's entries and 1 that may be to blame for a doubt
 _TINY = 1e-6  # of the least size: so near zero, an end is lost in the tolerances
+_STIFF = 1e-4  # of the least size: a penalty alone can make a variable's unit seem a hundredth
 _WEAK = 1e-8  # of the strongest effect: the tolerances leave a weaker one under five digits
 _MAY_BE_SHORT = (Ending.VALLEY, Ending.LEVELS_OFF, Ending.JAMMED)
 
@@ -39,9 +43,33 @@ def of_end(model: Model, end: End) -> Vector | None:
         effects = _effects(model, end, size := sizes(end.x, model.box, start))
         weakest = effects.min(where=effects > NO_SLOPE, initial=np.inf)
         if weakest < _WEAK * effects.max():
-            return np.minimum(size * weakest / np.maximum(effects, weakest), least)
+            return np.asarray(size * weakest / np.maximum(effects, weakest))
     largest = np.abs(end.x).max()
     return np.full(len(start), largest) if 0 < largest < _TINY * least else None
+
+
+def of_bounds(model: Model) -> Vector | None:
+    """A variable with a positive lower bound may span many decades above it."""
+    lower, least = model.box[0], least_size(model.task.start.x, model.box)
+    return np.where(lower > 0, lower, least) if (lower > 0).any() else None
+
+
+def of_curvatures(model: Model, curvatures: Vector, height: float) -> Vector:
+    """Each variable's distance for f to rise by its height, if far less than was assumed."""
+    reach, least = np.sqrt(height / curvatures), least_size(model.task.start.x, model.box)
+    return np.where((reach > 0) & (reach < _STIFF * least), reach, least)
+
+
+@contextlib.contextmanager
+def in_force(model: Model, x: Vector, units: Vector) -> Iterator[None]:
+    """Sizes follow the distance from the start, so that is put at x where it would outgrow a unit."""
+    task = model.task
+    outgrown = sizes(x, model.box, task.start.x, units) > 2 * units
+    model.task = task.starting_at(np.where(outgrown, x, task.start.x))
+    try:
+        yield
+    finally:
+        model.task = task
 
 
 def _is_doubtful(model: Model, end: End) -> bool:
