@@ -63,7 +63,10 @@ def _in_units(attempts: Attempts, end: End, x: Vector, new: Vector | None) -> tu
     with units.in_force(attempts.given, x, new):
         scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=new)
         other = scaled.make(x)
-    as_good = other.succeeded and not (end.succeeded and is_lower(end, other))
+    if end.ending is Ending.LEVELS_OFF and other.ending is Ending.VALLEY:
+        return attempts, end  # further along a tail, f is level to the last digit
+    decided = other.succeeded or (other.ending in _ENDLESS and other.violation <= FEASIBLE)
+    as_good = decided and not (end.succeeded and is_lower(end, other))
     return (scaled, other) if as_good or is_lower(other, end) else (attempts, end)
 
 
