@@ -37,7 +37,10 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
         return end
     ends = [end]
     for end in _others(attempts, start, ends, gtol):
-        if (end := _checked(attempts, start, end, method)).succeeded:
+        end = _checked(attempts, start, end, method)
+        if any(_is_tail_of(end, other) for other in ends):
+            continue
+        if end.succeeded:
             return end
         ends.append(end)
         if course.left <= 0:
@@ -63,11 +66,17 @@ def _in_units(attempts: Attempts, end: End, x: Vector, new: Vector | None) -> tu
     with units.in_force(attempts.given, x, new):
         scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=new)
         other = scaled.make(x)
-    if end.ending is Ending.LEVELS_OFF and other.ending is Ending.VALLEY:
-        return attempts, end  # further along a tail, f is level to the last digit
+    if _is_tail_of(other, end):
+        return attempts, end
     decided = other.succeeded or (other.ending in _ENDLESS and other.violation <= FEASIBLE)
     as_good = decided and not (end.succeeded and is_lower(end, other))
     return (scaled, other) if as_good or is_lower(other, end) else (attempts, end)
+
+
+def _is_tail_of(floor: End, tail: End) -> bool:
+    """Further along a tail, f is level to its last digit."""
+    kinds = floor.ending is Ending.VALLEY and tail.ending is Ending.LEVELS_OFF
+    return kinds and not (is_lower(floor, tail) or is_lower(tail, floor))
 
 
 def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None) -> Iterator[End]:

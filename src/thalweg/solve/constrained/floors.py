@@ -52,6 +52,8 @@ def checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
     found, run = _look(_resumed(model, end, height), end, method)
     blur = uncertainty(run.problem, run.first_value) + run.verifier.evidence.noise
     fell = run.first_value - run.best.f > CLEARLY * blur + _NEGLIGIBLE * height
+    if found.ending is Ending.RAN_AWAY and (run.verifier.evidence.floor == Floor.TAIL or not fell):
+        found.ending = Ending.LEVELS_OFF  # as it had no fall of its own
     if found.ending in _NO_MINIMUM and found.violation <= FEASIBLE:
         return found
     if not fell:
@@ -85,11 +87,8 @@ def _look(objective: Augmented, end: End, method: Method) -> tuple[End, Run]:
         runner.run.problem.origin[:] = start.x
         runner.run.verifier.curvatures.fill(0)  # in case the look ends before any verdict
         run = finished(runner, _LOOK)
-    evidence, ending = run.verifier.evidence, Ending(run.ending)
-    if ending is Ending.RAN_AWAY and evidence.floor == Floor.TAIL:  # as it had no fall of its own
-        ending = Ending.LEVELS_OFF
-    found = objective.end_at(answer(run).x.copy(), ending)
-    found.variable = evidence.variable
+    found = objective.end_at(answer(run).x.copy(), Ending(run.ending))
+    found.variable = run.verifier.evidence.variable
     return found, run
 
 
