@@ -22,14 +22,15 @@ def mark_poor_waves(setup: Setup, fits: Lone, found: Found) -> None:
     if not (np.count_nonzero(outcomes.doubtful) and isinstance(model, Expression)):
         return
     roles, free, used = roles_of(model), setup.lower < setup.upper, fits.sizes > 0
-    clocks = {c for j, c in zip(roles.order, roles.clocks, strict=True) if c and free[j]}
+    if not (clocks := {roles.clocks[k] for k in np.flatnonzero(free[roles.order])} - {None}):
+        return
     left, null = fits.pooled(np.where(used, [outcomes.pearson, outcomes.null], 0))
-    weak, missed = used & (left > (1 - LITTLE) * null) & bool(clocks), np.zeros(len(used))
+    weak = (outcomes.endings == Ending.FITTED) & (left > (1 - LITTLE) * null)
+    missed = np.zeros(len(weak))
     for index in np.flatnonzero(weak).tolist():
         columns = Lone(fits.own(index)).at_hand(model).columns
         r = model.observed(columns) - model.curve(columns, outcomes.θ[index])
         r = r * np.sqrt(model.precisions(columns))
         power = max(periodogram(roles.times(clock, columns), r, DENSER[0])[1] for clock in clocks)
         missed[index] = outcomes.pearson[index] * power / (r @ r or 1.0)
-    poor = weak & (fits.pooled(missed) > null - left) & (outcomes.endings == Ending.FITTED)
-    outcomes.endings[poor] = Ending.POOR
+    outcomes.endings[weak & (fits.pooled(missed) > null - left)] = Ending.POOR
