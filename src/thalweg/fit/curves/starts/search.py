@@ -135,9 +135,13 @@ def _has_ended(search: Search) -> bool:
     count, enough, waves = rows.stop - rows.start, search.patience, count_waves(draws)
     if not search.best_rss:
         return True
-    if search.noise_only and search.periodic <= (by_chance(count) + 4) * search.best_rss / count:
+    variance = search.best_rss / count
+    chance = by_chance(count) * variance
+    if search.noise_only and search.periodic <= chance + 4 * variance:
         if count > MANY:
             enough = draws.count**2
+        elif draws.count > 1 and search.rival_rss - search.best_rss < chance:
+            pass  # where two minima are so nearly as good, there are often more
         elif count >= _FEW and 2 * search.best_rss < search.null:
             enough = (2 + len(draws.order)) * draws.count
         else:
