@@ -310,3 +310,34 @@ def test_ordered_means_in_a_tiny_unit(wrapped, unit):
     )
     assert result.success
     assert result.x == pytest.approx([data.mean(), data.mean(), data.std()], rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("steep", "limit"), [(1e12, 0), (1e17, 0), (1e12, 1)])
+def test_a_steep_variable_hides_no_other(steep, limit, seed):
+    random = np.random.default_rng(seed)
+    centre = random.normal(0, 3, 4)
+    result = tw.minimize(
+        lambda x: steep * (x[0] - limit) + np.sum((x[1:] - centre) ** 2),
+        random.uniform(0.1, 1, 5),
+        constraints={"type": "ineq", "fun": lambda x: [x[0] - limit, 1 - x[1:] @ x[1:]]},
+    )
+    assert result.success
+    assert result.x == pytest.approx([limit, *centre / np.linalg.norm(centre)], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rest", "status"), [("y*z", "unbounded"), ("log(1 + exp(-y - z))", "plateau")]
+)
+def test_a_steep_variable_hides_no_endless_fall(rest, status):
+    result = tw.minimize(f"1e14*x + {rest}", [2, 1, 1.5], constraints=["x + x^3 >= 0"])
+    assert result.status == status
+
+
+def test_a_black_box_s_slow_tail_is_no_minimum():
+    result = tw.minimize(
+        hidden(lambda x: 5 + 1 / (1 + x[0] ** 2) + x[1] ** 2),
+        [1, 2],
+        constraints={"type": "ineq", "fun": lambda x: x[1] - 1},
+    )
+    assert result.status == "plateau"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from laboratory import MODELS, drawn
+from scipy.optimize import least_squares
 
 import thalweg as tw
 from thalweg.fit.curves import solver
@@ -199,3 +200,34 @@ def test_ctrl_c_ends_a_search(by, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         tw.fit("y ~ a*sin(w*t + p) + c*exp(-(t - m)^2/s)", table, by=by)
     assert len(rounds) < 2000
+
+
+@may_fail
+@pytest.mark.parametrize("options", [{}, {"family": "huber"}, {"by": "g", "shared": "w"}])
+def test_a_wave_that_neighbours_do_not_show_is_not_passed_over(options):
+    x = np.arange(200.0)
+    table = {"x": x, "y": noisy(np.sin(1.6 * x), 0.3), "g": x // 100}
+    fit = tw.fit("y ~ a*sin(w*x + p) + c", table, bounds={"w": (0.3, 0.31)}, **options)
+    assert not np.any(fit.success)
+
+
+@pytest.mark.parametrize("options", [{"bounds": {"w": (1.5, 1.7)}}, {"fixed": {"w": 0.3}}])
+def test_a_faint_wave_and_a_fixed_frequency_are_fitted(options):
+    x = np.arange(2000.0)
+    table = {"x": x, "y": noisy(np.sin(1.6 * x), 4)}
+    assert tw.fit("y ~ a*sin(w*x + p) + c", table, **options).success
+
+
+@pytest.mark.parametrize("seed", [25, 46, 144])
+@may_fail
+def test_three_peaks_that_overlap(seed):
+    random, x = np.random.default_rng(seed), np.linspace(0, 10, 80)
+    truth = random.uniform([1, 4, 0.6, -2, 4, 0.3, 1, 5, 0.5], [5, 5, 1.2, 2, 5, 1.2, 4, 6, 1])
+
+    def curve(θ):
+        return sum(a * np.exp(-(((x - m) / w) ** 2)) for a, m, w in θ.reshape(3, 3))
+
+    y = noisy(curve(truth), 0.03, seed)
+    model = "y ~ " + " + ".join(f"a{k}*exp(-((x - m{k})/w{k})^2)" for k in range(3))
+    best = least_squares(lambda θ: curve(θ) - y, truth, method="lm", max_nfev=500)
+    assert tw.fit(model, {"x": x, "y": y}).rss <= 2 * best.cost * (1 + 1e-3)

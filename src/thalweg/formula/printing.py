@@ -10,7 +10,7 @@ from sympy.printing.printer import Printer
 from sympy.printing.str import StrPrinter
 
 from thalweg.errors import InputError
-from thalweg.formula.symbolic import is_variable
+from thalweg.formula.symbolic import is_variable, name_of
 from thalweg.formula.text import parse
 from thalweg.formula.tokens import plain
 
@@ -58,14 +58,10 @@ class _Printer(_Ordering, StrPrinter):  # type: ignore[misc]
     def _print_Exp1(self, _: Any) -> str:
         return "exp(1)"
 
-    def _print_Symbol(self, symbol: Any) -> str:
-        name: str = symbol.name
-        return name if _is_ordinary(name) else f"`{name}`"
-
     def _print(self, part: Any, **settings: Any) -> Any:
         """Elements such as a[1] print themselves, so no method of their own would be called."""
-        if is_variable(part) and not part.is_Symbol:
-            return str(part) if _is_ordinary(str(part)) else f"`{part}`"
+        if is_variable(part):
+            return name if _is_ordinary(name := name_of(part)) else f"`{name}`"
         return super()._print(part, **settings)
 
     def _print_Piecewise(self, pieces: Any) -> str:

@@ -18,6 +18,8 @@ from thalweg.graph.nodes import Graph, Node, ordered
 from thalweg.graph.special import MOST_ORDER
 
 _MOST_BITS = 4096  # of an exact number that SymPy may be asked to form
+_EXACT = 2**53  # a float holds every whole number below this
+_REWRITE = "rewrite it with elementary functions, or pass a Python function"
 _OWN_MODULES = ("sympy.core.", "sympy.functions.", "sympy.codegen.", own.__name__)
 _PARTS = (sympy.Expr, sympy.logic.boolalg.Boolean)
 _LOGIC = {sympy.And: conditions.both, sympy.Or: conditions.either, sympy.Not: None}
@@ -146,7 +148,7 @@ def to_sympy(root: Node, symbols: Mapping[str, Any]) -> Any:
         elif node.op == "pi":
             built[node] = sympy.pi
         else:
-            exact = node.value.is_integer() and abs(node.value) < 2**53
+            exact = node.value.is_integer() and abs(node.value) < _EXACT
             built[node] = sympy.Integer(int(node.value)) if exact else sympy.Float(node.value)
     return whole(root)
 
@@ -194,9 +196,13 @@ def is_variable(part: Any) -> bool:
     return isinstance(part, sympy.Symbol | sympy.Indexed)
 
 
+def name_of(variable: Any) -> str:
+    return str(variable.name if variable.is_Symbol else variable)
+
+
 def _register(variable: Any, symbols: dict[str, Any]) -> str:
     """Add a symbol, or an element such as a[1], to `symbols`, and return its name."""
-    name: str = variable.name if variable.is_Symbol else str(variable)
+    name = name_of(variable)
     if not all(index.is_Integer for index in variable.args[1:]):
         raise InputError(f"{name} is not one variable; give it whole numbers as indices")
     if variable.is_commutative is False:
@@ -227,13 +233,13 @@ def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
     if part.is_Function and not _is_sympys_own(type(part)):
         raise InputError(
             f"{type(part).__name__} is not one of SymPy's own functions, so its meaning is unknown;"
-            " rewrite it with elementary functions, or pass a Python function"
+            f" {_REWRITE}"
         )
     if part is sympy.pi:
         return graph.pi
     if part is sympy.E:
         return graph.apply("exp", 1)
-    if part.is_Rational and max(abs(part.p), part.q) < 2**53:
+    if part.is_Rational and max(abs(part.p), part.q) < _EXACT:
         return graph.number(part.p) / part.q if part.q > 1 else graph.number(part.p)
     if part.is_Atom and part.is_number:
         return graph.number(float(part) if part.is_real else math.nan)
@@ -251,7 +257,4 @@ def _node(graph: Graph, part: Any, args: list[Node]) -> Node:
         op = None if part.is_Piecewise else function(name)
         if op and len(args) == ARGUMENTS.get(op, 1):
             return graph.apply(op, *args)
-    raise InputError(
-        f"SymPy's {type(part).__name__} cannot be used in a formula;"
-        " rewrite it with elementary functions, or pass a Python function"
-    )
+    raise InputError(f"SymPy's {type(part).__name__} cannot be used in a formula; {_REWRITE}")

@@ -17,7 +17,7 @@ from thalweg.native.primitives import call
 from thalweg.native.structs import Address, Integers, IntegerTable, Matrix, Vector, struct
 from thalweg.native.vectors import fill
 
-MOST_ENTRIES = 30_000_000  # of gradients, or of the Hessian
+_MOST_ENTRIES = 30_000_000  # of gradients, or of the Hessian
 _MOST_PRODUCTS = 1_000_000_000  # in one Hessian
 
 # Of a place. The low five bits say which of its partials count: a, b, aa, ab and bb.
@@ -117,10 +117,13 @@ def _list_terms(s: Sweeps) -> None:
     """Count them, and write them down if there is room."""
     s.term_count = s.use_count = s.products = 0
     for k in range(len(s.steps)):
-        for pair in range(4 if s.flags[len(s.x) + k] & (_AA | _AB | _BB) else 0):
+        bits = s.flags[len(s.x) + k]
+        if not bits & (_AA | _AB | _BB):
+            continue
+        for pair in range(4):  # aa, ab, ba and bb
             partial = 2 + pair // 2 + pair % 2
             p, q = s.steps[k, 1 + pair // 2], s.steps[k, 1 + pair % 2]
-            if s.flags[len(s.x) + k] & 1 << partial and not (pair == 2 and p == q):
+            if bits & 1 << partial and not (pair == 2 and p == q):
                 if s.term_count < len(s.terms):
                     term = s.terms[s.term_count]
                     term[0], term[1], term[2], term[3] = p, q, k, partial
@@ -236,7 +239,7 @@ def _weigh_terms(s: Sweeps) -> None:
                 adjoints[steps[k, 1 + i]] += _times(adjoints[count + k], s.partials[k, i])
     for t in range(len(s.terms)):
         term = s.terms[t]
-        both_ways = 2.0 if term[3] == 3 and term[0] == term[1] else 1.0
+        both_ways = 2.0 if 1 << term[3] == _AB and term[0] == term[1] else 1.0
         coefficient = both_ways * _times(adjoints[count + term[2]], s.partials[term[2], term[3]])
         s.changed |= coefficient != s.coefficients[t]
         s.coefficients[t] = coefficient
@@ -246,14 +249,18 @@ def _weigh_terms(s: Sweeps) -> None:
 def _curve(s: Sweeps) -> None:
     """An entry that is not finite, as at the tip of a cone, becomes zero."""
     _weigh_terms(s)
+    if not s.changed:
+        return
     work, starts, columns, entries = s.work, s.starts, s.columns, s.entries
-    for i in range(len(s.x) if s.changed else 0):
+    for i in range(len(s.x)):
         own = s.hessian_columns[s.hessian_starts[i] : s.hessian_starts[i + 1]]
         for j in own:
             work[j] = 0.0
         for use in s.uses[s.use_starts[i] : s.use_starts[i + 1]]:
             factor, other = _times(s.coefficients[use[0]], entries[use[1]]), s.terms[use[0], 1]
-            for entry in range(starts[other], starts[other + 1] if factor else 0):
+            if not factor:
+                continue
+            for entry in range(starts[other], starts[other + 1]):  # unsigned, so none wraps around
                 work[np.uint64(columns[np.uint64(entry)])] += factor * entries[np.uint64(entry)]
         for at in range(len(own)):
             s.hessian[s.hessian_starts[i] + at] = (
@@ -322,7 +329,7 @@ class SparseGraph:
 
     def hessian_pattern(self) -> tuple[Integers, Integers]:
         s = self.sweeps
-        if s.products > _MOST_PRODUCTS or s.use_count > MOST_ENTRIES:
+        if s.products > _MOST_PRODUCTS or s.use_count > _MOST_ENTRIES:
             raise TooDense
         s.terms, s.coefficients = np.empty((s.term_count, 4), np.int64), np.zeros(s.term_count)
         s.uses, s.changed = np.empty((s.use_count, 2), np.int64), True
@@ -336,7 +343,7 @@ class SparseGraph:
             setattr(self.sweeps, field, np.empty(room, np.int64))
             if kernel(self.sweeps):
                 return
-            if room > MOST_ENTRIES:
+            if room > _MOST_ENTRIES:
                 raise TooDense
             room *= 4
 

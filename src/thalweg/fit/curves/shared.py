@@ -176,4 +176,5 @@ def _lowest_around(points: Matrix, heights: Vector) -> Integers:
     nearest = ((ranks[:, None] - ranks) ** 2).sum(axis=2).argsort(kind="stable")
     order = heights.argsort(kind="stable")
     places = order.argsort()
-    return order[(places == places[nearest[:, : 1 + 2 * points.shape[1]]].min(axis=1))[order]]
+    lowest = places == places[nearest[:, : 1 + 2 * points.shape[1]]].min(axis=1)
+    return np.asarray(order[lowest[order]])

@@ -3,6 +3,8 @@
 Neighbouring residuals do not show a wave with a period of a few rows, but their periodogram does.
 """
 
+import itertools
+
 import numpy as np
 
 from thalweg.fit.curves.fitter import LITTLE, Setup
@@ -22,15 +24,16 @@ def mark_poor_waves(setup: Setup, fits: Lone, found: Found) -> None:
     if not (np.count_nonzero(outcomes.doubtful) and isinstance(model, Expression)):
         return
     roles, free, used = roles_of(model), setup.lower < setup.upper, fits.sizes > 0
-    if not (clocks := {roles.clocks[k] for k in np.flatnonzero(free[roles.order])} - {None}):
+    clocks = {c for c in itertools.compress(roles.clocks, free[roles.order]) if c is not None}
+    if not clocks:
         return
     left, null = fits.pooled(np.where(used, [outcomes.pearson, outcomes.null], 0))
     weak = (outcomes.endings == Ending.FITTED) & (left > (1 - LITTLE) * null)
     missed = np.zeros(len(weak))
     for index in np.flatnonzero(weak).tolist():
         columns = Lone(fits.own(index)).at_hand(model).columns
-        r = model.observed(columns) - model.curve(columns, outcomes.θ[index])
-        r = r * np.sqrt(model.precisions(columns))
-        power = max(periodogram(roles.times(clock, columns), r, DENSER[0])[1] for clock in clocks)
-        missed[index] = outcomes.pearson[index] * power / (r @ r or 1.0)
+        row = model.scoring(columns, model.curve(columns, outcomes.θ[index]), outcomes.scale[index])
+        slopes, weights = row.root * row.residual, np.broadcast_to(row.root**2, len(columns[0]))
+        power = max(periodogram(roles.times(c, columns), slopes, DENSER[0])[1] for c in clocks)
+        missed[index] = power * fits.sizes[index] / weights.sum()  # as in Rao's score test
     outcomes.endings[weak & (fits.pooled(missed) > null - left)] = Ending.POOR

@@ -7,12 +7,12 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.formula import names
 from thalweg.formula.notation import modules, pasted, sums, wolfram
+from thalweg.formula.notation.indices import NAMES
 from thalweg.formula.parser import Parsed, Parser
 from thalweg.formula.slips import superscripts
 from thalweg.formula.tokens import RELATIONS, Token, Tokens, refuse, tokenize
 from thalweg.graph.nodes import Graph
 
-_NAMES = ("name", "quoted")
 _HEAD = re.compile(r"n(?:\((?:(?:n|\{n\}),)*(?:n|\{n\})\))?=")  # on a letter for each token
 _SYMBOL = re.compile(r"[^\W\d_](?:_?[0-9]+)?")
 
@@ -25,13 +25,13 @@ class _Everything:
 def parse_rare(text: str, declared: frozenset[str], graph: Graph) -> Parsed:
     tokens = rewritten(text, declared)
     shape = "".join(
-        "n" if t.kind in _NAMES else t.kind if t.kind in "({,})=" else "?" for t in tokens
+        "n" if t.kind in NAMES else t.kind if t.kind in "({,})=" else "?" for t in tokens
     )
     head = tokens[: match.end()] if (match := _HEAD.match(shape)) else []
     if head and head[0].text.lower() in names.FUNCTIONS:
         head = []
     del tokens[: len(head)]
-    listed = [token.text for token in head[1:] if token.kind in _NAMES]
+    listed = [token.text for token in head[1:] if token.kind in NAMES]
     known = declared.union(listed)
     if listed:
         tokens[:] = _as_listed(tokens, listed, known)

@@ -4,8 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
-import numpy as np
-
 from thalweg.descent.interior.method import Approach
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model

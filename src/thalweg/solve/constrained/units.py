@@ -1,7 +1,7 @@
 """Units for the variables, where an attempt's end suggests that they are not all alike.
 
 The tolerances are shares of f's steepest slope, so they are too coarse for a variable whose effect
-is far weaker. The cure is to equilibrate the columns (Gill, Murray and Wright, 1981, section 8.7).
+is far weaker. The cure is to equilibrate the columns (Gill, Murray and Wright, 1981).
 """
 
 import contextlib
@@ -12,7 +12,16 @@ import numpy as np
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.called import NO_SLOPE
 from thalweg.problem.constrained.model import Model, sums_by
-from thalweg.problem.sizes import BARELY, FINEST, MARGIN, inside, least_size, scattered, sizes, units_of
+from thalweg.problem.sizes import (
+    BARELY,
+    FINEST,
+    MARGIN,
+    inside,
+    least_size,
+    scattered,
+    sizes,
+    units_of,
+)
 from thalweg.solve.constrained.course import End
 from thalweg.verdict.endings import Ending
 
@@ -62,7 +71,7 @@ def of_curvatures(model: Model, curvatures: Vector, height: float) -> Vector:
 
 @contextlib.contextmanager
 def in_force(model: Model, x: Vector, units: Vector) -> Iterator[None]:
-    """Sizes follow the distance from the start, so that is put at x where it would outgrow a unit."""
+    """A size follows the distance from the start. Where that outgrows a unit, x is the start."""
     task = model.task
     outgrown = sizes(x, model.box, task.start.x, units) > 2 * units
     model.task = task.starting_at(np.where(outgrown, x, task.start.x))

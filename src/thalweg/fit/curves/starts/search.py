@@ -76,7 +76,7 @@ class Searcher:
         search, rows, draws = self.search, self.search.fitter.rows, self.search.draws
         search.periodic, count = 0.0, rows.stop - rows.start
         denser *= max(search.fitter.lm.elsewhere.rows / count, 1)
-        for clock in {*self.roles.clocks} - {None}:
+        for clock in {clock for clock in self.roles.clocks if clock is not None}:
             times = self.roles.times(clock, self.rows.take(slice(rows.start, rows.stop)).columns)
             peaks, power, limit = periodogram(times, search.fitter.residuals[:count], denser)
             step = 1 if search.best_rss == math.inf else 2  # the data's own keep the even places
