@@ -31,12 +31,20 @@ class Differences:
     ) -> None:
         self._value, self._x0 = value, x0
         self._lower, self._upper = (b.tolist() for b in whole_box(box, len(x0)))
-        self._steps = (_FIRST_GUESS * np.where(x0, np.minimum(np.abs(x0), size), size)).tolist()
+        self._guesses = _FIRST_GUESS * np.where(x0, np.minimum(np.abs(x0), size), size)
+        self._steps = self._guesses.tolist()
         self._curvatures = np.zeros(len(x0))
         self._first_value, self._since_central = math.nan, _REFRESH
         self._rises: list[tuple[float, float]] = []  # a step along each variable, and f's rise
         self._central_at, self._for_curvature = x0[:0], False
         self.rounding, self.noise = DOUBLE, 0.0
+
+    def allow_for(self, noise: float) -> None:
+        """Noise that was not known passes for curvature, and will have shrunk the steps."""
+        if noise > self.noise:
+            self._steps = np.maximum(self._steps, self._guesses).tolist()
+            self._curvatures[:] = 0.0
+        self.noise = noise
 
     def gradient(self, x: Vector, f: float, g: Vector, *, central: bool = True) -> None:
         """Never leaves the box, and looks from one side at its edge or at the domain's."""

@@ -5,7 +5,7 @@ import math
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import assign, scatter
+from thalweg.native.vectors import assign, largest, scatter
 from thalweg.problem.noise import SAMPLES, noise_level
 from thalweg.problem.points import (
     ROUNDINGS,
@@ -20,6 +20,7 @@ from thalweg.verdict.evidence import Continuity
 from thalweg.verdict.verifier import Verifier
 
 _FINE = 1e-3  # of a probe's distance: the spacing at which only noise is left to see
+_WIDER, _ABSORBED = 100.0, 1e-12  # between spacings; and one that a sum with 1 surely keeps
 _SMOOTH = 1e-10  # of f: a fourth difference that rounding and smooth terms explain
 _HALVINGS = 5
 _WORTH_A_SECOND_LOOK = 100  # calls, beside which eight more are few
@@ -40,11 +41,20 @@ def aim(problem: Problem, way: Vector, point: Point, unit: Vector) -> None:
 
 @compiled
 def measure_noise(problem: Problem, v: Verifier, point: Point, spacing: float) -> float:
-    """The standard deviation of f's error along `v.way`."""
+    """The standard deviation of f's error along `v.way`.
+
+    As in ECnoise, values that mostly repeat call for a wider spacing. Noise can hold a descent
+    within the last places of the 1 that exp(x) adds to x, and all its scales are then too fine.
+    """
     values, spare = v.values, v.descent.line.trial
-    for i in range(SAMPLES):
-        values[i] = value_along(problem, spare, point, (i + 1) * spacing, v.way)
-    return noise_level(values)
+    while True:
+        repeats = 0
+        for i in range(SAMPLES):
+            values[i] = value_along(problem, spare, point, (i + 1) * spacing, v.way)
+            repeats += i > 0 and values[i] == values[i - 1]
+        spacing *= _WIDER
+        if 2 * repeats < SAMPLES - 1 or not 0 < abs(spacing) * largest(v.way) < _ABSORBED:
+            return noise_level(values)
 
 
 @compiled

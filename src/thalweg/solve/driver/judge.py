@@ -3,9 +3,11 @@
 from thalweg.descent.directions import Direction
 from thalweg.descent.steps import Descent, begin, has_slowed, note_move, restart
 from thalweg.native.kernels import compiled
-from thalweg.native.vectors import assign, fill, in_units, subtract
+from thalweg.native.structs import Vector
+from thalweg.native.vectors import assign, fill, in_units, largest, subtract
 from thalweg.problem.hessian import has_tape
 from thalweg.problem.points import (
+    CLEARLY,
     by_differences,
     copy,
     distance,
@@ -75,18 +77,32 @@ def judge(run: Run, final: bool, last: bool) -> Ending:
 def _adopts_noise(run: Run, ending: Ending) -> bool:
     """Go on with the noise that the verdict measured, if the steps so far were misled by it."""
     problem, e = run.problem, run.verifier.evidence
-    small_jump = (ending == Ending.JUMP or ending == Ending.FLAT) and (
-        problem.noise < e.roughness / 4 < ROUGH * run.descent.whole_fall
-    )
-    if not (ending == Ending.NOISIER or small_jump) or run.rounds >= _MOST_ROUNDS:
+    here, descent, first = run.here, run.descent, first_length(problem.origin)
+    rough = problem.noise < e.roughness / 4
+    noise = e.noise if ending == Ending.NOISIER else e.roughness / 2
+    small_jump = ending == Ending.JUMP or ending == Ending.FLAT
+    small_jump &= e.roughness / 4 < ROUGH * descent.whole_fall
+    held = run.first_value - here.f < CLEARLY * noise and largest(problem.reach) < first
+    misled = ending == Ending.NOISIER or (rough and (small_jump or (held and e.regular)))
+    if not misled or run.rounds >= _MOST_ROUNDS:
         return False
-    problem.noise = e.roughness / 2 if small_jump else e.noise
-    run.rounds += 1
+    problem.noise, run.rounds = noise, run.rounds + 1
+    length = first if held else max(descent.longest, descent.length)
+    if held:  # at the start, by noise: those steps say nothing of the scale
+        assign(here.x, 1.0, problem.origin)
+        fill(problem.reach, 0.0)
+        measure_sizes(problem, here.x)
     for _ in range(2):  # the first finds the steps for differences
-        evaluate(problem, run.here)
-    fill(run.descent.unit, 1.0)
-    restart(run.descent, run.here, max(run.descent.longest, run.descent.length))
+        evaluate(problem, here)
+    fill(descent.unit, 1.0)
+    restart(descent, here, length)
     return True
+
+
+@compiled
+def first_length(start: Vector) -> float:
+    far = largest(start)
+    return max(min(far / 10, 1.0), far / 1e10) if far else 0.1
 
 
 @compiled

@@ -9,7 +9,7 @@ from thalweg.descent.steps import restart, step
 from thalweg.native.kernels import Kernel, compiled
 from thalweg.native.vectors import assign, fill, largest
 from thalweg.problem.points import blocked, copy, evaluate, measure_sizes, ran_away
-from thalweg.solve.driver.judge import has_paused, judge, sharpen
+from thalweg.solve.driver.judge import first_length, has_paused, judge, sharpen
 from thalweg.solve.driver.state import Goal, Run, count_step, record
 from thalweg.verdict.endings import Ending
 
@@ -73,8 +73,7 @@ def _begin_descent(run: Run) -> None:
     fill(descent.approach, 0.0)
     descent.curvature.direction, descent.exact_hessian = run.direction, False
     descent.whole_fall = descent.perturbed_at = 0.0
-    far = largest(here.x)
-    restart(descent, here, max(min(far / 10, 1.0), far / 1e10) if far else 0.1)
+    restart(descent, here, first_length(here.x))
     if run.whitened:
         fill(descent.curvature.diagonal, 1.0)
         descent.curvature.settled = True

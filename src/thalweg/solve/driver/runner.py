@@ -151,7 +151,7 @@ class Runner:
             )
 
         def gradient(point: Point) -> None:
-            evaluator.differences.noise = problem.noise
+            evaluator.differences.allow_for(problem.noise)
             evaluator.differences.gradient(
                 point.x, sign * point.f, point.g, central=problem.central
             )
