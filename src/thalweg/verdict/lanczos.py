@@ -45,7 +45,9 @@ def is_regular_at_large(problem: Problem, v: Verifier, hessian: Hessian) -> bool
     v.perturbed = v.perturbed and not _came_along_a_floor(problem, v, hessian)
     if not (v.perturbed or _comes_back(problem, v, hessian)):
         return False
-    return _responds(problem, v, hessian)
+    if not _responds(problem, v, hessian):  # which sees a kink, where every descent stalls
+        return False
+    return not (v.perturbed and v.stalled) or _comes_back(problem, v, hessian)
 
 
 @compiled

@@ -40,4 +40,5 @@ class Verifier:
     crawling: bool = False  # the descent has not ended, but is slow enough to look far ahead for
     dense: bool = False  # the Hessian is a matrix
     perturbed: bool = False  # the descent converged after a random turn
+    stalled: bool = False  # or only seemed to, as its gradient is still steep
     all_matter: bool = False  # to the formula, so a variable that seems not to is suspect

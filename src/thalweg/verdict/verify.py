@@ -121,7 +121,7 @@ def _prepare(
     v.fall = descent.whole_fall
     v.dense = is_dense(problem, hessian)
     v.perturbed = descent.gain <= _CONVERGED * descent.perturbed_at and descent.perturbed_at > 0
-    v.perturbed &= point.norm <= _FLATTENED * descent.perturbed_norm
+    v.stalled = point.norm > _FLATTENED * descent.perturbed_norm
     level = max(abs(point.f), 1e-4 * descent.whole_fall)
     for j in range(count):
         v.metric[j] = inverse_diagonal(curvature, j)

@@ -60,7 +60,7 @@ def _shows_doubt(runner: Runner) -> bool:
     if run.ending == Ending.OUT_OF_CALLS:
         return len(run.hessian.matrix) > 0
     if not run.verifier.dense:
-        return is_single(problem) and not e.regular
+        return is_single(problem) and not (e.regular or e.kinked)
     if not e.regular:
         return _is_noisy(run) or is_single(problem) or not (e.kinked or run.ending == Ending.VALLEY)
     rough = by_differences(problem) or is_single(problem)
