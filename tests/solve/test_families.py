@@ -198,6 +198,25 @@ def test_noise_is_named_and_its_floor_is_reached(seed):
     assert noise / 10 < result.noise < 10 * noise
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("seed", range(40))
+def test_noise_does_not_hold_a_start_at_zero(seed, offset):
+    """A sum with the offset loses a short step, as exp(x) does, and then the noise repeats."""
+    random = rng_for(seed)
+    size, noise = random.integers(1, 6), 10 ** random.uniform(-6, -3)
+    slopes, centre = random.normal(size=(size + 3, size)), random.normal(2, 2, size)
+
+    def bowl(x):
+        return ((slopes @ (x + offset - centre)) ** 2).sum()
+
+    def noisy(x):
+        return bowl(x) + noise * (zlib.crc32((x + offset).tobytes()) / 2**31 - 1)
+
+    result = tw.minimize(noisy, np.zeros(size))
+    assert result.success
+    assert bowl(result.x) < 300 * noise
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_peak_that_leaves_its_data_is_no_minimum(kind, seed):

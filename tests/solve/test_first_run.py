@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import thalweg as tw
-from thalweg.native import background
+from thalweg.native import background, fingerprints
 from thalweg.native.kernels import Kernel
 from thalweg.solve.driver import first_run
+from thalweg.solve.driver.loop import drive
 
 TERMS = [
     "(x{i}^2 - x{j} - {c})^2",
@@ -102,3 +103,13 @@ def test_nobody_waits_for_a_compiler_that_failed_or_has_no_folder(tmp_path):
     assert not claim.exists()
     (tmp_path / "file").touch()
     assert not background.start(tmp_path / "file" / "a.claim", "nowhere:kernel", "nowhere:Kind")
+
+
+def test_the_driver_reorders_no_short_sum():
+    waiting, seen = [drive.function], set()
+    while waiting:
+        seen.add(function := waiting.pop())
+        referred = fingerprints._referred(function.__globals__, function.__code__.co_names)
+        waiting += [f for f in referred if hasattr(f, "reorders") and f not in seen]
+    assert len(seen) > 100
+    assert [f for f in seen if f.reorders and not hasattr(f, "in_order_up_to")] == []

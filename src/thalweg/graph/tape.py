@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.graph.interpreter import CODES, HEADER, on_numbers
 from thalweg.graph.nodes import Node
 from thalweg.graph.operations import ROUGH
-from thalweg.native.kernels import compiled, vectorised
+from thalweg.native.kernels import compiled
 from thalweg.native.primitives import call
 from thalweg.native.structs import (
     NOWHERE,
@@ -94,7 +94,7 @@ def linearise(tape: Tape, x: Vector) -> None:
             slopes[i] = max(min(slope, _STEEPEST), -_STEEPEST)
 
 
-@vectorised
+@compiled
 def sweep(tape: Tape) -> None:
     steps, slopes, tangents = tape.steps, tape.slopes, tape.tangents
     first = len(tangents) - len(steps)

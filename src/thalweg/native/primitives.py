@@ -61,6 +61,11 @@ def sqrt(a: float) -> float:
     return np.float64(np.sqrt(a))
 
 
+def squared(a: float) -> float:
+    """`a**2` is this product when compiled, but as Python it is `pow`, which can be a bit off."""
+    return a * a
+
+
 def fused(a: float, b: float, c: float) -> float:
     """a*b + c, rounded once."""
     if not math.isfinite(rough := a * b + c):

@@ -3,7 +3,7 @@
 import math
 
 from thalweg.native.kernels import compiled, reduction
-from thalweg.native.primitives import rank, sqrt, unrank
+from thalweg.native.primitives import rank, sqrt, squared, unrank
 from thalweg.native.structs import Vector
 
 
@@ -72,7 +72,7 @@ def length(a: Vector) -> float:
         return sqrt(square)
     peak, square = largest(a), 0.0
     for j in range(len(a)):
-        square += (a[j] / peak) ** 2
+        square += squared(a[j] / peak)
     return peak * sqrt(square) if 0 < peak < math.inf else peak
 
 

@@ -4,7 +4,7 @@ import math
 
 from thalweg.graph.tape import WIDTH, linearise, sweep
 from thalweg.native.kernels import compiled
-from thalweg.native.primitives import address_in, sqrt
+from thalweg.native.primitives import address_in, sqrt, squared
 from thalweg.native.structs import Integers, Matrix, Vector, struct
 from thalweg.native.vectors import assign, dot, fill
 from thalweg.problem.points import (
@@ -131,7 +131,7 @@ def factorise(hessian: Hessian, unit: Vector) -> None:
     for i in range(len(scale)):
         square = abs(matrix[i, i]) + hessian.damping[i]
         if not square:
-            square = (strongest if strongest else 1.0) / unit[i] ** 2
+            square = (strongest if strongest else 1.0) / squared(unit[i])
         scale[i] = sqrt(square)
     hessian.shift = 0.0
     while not _cholesky(hessian) and hessian.shift < math.inf:

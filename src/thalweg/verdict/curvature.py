@@ -8,7 +8,7 @@ minimum and at an inflection, the Hessian changes within a few such steps.
 import math
 
 from thalweg.native.kernels import compiled
-from thalweg.native.primitives import sqrt
+from thalweg.native.primitives import sqrt, squared
 from thalweg.native.vectors import assign, dot, fill, in_units, largest, scatter, subtract
 from thalweg.problem.hessian import (
     Hessian,
@@ -96,7 +96,7 @@ def _holds_good(problem: Problem, v: Verifier, hessian: Hessian, decrement: floa
     energy = max((4.0 if rough else RADIUS) ** 2 * decrement, UNDERFLOW)
     for j in range(len(v.way)):  # and wide enough for the gradient's change to be measured
         least = hessian.steps[j] if rough else LAST_PLACES * v.home.x[j]
-        energy = max(energy, v.curvatures[j] * least**2 * hessian.free[j])
+        energy = max(energy, v.curvatures[j] * squared(least) * hessian.free[j])
     fits = False
     problem.central = not rough or is_noisy(problem)
     for wider in (1.0, RADIUS):  # the gradient's noise may be more than its last place
@@ -137,7 +137,7 @@ def _find_softest(v: Verifier, hessian: Hessian) -> None:
     for _ in range(_INVERSE_ITERATIONS):
         longest = largest(soft)
         for j in range(len(soft)):
-            soft[j] = -soft[j] / longest * hessian.scale[j] ** 2
+            soft[j] = -soft[j] / longest * squared(hessian.scale[j])
         newton_step(hessian, soft, soft)
 
 
@@ -147,5 +147,5 @@ def curvature_along(v: Verifier, hessian: Hessian) -> float:
     along = apart = 0.0
     for i in range(len(v.soft)):
         along += v.soft[i] * dot(hessian.matrix[i], v.soft)
-        apart += (v.soft[i] * hessian.scale[i]) ** 2
+        apart += squared(v.soft[i] * hessian.scale[i])
     return along / apart

@@ -10,7 +10,7 @@ from enum import IntEnum
 
 from thalweg.graph.tape import linearise
 from thalweg.native.kernels import compiled
-from thalweg.native.primitives import sqrt
+from thalweg.native.primitives import sqrt, squared
 from thalweg.native.structs import Vector
 from thalweg.native.vectors import add, assign, dot, fill, in_units, scatter
 from thalweg.problem.hessian import Hessian, has_tape, mark_free, multiply
@@ -40,7 +40,7 @@ def is_regular_at_large(problem: Problem, v: Verifier, hessian: Hessian) -> bool
         linearise(problem.tape, v.home.x)
     known = dot(v.metric, v.metric) > 0
     for j in range(len(v.metric)):
-        v.metric[j] = (v.metric[j] if known else v.unit[j] ** 2) * hessian.free[j]
+        v.metric[j] = (v.metric[j] if known else squared(v.unit[j])) * hessian.free[j]
         v.curvatures[j] = 1 / v.metric[j] if known and hessian.free[j] else 0.0
     v.perturbed = v.perturbed and not _came_along_a_floor(problem, v, hessian)
     if not (v.perturbed or _comes_back(problem, v, hessian)):
@@ -59,7 +59,7 @@ def _came_along_a_floor(problem: Problem, v: Verifier, hessian: Hessian) -> bool
     way, product, apart = v.soft, v.inner, 0.0
     for j in range(len(way)):
         way[j] = (v.home.x[j] - problem.origin[j]) * hessian.free[j]
-        apart += v.curvatures[j] * way[j] ** 2
+        apart += v.curvatures[j] * squared(way[j])
     if not _GENTLE * apart > v.fall:
         return False
     multiply(problem, hessian, v.home, v.probe, way, product)
@@ -74,7 +74,7 @@ def _comes_back(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
     sizes = 0.0
     for j in range(count):
         soft[j] *= sqrt(v.metric[j])
-        sizes += problem.size[j] ** 2 / v.metric[j] if hessian.free[j] else 0.0
+        sizes += squared(problem.size[j]) / v.metric[j] if hessian.free[j] else 0.0
     allowed = NEAR * sqrt(sizes / count)
     assign(soft, allowed / _CHANCE, soft)
     if not allowed:
@@ -148,8 +148,8 @@ def _responds(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
     energy = UNDERFLOW
     for j in range(len(way)):
         if hessian.free[j]:
-            energy = max(energy, (RADIUS * home.g[j]) ** 2 * v.metric[j])
-            energy = max(energy, (RADIUS * LAST_PLACES * home.x[j]) ** 2 / v.metric[j])
+            energy = max(energy, squared(RADIUS * home.g[j]) * v.metric[j])
+            energy = max(energy, squared(RADIUS * LAST_PLACES * home.x[j]) / v.metric[j])
     scatter(way)
     for j in range(len(way)):
         way[j] *= sqrt(energy * v.metric[j])
@@ -167,5 +167,5 @@ def _responds(problem: Problem, v: Verifier, hessian: Hessian) -> bool:
         if way[j]:
             back = v.probe.g[j] - home.g[j]
             linear &= abs(change[j] + back) <= MISFIT * (abs(back) + sqrt(energy / v.metric[j]))
-            linear &= abs(back / way[j]) * span(problem, home.x, j) ** 2 > blur
+            linear &= abs(back / way[j]) * squared(span(problem, home.x, j)) > blur
     return linear

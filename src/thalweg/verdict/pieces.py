@@ -1,6 +1,7 @@
 """Probes beside a regular point of a piecewise formula, where another piece may begin."""
 
 from thalweg.native.kernels import compiled
+from thalweg.native.primitives import squared
 from thalweg.problem.points import (
     CLEARLY,
     Problem,
@@ -41,7 +42,7 @@ def _jumps_up(problem: Problem, v: Verifier, height: float) -> bool:
     """Whether f's height at `v.way` is more than curvature explains, and as great far nearer."""
     explained = CLEARLY * uncertainty(problem, v.home.f)
     for j in range(len(v.way)):
-        explained += len(v.way) * v.curvatures[j] * v.way[j] ** 2
+        explained += len(v.way) * v.curvatures[j] * squared(v.way[j])
     if not height > explained:
         return False
     return value_along(problem, v.probe, v.home, _BESIDE, v.way) - v.home.f > height / 2

@@ -11,7 +11,7 @@ from thalweg.descent.directions import FEW, Direction
 from thalweg.descent.linesearch import Search
 from thalweg.descent.steps import adopt_hessian, begin, restart, step
 from thalweg.native.kernels import compiled
-from thalweg.native.primitives import sqrt
+from thalweg.native.primitives import sqrt, squared
 from thalweg.native.structs import Vector
 from thalweg.native.vectors import assign, dot, scatter, subtract
 from thalweg.problem.hessian import Hessian, evaluate_hessian, has_tape
@@ -94,7 +94,7 @@ def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point) -> bool
             hessian.free[problem.pinned] = True
     elif not v.dense and dot(v.curvatures, v.curvatures):
         for j in range(len(v.metric)):
-            descent.curvature.diagonal[j] = v.metric[j] if v.metric[j] else v.unit[j] ** 2
+            descent.curvature.diagonal[j] = v.metric[j] if v.metric[j] else squared(v.unit[j])
     begin(descent, point, length)
     calm = 0
     for _ in range(v.steps):
@@ -127,7 +127,7 @@ def _blur_at(problem: Problem, v: Verifier, point: Point) -> float:
     k = problem.pinned
     if k == NO_PIN:
         return v.blur
-    return v.blur + _CANCELLATION * v.curvatures[k] * (point.x[k] - v.home.x[k]) ** 2  # type: ignore[no-any-return]
+    return v.blur + _CANCELLATION * v.curvatures[k] * squared(point.x[k] - v.home.x[k])  # type: ignore[no-any-return]
 
 
 @compiled

@@ -5,7 +5,7 @@ import math
 from thalweg.descent.directions import inverse_diagonal
 from thalweg.descent.steps import Descent
 from thalweg.native.kernels import compiled
-from thalweg.native.primitives import sqrt
+from thalweg.native.primitives import sqrt, squared
 from thalweg.native.structs import Vector
 from thalweg.native.vectors import add, largest
 from thalweg.problem.differences import CLEAREST
@@ -186,7 +186,7 @@ def _probe(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     aim(problem, v.way, v.home, v.unit)
     height = probe_continuity(problem, v)
     for j in range(len(v.unit)):  # at a kink or a cusp, the Hessian's are far too large
-        v.curvatures[j] = min(v.curvatures[j], 10 * height / v.unit[j] ** 2)
+        v.curvatures[j] = min(v.curvatures[j], 10 * height / squared(v.unit[j]))
         v.way[j] *= ACCURACY * problem.size[j] / v.unit[j]
     misplaced = abs(value_along(problem, v.probe, v.home, 1.0, v.way) - v.home.f)
     v.blur += min(misplaced, height / 1e3) / 10  # what home's own error may cost
@@ -227,7 +227,7 @@ def _measure_blur(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     if by_differences(problem) and v.dense:
         least = math.inf
         for j in range(len(home.x)):  # the noise that their steps were chosen for
-            bend = v.curvatures[j] * hessian.steps[j] ** 2
+            bend = v.curvatures[j] * squared(hessian.steps[j])
             least = min(least, bend) if bend else least
         v.blur += least / CLEAREST if least < math.inf else 0.0
 
@@ -271,10 +271,10 @@ def _keep_flat_part(problem: Problem, v: Verifier, hessian: Hessian, way: Vector
     rough = by_differences(problem)
     error = 0.0 if has_tape(problem) else 100 / CLEAREST if rough else _DIFFERENCE
     for j in range(len(way)):
-        hessian.damping[j] = _FLAT * v.fall / span(problem, v.home.x, j) ** 2
+        hessian.damping[j] = _FLAT * v.fall / squared(span(problem, v.home.x, j))
         hessian.damping[j] += error * v.curvatures[j]
     factorise(hessian, v.unit)
     for _ in range(3):
         for j in range(len(way)):
-            way[j] *= -(hessian.damping[j] + hessian.shift * hessian.scale[j] ** 2)
+            way[j] *= -(hessian.damping[j] + hessian.shift * squared(hessian.scale[j]))
         newton_step(hessian, way, way)

@@ -1,6 +1,6 @@
 """The ending of a chosen method, whose point is compared with where a better one goes from it."""
 
-import math
+import numpy as np
 
 from thalweg.descent.directions import FEW, Direction
 from thalweg.descent.linesearch import Search
@@ -155,5 +155,5 @@ def _saddle_or_plateau(run: Run, bottomless: bool) -> Ending:
 def _change_of_slope(a: Point, b: Point) -> float:
     total = 0.0
     for j in range(len(a.g)):
-        total = math.hypot(total, a.g[j] - b.g[j])
+        total = np.hypot(total, a.g[j] - b.g[j])
     return total
