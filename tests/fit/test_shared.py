@@ -240,3 +240,15 @@ def test_a_shared_rate_that_is_the_faster_in_some_groups_only(seed):
     fits = tw.fit("y ~ a*exp(-k*x) + b*exp(-j*x)", {"x": x, "y": y, "g": g}, by="g", shared="k")
     best = least_squares(lambda θ: curve(θ) - y, truth)
     assert fits.overall.deviance <= 2 * best.cost * (1 + 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_term_that_grows_to_fit_one_row_does_not_overflow(seed):
+    x, g = np.tile(np.append(np.linspace(0, 9.5, 19), 9.55), 3), np.arange(3).repeat(20)
+    y = 3 * np.exp(-0.5 * x) + 4 * np.exp(-np.array([0, 0.1, 3])[g] * x) * (g > 0)
+    y += np.random.default_rng(seed).normal(0, 0.03, 60) + np.eye(60)[19] - np.eye(60)[18] / 10
+    table = {"x": x, "y": y, "g": g}
+    fits = tw.fit("y ~ a*exp(-k*x) + b*exp(-j*x)", table, by="g", shared="k", maxiter=300)
+    assert fits.success[1:].all()
+    assert fits.params["k"][0] == pytest.approx(0.5, rel=0.05)

@@ -32,6 +32,7 @@ _DAMPING_TO_RAISE = 1e-16  # the least after a rejection, or doubling would take
 _ACCEPTED = 1e-4  # of the fall that a step promised, as in MINPACK
 _IDLE = 1e-14  # of the data: a parameter that moves the curve less is lost in its rounding
 _SAFE_SQUARES = 1e-280, 1e280  # a sum of squares between these lost nothing to the floats' range
+_HUGE = 1e300  # a slope: any nearer to overflow, and a sum in another order may reach it
 _PLAIN_STEPS, _MOST_REJECTIONS = 20, 14
 TIED = 1e8  # times that a parameter's error bar is widened by the others
 
@@ -177,6 +178,14 @@ def _decrement(lm: Marquardt, θ: Vector, triangle: Matrix) -> float:
 
 
 @compiled
+def _is_sound(lm: Marquardt, decrement: float) -> bool:
+    sound = math.isfinite(decrement)
+    for j in range(len(lm.θ)):
+        sound &= abs(lm.tried[j, j]) < _HUGE
+    return sound
+
+
+@compiled
 def _accept(lm: Marquardt, rss: float, decrement: float) -> None:
     lm.rss, lm.decrement = rss, decrement
     lm.scatter = min(column_norm(lm.tried, len(lm.θ)) ** 2, abs(rss))
@@ -218,7 +227,7 @@ def descend(lm: Marquardt, rows: Evaluation, most: int, slack: float) -> Ending:
         if promise > 0 and (not projects or project(lm, rows) < lm.rss):
             rss = measure(lm, rows, lm.spread[:0], lm.held[:0])
             decrement = _decrement(lm, lm.trial, lm.tried)
-            gain = (lm.rss - rss) / promise if math.isfinite(decrement) else 0.0
+            gain = (lm.rss - rss) / promise if _is_sound(lm, decrement) else 0.0
             if promise < noise and rss < lm.rss + noise:  # the values cannot tell, but slopes can
                 gain = 0.5 if decrement < lm.decrement else 0.0
         if gain > _ACCEPTED:

@@ -65,8 +65,8 @@ def _eliminate(task: Elimination) -> None:
     for index in range(task.first, task.stop):
         if job.edges[index] < job.edges[index + 1]:
             resume(job, index)
-            if task.fresh and lm.linear.any() and project(lm, job.rows) == math.inf:
-                resume(job, index)  # a term is about to overflow
+            if task.fresh and lm.linear.any():
+                project(lm, job.rows)
             fitted = _refit(task, index) == Ending.FITTED
             task.now[index] = lm.rss if fitted else 0.0
             assign(job.outcomes.θ[index], 1.0, lm.θ)

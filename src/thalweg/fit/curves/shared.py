@@ -22,6 +22,7 @@ from thalweg.native.structs import Integers, Matrix, Vector
 _TRIED = 12  # groups, on which values for the shared parameters are compared
 _STARTS = 4  # of those values, from which all parameters are fitted
 _TRIAL_STEPS = 100  # in any descent on those groups: one that needs more is drifting
+_MOST_STEPS = 1_000  # of the shared parameters, each of which fits every group
 _ROUNDS = 4  # of searching for the groups' own parameters, and then fitting all
 _SAME = 1e-2  # of a shared parameter: a twin so near another is not worth a trial
 _BETTER = 1 - 1e-6  # times an rss: a smaller fall is the same minimum, more nearly reached
@@ -143,6 +144,7 @@ class Sharing(Groups):
         job.lm.linear, job.strides[:] = 0 * job.lm.linear, found.strides * self.shared
         job.lm.elsewhere = (hook := Hook(profile.sums, len(self.shared), len(self.rows))).elsewhere
         job.nonlinear = False  # since its one group says nothing of how well all are described
+        job.maxiter = min(job.maxiter, _MOST_STEPS) if setup.maxiter is None else setup.maxiter
         onward(job)
         hook.reraise()
         roots = profile.roots(outer.outcomes.θ[0], outer.outcomes.inverses)
