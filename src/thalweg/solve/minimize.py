@@ -20,7 +20,7 @@ from thalweg.problem.traced import CALLS_TO_TRACE, TracedObjective, with_trace
 from thalweg.progress import progress_bar
 from thalweg.solve.conclusion import conclude
 from thalweg.solve.driver.memory import release
-from thalweg.solve.driver.refinement import is_unresolved, refine
+from thalweg.solve.driver.refinement import refine
 from thalweg.solve.driver.runner import Runner
 from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method, read_method
@@ -190,8 +190,7 @@ def solve(
             sign = task.sign
             runner.on_step = lambda r: on_step(r.here.x, sign * r.here.f, sign * r.here.g, r.nit)
         run = _go_with_bar(runner) if progress else runner.go()
-        if is_unresolved(runner, limits):
-            refine(runner, limits, budget)
+        refine(runner, limits, budget)
     if run.ending == Ending.BAD_START and task.objective.formula:
         what = "slope" if np.isfinite(run.here.f) else "value"
         raise InputError(_undefined_start(task, f"the formula has no finite {what}"))

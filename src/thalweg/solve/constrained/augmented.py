@@ -19,7 +19,7 @@ from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
-from thalweg.solve.driver.refinement import is_unresolved, refine
+from thalweg.solve.driver.refinement import refine
 from thalweg.solve.driver.runner import Runner
 from thalweg.solve.driver.state import Run
 from thalweg.solve.methods import Limits, Method
@@ -111,7 +111,7 @@ def descend_on(
 
 def finished(runner: Runner, limits: Limits) -> Run:
     run = runner.go()
-    if not runner.error and is_unresolved(runner, limits):
+    if not runner.error:
         refine(runner, limits, Budget())
     if runner.error:
         raise runner.error

@@ -37,8 +37,8 @@ _DOUBTFUL = (
 )
 
 
-def is_unresolved(runner: Runner, limits: Limits) -> bool:
-    """Whether `refine` has anything to look into. This takes no calls."""
+def _is_unresolved(runner: Runner, limits: Limits) -> bool:
+    """Whether there is anything to look into. This takes no calls."""
     run, v = runner.run, runner.run.verifier
     if not (run.automatic and run.goal == Goal.MINIMUM and len(run.here.x) > 1):
         return False
@@ -94,6 +94,8 @@ def _terms_cancel(runner: Runner, budget: Budget) -> bool:
 
 def refine(runner: Runner, limits: Limits, budget: Budget) -> None:
     """The runner's own run takes the steps and gets the ending. A default budget is renewed."""
+    if not _is_unresolved(runner, limits):
+        return
     run = runner.run
     if limits.by_default:
         budget.most += budget.calls
