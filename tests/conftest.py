@@ -7,6 +7,7 @@ import pytest
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin while the other worker runs
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # and so do PyTorch's
 
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 
