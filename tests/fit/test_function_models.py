@@ -8,6 +8,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.optimize
+import scipy.signal
 from scipy import special, stats
 from scipy.integrate import odeint, solve_ivp
 from scipy.optimize import curve_fit
@@ -235,3 +237,33 @@ def test_both_kinds_work_in_every_setting(family, tmp_path):
     assert len(threads) == 1
     with pytest.raises(tw.InputError, match="all rows at once"):
         tw.fit(called, dd.from_pandas(table, 2), target="y")
+
+
+def filtered(u, gain=1.0, pole=0.5):
+    return scipy.signal.lfilter([gain], [1, -pole], u)
+
+
+@pytest.mark.parametrize("by", [None, "run"])
+@pytest.mark.parametrize("gap", ["no target", "no weight"])
+def test_a_filter_sees_the_rows_that_are_left_out(gap, by):
+    random, runs, expected = np.random.default_rng(0), [], []
+    for run in "ab" if by else "a":
+        u, used = random.normal(size=80), random.random(80) > 0.1
+        y = filtered(u, 2, 0.9) + random.normal(0, 0.2, 80)
+        gaps = np.where(used, y, np.nan) if gap == "no target" else y
+        runs.append(pd.DataFrame({"u": u, "y": gaps, "w": 1.0 * used, "run": run}))
+        peer = scipy.optimize.least_squares(lambda p: (filtered(u, *p) - y)[used], [2, 0.9])  # noqa: B023
+        expected.append(peer.x)
+    table = pd.concat(runs).sort_index(kind="stable")
+    found = tw.fit(filtered, table, target="y", by=by, weights="w" if gap == "no weight" else None)
+    np.testing.assert_allclose(np.column_stack([*found.params.values()]), expected, rtol=1e-5)
+
+
+def test_a_gap_in_an_input_is_refused_only_where_rows_depend_on_each_other():
+    def one_by_one(u, gain=1.0):
+        return np.array([gain * float(np.float32(value)) for value in u])
+
+    table = pd.DataFrame({"u": [1, 2, np.nan, 4, 5, 7], "y": [2, 4, 6, 8, 10, 14]})
+    assert tw.fit(one_by_one, table, target="y").params["gain"] == pytest.approx(2)
+    with pytest.raises(tw.InputError, match="fill in the gap"):
+        tw.fit(filtered, table, target="y")

@@ -1,6 +1,6 @@
 """The columns that a model needs, as one source of blocks or sorted into groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -169,6 +169,21 @@ def read_groups(
         rows, labels = rows.take(order := labels.argsort(kind="stable")), labels[order]
     sizes = np.bincount(labels, minlength=len(groups))
     return groups, sizes, rows.in_order(labels) if wanted.model.rowwise else rows, report
+
+
+def read_series(table: Table, wanted: Wanted, by: str | None) -> Iterator[tuple[Matrix, Any]]:
+    """Each group's rows with their gaps, in the table's order, and which of them are fitted."""
+    named = [by] if by else []
+    as_text = [name for name in named if not table.holds_numbers(name)]
+    block = read_columns(
+        table, wanted.selection(*named, as_text=as_text, keep_missing=True)
+    ).whole()
+    used = ~np.isnan(block).any(axis=0)
+    if wanted.model.noise.weighting is Weighting.WEIGHTS:
+        used &= block[len(wanted.numbers) - 1] != 0
+    labels = block[-1] if by else np.zeros(len(used))
+    for label in np.unique(labels[~used & ~np.isnan(labels)]):
+        yield block[:, labels == label], used[labels == label]
 
 
 def _without_footer(

@@ -12,7 +12,7 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.by_method import at_kinks, by_method
-from thalweg.fit.curves.data import Wanted, read_groups, read_rows
+from thalweg.fit.curves.data import Wanted, read_groups, read_rows, read_series
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.black_box import BlackBox
@@ -64,7 +64,7 @@ class Request:
             self.cov,
         )
         if isinstance(model, BlackBox):
-            self._admit(model, setup)
+            self._admit(model, setup, wanted)
         if self.by is not None:
             groups, sizes, rows, report = read_groups(self.table, wanted, self.by)
             mask = np.isin(model.parameters, self.shared)
@@ -99,7 +99,7 @@ class Request:
         started = len(start) == len(names) or not np.isnan(θ[model.linear == 0]).any()
         return Setup(model, θ, lower, upper, self.maxiter, started)
 
-    def _admit(self, model: BlackBox, setup: Setup) -> None:
+    def _admit(self, model: BlackBox, setup: Setup, wanted: Wanted) -> None:
         why = f"the function cannot be traced, since {model.why}"
         if self.table.remote:
             raise InputError(f"{why}. So it needs all rows at once, not Dask's partitions")
@@ -107,6 +107,8 @@ class Request:
             missing = checks.listing(np.array(model.parameters)[np.isnan(setup.start)].tolist())
             raise InputError(f"{why}. So there is no search: give start= for {missing}")
         model.bounds = setup.lower, setup.upper
+        for series, used in read_series(self.table, wanted, self.by):
+            model.run_over(series, used, setup.start)
 
     def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Result]:
         """What the start lacks, and any scale, come from the default method."""

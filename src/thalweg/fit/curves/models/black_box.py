@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.convergence import ROUNDING
 from thalweg.fit.curves.models.function import Binding
@@ -21,6 +22,7 @@ _ROUGH = 1e-11  # of the predictions: noise that is more than rounding
 _NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
 _LONGEST = 1e3  # times the usual share of its parameter, however little that matters
 _SHORTER = 0.25  # than the textbook's central step: curves bend sooner than they change wholly
+_COUPLED = 1e-4  # of the curve: a solver's error changes less when it has one row fewer
 _SPACING = 5e-3  # of the curve, between samples of noise: wide enough to meet a solver's jumps
 
 
@@ -39,6 +41,7 @@ class BlackBox(CurveModel):
         self._sizes = np.zeros(len(self.parameters))  # changes that would alter the curve wholly
         self._errors: list[BaseException] = []
         self._latest: tuple[Any, Any] = None, None
+        self._series: dict[bytes, tuple[Matrix, Any]] = {}  # by the rows used: all, and which
 
     @property
     def program(self) -> BlackBox:  # type: ignore[override]
@@ -87,7 +90,35 @@ class BlackBox(CurveModel):
                 raise
         return (nothing := np.full(len(columns[0]), np.nan)), np.tile(nothing, (len(θ), 1))
 
+    def run_over(self, series: Matrix, used: Any, θ: Vector) -> None:
+        """Have it see a series whole, though only some rows are fitted: a convolution or a filter
+        goes by position. A row with no input cannot be seen, so it must be one that does not count.
+        """
+        inputs = series[: len(self.inputs)]
+        known = ~np.isnan(inputs).any(axis=0)
+        has_gap = known.sum() > 2 and not np.trim_zeros(known).all()
+        if has_gap and self._couples(inputs[:, known], θ):
+            raise InputError(
+                f"a row has a gap in {checks.listing(self.inputs)}, and the model's result for one"
+                " row depends on the others, so leaving it out would shift them; fill in the gap"
+            )
+        if (known & ~used).any():
+            self._series[self._key(series[:, used])] = inputs[:, known], used[known]
+
+    def _couples(self, inputs: Matrix, θ: Vector) -> bool:
+        others = np.arange(inputs.shape[1]) != inputs.shape[1] // 2
+        whole, fewer = self._called(inputs, θ)[others], self._called(inputs[:, others], θ)
+        return bool(np.abs(whole - fewer).max() > _COUPLED * np.ptp(whole))
+
+    def _key(self, columns: Any) -> bytes:
+        return np.array(columns[: len(self.columns)]).tobytes()
+
     def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:
+        if self._series and (series := self._series.get(self._key(columns))):
+            return np.asarray(self._called(series[0], θ)[series[1]])
+        return self._called(columns, θ)
+
+    def _called(self, columns: Any, θ: Any) -> Vector:
         with np.errstate(all="ignore"):
             own = [column.copy() for column in columns[: len(self.inputs)]]
             found = np.asarray(self.binding.call(self.function, own, np.asarray(θ)))
