@@ -198,6 +198,16 @@ def test_noise_is_named_and_its_floor_is_reached(seed):
     assert noise / 10 < result.noise < 10 * noise
 
 
+@pytest.mark.parametrize("seed", [30, 33])
+def test_kinks_are_not_taken_for_noise(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(150, 15)) * 10 ** random.uniform(-1, 2, 15)
+    y = x @ random.normal(size=15) + random.standard_t(2, 150)
+    least = -scipy.optimize.linprog(y, A_eq=x.T, b_eq=np.zeros(15), bounds=(-1, 1)).fun  # the dual
+    result = tw.minimize(lambda p: np.abs(x @ p - y).sum(), np.zeros(15))
+    assert not result.success or result.fun == pytest.approx(least, rel=1e-5)
+
+
 @pytest.mark.parametrize("offset", [0, 1])
 @pytest.mark.parametrize("seed", range(40))
 def test_noise_does_not_hold_a_start_at_zero(seed, offset):

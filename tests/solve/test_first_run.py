@@ -5,16 +5,20 @@ import json
 import os
 import subprocess
 import sys
+import time
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import thalweg as tw
-from thalweg.native import background, fingerprints
+from thalweg.native import background, fingerprints, kernels
+from thalweg.native.cache import Entry
 from thalweg.native.kernels import Kernel
 from thalweg.solve.driver import first_run
 from thalweg.solve.driver.loop import drive
+from thalweg.solve.driver.state import Run
 
 TERMS = [
     "(x{i}^2 - x{j} - {c})^2",
@@ -69,6 +73,19 @@ def test_a_callback_can_stop_it_and_the_next_run_starts_afresh(monkeypatch):
     with pytest.warns(tw.ConvergenceWarning):
         assert solve(callback=lambda _: next(seen) == 2).nit == 3
     assert solve().nit == steps
+
+
+def test_the_wait_for_the_compiler_is_not_charged_to_maxtime(monkeypatch):
+    code = drive._entry(Run).read() or drive.build(Run)
+    monkeypatch.setattr(drive, "_loaded", {})
+    monkeypatch.setattr(Entry, "read", lambda _: None)
+    monkeypatch.setattr(drive, "build", lambda _: skew.append(1000) or code)
+    monkeypatch.setattr(drive, "compile_aside", lambda _: False)
+    skew, real = [], time.perf_counter
+    monkeypatch.setattr(kernels, "time", SimpleNamespace(perf_counter=lambda: real() + sum(skew)))
+    monkeypatch.setattr(Kernel, "waited", 0.0)
+    assert tw.minimize(lambda x: x @ x, [1.0, 2.0], jac=lambda x: 2 * x, maxtime=100).success
+    assert skew
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="nothing is compiled in the background")

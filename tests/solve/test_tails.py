@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
+from scipy.special import expit
 
 import thalweg as tw
 
@@ -54,3 +55,17 @@ def test_a_base_level_with_one_class_among_columns_in_any_unit(count, seed):
 
 def test_the_variable_that_runs_off_is_named():
     assert "however far b goes. If b has limits" in tw.minimize("a^2 - b", [1, 1]).message
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tail_that_ends_in_nan(seed):
+    """The last column is 1 only among events, and beyond about 33 the loss is 0·log(0)."""
+    random = np.random.default_rng(seed)
+    x = np.c_[np.ones(150), random.normal(size=(150, 3))]
+    y = 1.0 * (random.random(150) < expit(x[:, 1] - x[:, 2]))
+    x[:, -1] = (random.random(150) < 0.3) * y
+
+    def loss(p):
+        return -np.sum(y * np.log(expit(x @ p)) + (1 - y) * np.log(1 - expit(x @ p)))
+
+    assert not tw.minimize(loss, np.zeros(4)).success

@@ -10,6 +10,7 @@ import ctypes
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -75,6 +76,8 @@ class Kernel:
     Whenever Python calls it or takes its address, the struct's arrays are checked.
     """
 
+    waited = 0.0  # seconds, for all compiling so far
+
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
         vars(function)["reorders"] = False
@@ -133,8 +136,10 @@ class Kernel:
                 entry = self._entry(kind)
                 if not (code := entry.read()):
                     logging.getLogger("thalweg").info(_WAIT)
+                    began = time.perf_counter()
                     background.is_running(entry.claim, wait=True)
                     code = entry.read() or self.build(kind)
+                    Kernel.waited += time.perf_counter() - began
                 self._loaded[kind] = linked(code)
             return self._loaded[kind]
 
@@ -142,6 +147,11 @@ class Kernel:
         from thalweg.native.compiler import object_code
 
         return self._entry(kind).made(lambda: object_code(self.function, kind))
+
+
+def clock() -> float:
+    """Seconds, for limits on time. It does not count the wait for a kernel to compile."""
+    return time.perf_counter() - Kernel.waited
 
 
 def linked(code: bytes) -> Loaded:

@@ -1,12 +1,12 @@
 """One solve's use of an objective: its count of calls, its budget, and its differences."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
+from thalweg.native.kernels import clock
 from thalweg.native.structs import Matrix, Vector
 from thalweg.problem.differences import Differences
 from thalweg.problem.noise import SAMPLES, noise_level
@@ -34,13 +34,13 @@ class Budget:
 
     def __init__(self, calls: int | None = None, seconds: float | None = None) -> None:
         self.calls, self.most = 0, UNLIMITED if calls is None else calls
-        self.deadline = None if seconds is None else time.perf_counter() + seconds
+        self.deadline = None if seconds is None else clock() + seconds
 
     @contextmanager
     def halved(self) -> Iterator[None]:
         """For a first stage, which must leave something for the second."""
         most, deadline = self.most, self.deadline
-        self.most, self.deadline = most // 2, deadline and (deadline + time.perf_counter()) / 2
+        self.most, self.deadline = most // 2, deadline and (deadline + clock()) / 2
         try:
             yield
         finally:
@@ -62,7 +62,7 @@ class Budget:
         """Before a call. The first is always allowed, so that there is a point to return."""
         if self.calls >= self.most:
             raise OutOfCalls
-        if self.deadline and self.calls and time.perf_counter() > self.deadline:
+        if self.deadline and self.calls and clock() > self.deadline:
             raise OutOfTime
 
 

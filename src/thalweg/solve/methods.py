@@ -1,13 +1,13 @@
 """The methods that `minimize` can run, their names, and the limits of a run."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from thalweg import checks
 from thalweg.descent.directions import FEW, Direction
 from thalweg.errors import InputError
+from thalweg.native.kernels import clock
 from thalweg.optimizers.rule import Rule
 from thalweg.problem.evaluator import Budget
 from thalweg.problem.points import Derivatives
@@ -126,7 +126,7 @@ class Limits:
         """With the time that is left."""
         if self.maxtime is None:
             return self
-        return replace(self, maxtime=max(self.maxtime - (time.perf_counter() - began), 1e-9))
+        return replace(self, maxtime=max(self.maxtime - (clock() - began), 1e-9))
 
     def budget(self, task: Task, method: Method) -> Budget:
         """Differences get, by default, as many gradients as a hard problem of their size takes.

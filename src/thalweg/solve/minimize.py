@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.display import figure, point_text
 from thalweg.errors import ConvergenceWarning, InputError
+from thalweg.native.kernels import clock
 from thalweg.native.structs import Vector
 from thalweg.problem.evaluator import OutOfCalls, OutOfTime
 from thalweg.problem.task import Task, read_task
@@ -124,7 +124,7 @@ def maximize(
 def _solve_and_warn(
     task: Task, method: Any, limits: Limits, record: Any, callback: Any, progress: Any
 ) -> Result:
-    chosen, began = read_method(method, len(task.start.x)), time.perf_counter()
+    chosen, began = read_method(method, len(task.start.x)), clock()
     record, progress = checks.flag("record", record), checks.flag("progress", progress)
     on_step = None if callback is None else _step_hook(task, callback)
 

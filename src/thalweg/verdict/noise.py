@@ -107,7 +107,7 @@ def probe_continuity(problem: Problem, v: Verifier) -> float:
             found = Continuity.POLE
         elif gap > 10 * v.blur and abs(far - near) < gap / 2:
             found, e.roughness = Continuity.JUMP, max(e.roughness, gap)
-        e.kinked |= middle - v.home.f > max((far - v.home.f) * _NEARER / 4, v.blur)
+        e.kinked |= _is_kinked(middle - v.home.f, far - v.home.f, v.blur)
         if found > e.continuity:
             e.continuity = found
         highest = max(highest, min(abs(far - v.home.f), abs(middle - v.home.f) / _NEARER**2))
@@ -123,6 +123,25 @@ def roughness(problem: Problem, v: Verifier) -> float:
     jump = _jump_within(problem, v, 2.0)
     affordable = problem.nfev * (len(v.unit) + 1) >= _WORTH_A_SECOND_LOOK
     return _jump_within(problem, v, 40.0) if affordable and not jump else jump
+
+
+@compiled
+def only_kinks(problem: Problem, v: Verifier) -> bool:
+    """Whether what was measured as noise is kinks, close together as those of a sum of |r| are."""
+    if not v.evidence.noise > _SMOOTH * (abs(v.home.f) + v.fall):
+        return False
+    for side in (1.0, -1.0):
+        far = value_along(problem, v.probe, v.home, side, v.way) - v.home.f
+        middle = value_along(problem, v.probe, v.home, side * _NEARER, v.way) - v.home.f
+        if not _is_kinked(middle, far, ROUNDINGS * v.evidence.noise):
+            return False
+    return not _jump_within(problem, v, SAMPLES * _FINE)
+
+
+@compiled
+def _is_kinked(middle: float, far: float, blur: float) -> bool:
+    """Whether these heights above home are in proportion to their distances."""
+    return middle > max(far * _NEARER / 4, blur)
 
 
 @compiled

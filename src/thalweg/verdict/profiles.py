@@ -186,7 +186,11 @@ def follow(
     while True:
         height = _height(problem, v, hessian, t, first and problem.pinned != NO_PIN)
         if math.isnan(height) or v.evidence.bottomless:
-            return Side.STOPS
+            # Far out on a tail, f may turn NaN by rounding, as 0·log(1 − expit(x)) does.
+            if lowest or v.evidence.bottomless or (resolved if first else v.outer_at) < NEARBY:
+                return Side.STOPS
+            v.outer_at = t
+            return Side.LEVEL
         blur, unsettled = v.blur, _blur_at(problem, v, probe)
         if not -blur <= height - lowest <= unsettled and t > NEARBY and math.isfinite(height):
             blur += ROUNDINGS * noise_around(problem, v, probe)  # which may grow with x

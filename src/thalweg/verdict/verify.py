@@ -39,7 +39,14 @@ from thalweg.verdict.flat_directions import (
     walk_idle_variables,
 )
 from thalweg.verdict.lanczos import is_regular_at_large
-from thalweg.verdict.noise import aim, contradicts, noise_around, probe_continuity, roughness
+from thalweg.verdict.noise import (
+    aim,
+    contradicts,
+    noise_around,
+    only_kinks,
+    probe_continuity,
+    roughness,
+)
 from thalweg.verdict.pieces import meets_another_piece
 from thalweg.verdict.profiles import (
     HORIZON,
@@ -222,7 +229,10 @@ def _measure_blur(problem: Problem, v: Verifier, hessian: Hessian) -> None:
     e.noise = noise_around(problem, v, home)
     e.noisier = by_differences(problem) and e.noise > assumed
     e.noisier &= e.noise > ACCURACY**2 * v.fall
-    problem.noise = max(problem.noise, e.noise)
+    if e.noisier and only_kinks(problem, v):
+        e.noisier = False  # but a valley too narrow to resolve looks the same, so the doubt stays
+    else:
+        problem.noise = max(problem.noise, e.noise)
     v.blur = uncertainty(problem, home.f) + UNDERFLOW
     if by_differences(problem) and v.dense:
         least = math.inf

@@ -1,7 +1,6 @@
 """Sets the compiled driver going, and serves what it asks of Python on the way."""
 
 import ctypes
-import time
 from collections.abc import Callable, Generator
 from functools import partial
 from typing import Self
@@ -10,6 +9,7 @@ import numpy as np
 
 from thalweg.descent.fused_loop import fused_loop
 from thalweg.errors import InputError
+from thalweg.native.kernels import clock
 from thalweg.native.structs import NOWHERE, Vector, callback, data_of
 from thalweg.problem.evaluator import UNLIMITED, Budget, Evaluator, OutOfCalls, OutOfTime
 from thalweg.problem.points import Point, Request
@@ -54,7 +54,7 @@ class Runner:
         self._server = self._serve()
         next(self._server)
         self.run = allocate(task, method, limits, callback(_HOOK(self._server.send)), record)
-        self._polled = time.perf_counter(), 0
+        self._polled = clock(), 0
         program, problem = task.objective.program, self.run.problem
         problem.most_calls = self._budget.most - self._budget.calls
         if program:
@@ -190,7 +190,7 @@ class Runner:
 
     def _poll(self) -> None:
         problem, budget = self.run.problem, self._budget
-        then, now = self._polled[0], time.perf_counter()
+        then, now = self._polled[0], clock()
         done = self._count_work()
         if self.on_poll:
             self.on_poll(self.run)
@@ -213,7 +213,7 @@ class Runner:
             self._offer_fused_loop(done)
         elif problem.trace and isinstance(traced := self.task.objective, TracedObjective):
             traced.count(done)
-        self._polled = time.perf_counter(), problem.nfev
+        self._polled = clock(), problem.nfev
         return done
 
     def _offer_fused_loop(self, steps: int) -> None:
