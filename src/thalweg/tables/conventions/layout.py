@@ -26,6 +26,7 @@ from thalweg.tables.table import LeftOut, Origin, Sought
 HEAD_LINES, TAIL_LINES = 1000, 100  # that the conventions are judged on
 
 _ROW_COUNT = re.compile(r"\W*\d+ (rows?|records?)\b\D*")  # as database shells close a table
+_KEY = re.compile(r"[^\W\d].*:")  # as in an instrument's "End time:", before its value
 _MEASUREMENT = re.compile(  # 12 kg, $5 and failed readings, but not the units 1/s and 10^3
     r"\W{0,2}(?!1/|10\^)\d|[<>]|(n\.?[ad]\.?|err(or)?|over\w*|under\w*|ovf|fail\w*)$", re.I
 )
@@ -162,7 +163,7 @@ class Layout:
         """Whether a line is words about the table, and not a row that has something wrong."""
         body, fits = self.body, self.fitted(line) is not None
         figures = [c for j, c in enumerate(line.cells) if body.is_numeric(j) and c not in MISSING]
-        if _ROW_COUNT.fullmatch(line.text):
+        if _ROW_COUNT.fullmatch(line.text) or (not fits and _KEY.fullmatch(line.cells[0])):
             return True
         if not fits and body.is_numeric(0) and line.cells[0][:1].isalpha() and figures:
             return figures[0] == line.cells[0]
