@@ -19,6 +19,7 @@ from thalweg.problem.points import Derivatives
 from thalweg.problem.task import Start, Task
 from thalweg.solve.conclusion import answer, last_rate
 from thalweg.solve.constrained.course import Course, End
+from thalweg.solve.constrained.soundness import has_gap
 from thalweg.solve.driver.refinement import refine
 from thalweg.solve.driver.runner import Runner
 from thalweg.solve.driver.state import Run
@@ -98,9 +99,10 @@ def descend_on(
         if ending in (Ending.TOO_SLOW, Ending.CIRCLING, Ending.ENDLESS, Ending.STEPS_TAKEN):
             continue
         steady = ending is not Ending.GTOL_MET or run.here.norm <= last
-        if steady and moved <= _SETTLED and end.violation <= FEASIBLE / 10:
+        settled = steady and moved <= _SETTLED and end.violation <= FEASIBLE / 10
+        if settled and not has_gap(objective.model, end):
             return end
-        if moved > max(before / 2, _SETTLED / 10):
+        if moved >= before / 2 and (settled or moved > _SETTLED / 10):
             if objective.penalty >= _MOST_PENALTY:
                 stuck = Ending.INFEASIBLE if end.violation > FEASIBLE else Ending.JAMMED
                 return dataclasses.replace(end, ending=stuck)

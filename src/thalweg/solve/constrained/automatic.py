@@ -12,11 +12,11 @@ from thalweg.problem.sizes import scattered, sizes
 from thalweg.solve.constrained import augmented, floors, units
 from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
 from thalweg.solve.constrained.course import Course, End
+from thalweg.solve.constrained.soundness import NEARLY, has_gap, is_above
 from thalweg.solve.methods import Method
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.endings import Ending
 
-_NEARLY = 1e-3  # feasible
 _ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
@@ -28,14 +28,16 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     end = attempts.make(x0)
     attempts, end = _in_units(attempts, end, x0, units.of_start(model, x0, end))
     end = _checked(attempts, start, end, method)
-    if end.succeeded:
-        if is_lower(start, end):  # the barrier pushed it out of the start's valley
-            nearby = attempts.make(x0, mu=NEARBY_MU)
-            return nearby if nearby.succeeded and is_lower(nearby, end) else end
+    if end.succeeded and (is_lower(start, end) or is_above(model, end, start)):
+        # The barrier pushed it out of the start's valley.
+        nearby = _checked(attempts, start, attempts.make(x0, mu=NEARBY_MU), method)
+        better = is_lower(nearby, end) or is_above(model, end, nearby)
+        end = nearby if nearby.succeeded and better else end
+    if (end := _sound(model, start, end)).succeeded:
         return end
     ends = [end]
     for end in _others(attempts, start, ends, gtol):
-        end = _checked(attempts, start, end, method)
+        end = _sound(model, start, _checked(attempts, start, end, method))
         if any(_is_tail_of(end, other) for other in ends):
             continue
         if end.succeeded:
@@ -47,9 +49,17 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     at_a_kink = best.ending is Ending.INFEASIBLE and not attempts.model.is_smooth
     if (best.ending is Ending.JAMMED or at_a_kink) and len(x0) <= augmented.MOST_VARIABLES:
         with model.parts.budget.limited(augmented.MOST_CALLS), contextlib.suppress(OutOfCalls):
-            if (end := augmented.descend(model, best.x, method, None, course)).succeeded:
+            x = x0 if is_above(model, best, start) else best.x
+            end = augmented.descend(model, x, method, None, course)
+            if _sound(model, start, end).succeeded:
                 return end
     return best
+
+
+def _sound(model: Model, start: End, end: End) -> End:
+    """The end, unless it claims a success that its own gap or the start refutes."""
+    refuted = end.succeeded and (has_gap(model, end) or is_above(model, end, start))
+    return dataclasses.replace(end, ending=Ending.JAMMED) if refuted else end
 
 
 def _checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
@@ -89,7 +99,7 @@ def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None)
         yield Attempts(model, attempts.course, gtol, units=least).make(ends[0].x)
     if model.has_cones:
         yield Attempts(model, attempts.course, gtol, cones=True).make(x0)
-    if cramped := ends[0].ending is Ending.JAMMED and ends[0].violation <= _NEARLY:
+    if cramped := ends[0].ending is Ending.JAMMED and ends[0].violation <= NEARLY:
         yield attempts.make(x0, Approach.RELAXED)
     yield (feasible := attempts.make(x0 if model.is_linear else x0 - jolt, Approach.FEASIBILITY))
     if feasible.violation <= FEASIBLE:

@@ -30,6 +30,7 @@ class End:
     constraints: Constraints
     weights: Vector
     variable: int = 0
+    striding: bool = False  # the run stopped while its steps were still long, and downhill
 
     @classmethod
     def at(cls, model: Model, ending: Ending, weights: Any = None, variable: int = 0) -> End:
