@@ -21,10 +21,11 @@ _ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
 def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: Course) -> End:
+    start = course.last
+    assert start
     if not model.second_order:
-        return augmented.descend(model, x0, method, None, course)
-    assert course.last
-    start, attempts = course.last, Attempts(model, course, gtol)
+        return _sound(model, start, augmented.descend(model, x0, method, None, course))
+    attempts = Attempts(model, course, gtol)
     end = attempts.make(x0)
     attempts, end = _in_units(attempts, end, x0, units.of_start(model, x0, end))
     end = _checked(attempts, start, end, method)
