@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.optimize
 
 import thalweg as tw
 
@@ -41,3 +42,17 @@ def test_collinear_columns_whose_weights_sum_to_one(seed, spread):
     eliminated = np.linalg.lstsq(a[:, 1:] - a[:, :1], y - a[:, 0])[1][0]
     assert result.success
     assert result.fun == pytest.approx(eliminated, rel=1e-3)
+
+
+def test_a_rising_cubic_in_calendar_years_is_no_plateau():
+    random, years = np.random.default_rng(3), np.arange(1960.0, 2021, 2)
+    raw, centred = np.vander(years, 4), np.vander((years - 1990) / 30, 4)
+    y = centred @ random.normal(0, 5, 4) + random.normal(size=len(years))
+
+    def fit(minimize, a, **options):
+        rising = scipy.optimize.LinearConstraint(np.diff(a, axis=0)[::3], 0)
+        return minimize(lambda p: np.sum((a @ p - y) ** 2), [0] * 4, constraints=rising, **options)
+
+    result, best = fit(tw.minimize, raw), fit(scipy.optimize.minimize, centred, tol=1e-10)
+    assert result.success
+    assert result.fun == pytest.approx(best.fun, rel=1e-5)

@@ -51,11 +51,16 @@ def checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
     fine = _ROOMY * height * abs(end.weights[0]) >= 1
     if end.succeeded and fine and not (model.parts.called or end.striding):
         return end  # its derivatives were exact, its scale of f was fine, and it came to rest
-    found, run = _look(_resumed(model, end, height), end, method)
+    found, run = _look(_resumed(model, end, height), end, method, model.task.start.x)
     blur = uncertainty(run.problem, run.first_value) + run.verifier.evidence.noise
     fell = run.first_value - run.best.f > CLEARLY * blur + _NEGLIGIBLE * height
-    if found.ending is Ending.RAN_AWAY and (run.verifier.evidence.floor == Floor.TAIL or not fell):
+    on_tail = run.verifier.evidence.floor == Floor.TAIL
+    if found.ending is Ending.RAN_AWAY and (on_tail or not fell):
         found.ending = Ending.LEVELS_OFF  # as it had no fall of its own
+        # Far from the start, mere rounding then looks endless. Exact slopes tell it from a tail.
+        if end.succeeded and not (on_tail or model.parts.called):
+            again, _ = _look(_resumed(model, end, height), end, method, end.x)
+            found = again if again.succeeded else found
     if found.ending in _NO_MINIMUM and found.violation <= FEASIBLE:
         return found
     if not (fell or is_above(model, end, found, NEARLY)):
@@ -111,10 +116,10 @@ def _stiffness(model: Model, end: End) -> Vector:
     return np.where(np.isfinite(least), least, 0.0)[1:]
 
 
-def _look(objective: Augmented, end: End, method: Method) -> tuple[End, Run]:
+def _look(objective: Augmented, end: End, method: Method, origin: Vector) -> tuple[End, Run]:
     start = objective.model.task.start
     with Runner(Task(objective, Start(start.layout, end.x, start.box)), method, _LOOK) as runner:
-        runner.run.problem.origin[:] = start.x
+        runner.run.problem.origin[:] = origin
         runner.run.verifier.curvatures.fill(0)  # in case the look ends before any verdict
         run = finished(runner, _LOOK)
     found = objective.end_at(answer(run).x.copy(), Ending(run.ending))
