@@ -83,10 +83,8 @@ def turned_shifted_and_scaled(text, kind, random, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(
-    ("name", "kind"),  # the one that is left out has a rate of success, which is tested below
-    [(n, k) for n in SURFACES for k in KINDS if (n, k) != ("bent crease", "differences")],
-)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", SURFACES)
 def test_turned_shifted_and_scaled(name, kind, seed):
     text, least = SURFACES[name]
     result, value = turned_shifted_and_scaled(text, kind, rng_for(name, seed), seed)
@@ -101,17 +99,6 @@ def test_a_winding_tail_is_mostly_seen_and_else_followed_to_the_last_digits(kind
     missed = [value for result, value in ends if result.success]
     assert len(missed) <= 3
     assert max(missed, default=0) < 1e-9
-
-
-def test_differences_mostly_follow_a_curved_kink_and_else_are_no_success():
-    text = SURFACES["bent crease"][0]
-    ends = [
-        turned_shifted_and_scaled(text, "differences", rng_for("bent crease", seed), seed)
-        for seed in range(20)
-    ]
-    reached = [value for result, value in ends if result.success]
-    assert len(reached) >= 17
-    assert max(reached) < 1e-6
 
 
 def _words(text):

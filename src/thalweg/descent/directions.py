@@ -19,6 +19,7 @@ class Direction(IntEnum):
     CG = 1
     LBFGS = 2
     BFGS = 3
+    SHOR = 4  # which needs no line search, and learns in its own way
 
 
 @struct

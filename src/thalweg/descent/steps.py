@@ -15,6 +15,7 @@ from thalweg.descent.directions import (
     reset,
 )
 from thalweg.descent.linesearch import Line, Search, search, slope_along
+from thalweg.descent.shor import Shor, find_lower, reset_space
 from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector, struct
@@ -37,6 +38,7 @@ _OTHER_GROUND = 100.0  # times the fall at a random turn: a step that gains more
 class Descent:
     curvature: Curvature
     line: Line
+    shor: Shor
     unit: Vector  # of each variable, when the curvature is reset
     s: Vector
     y: Vector
@@ -61,7 +63,7 @@ def begin(descent: Descent, here: Point, length: float) -> None:
     """Count the fall from here on. The curvature stays as it is."""
     descent.length, descent.longest, descent.first_norm = length, length, here.norm
     descent.lowest, descent.flattest, descent.idle = here.f, here.norm, 0
-    descent.gain, descent.fall = math.inf, 0.0
+    descent.gain, descent.fall, descent.shor.stride = math.inf, 0.0, 0.0
 
 
 @compiled
@@ -82,18 +84,37 @@ def adopt_hessian(descent: Descent, hessian: Hessian, here: Point) -> None:
 @compiled
 def step(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> Search:
     """Move `here` downhill, and return how the line search ended."""
-    line = descent.line
+    trial = descent.line.trial
+    if descent.curvature.direction == Direction.SHOR:
+        outcome = _along_kinks(problem, descent, here)
+    else:
+        outcome = _along_line(problem, descent, hessian, here)
+    if outcome == Search.FOUND:
+        _accept(problem, descent, here)
+    elif outcome == Search.BOTTOMLESS and math.isfinite(trial.f):
+        copy(here, trial)
+    return outcome
+
+
+@compiled
+def _along_kinks(problem: Problem, descent: Descent, here: Point) -> Search:
+    shor, line = descent.shor, descent.line
+    if not shor.stride:
+        reset_space(problem, shor, here, descent.unit, descent.length)
+    outcome = find_lower(problem, shor, here, line.trial)
+    line.rise = line.trial.f - here.f
+    return outcome
+
+
+@compiled
+def _along_line(problem: Problem, descent: Descent, hessian: Hessian, here: Point) -> Search:
     if here.norm == 0 or descent.idle >= _IDLE_STEPS:
         return Search.FAILED
-    line.blur = min(_CANCELLED * uncertainty(problem, here.f), _LATER * descent.fall)
+    descent.line.blur = min(_CANCELLED * uncertainty(problem, here.f), _LATER * descent.fall)
     outcome = _newton(problem, descent, hessian, here) if descent.exact_hessian else Search.FAILED
     if outcome == Search.FAILED:
         descent.exact_hessian = False
         outcome = _quasi_newton(problem, descent, here)
-    if outcome == Search.FOUND:
-        _accept(problem, descent, here)
-    elif outcome == Search.BOTTOMLESS and math.isfinite(line.trial.f):
-        copy(here, line.trial)
     return outcome
 
 

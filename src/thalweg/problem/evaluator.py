@@ -32,7 +32,10 @@ class OutOfTime(Exception):
 class Budget:
     """Shared by all the runs of one solve, the trials of a rate among them."""
 
-    def __init__(self, calls: int | None = None, seconds: float | None = None) -> None:
+    def __init__(
+        self, calls: int | None = None, seconds: float | None = None, reserve: int = 0
+    ) -> None:
+        self._reserve = reserve
         self.calls, self.most = 0, UNLIMITED if calls is None else calls
         self.deadline = None if seconds is None else clock() + seconds
 
@@ -53,6 +56,9 @@ class Budget:
             yield
         finally:
             self.most = most
+
+    def release_reserve(self) -> None:
+        self.most, self._reserve = self.most + self._reserve, 0
 
     def spend(self) -> None:
         self.check()

@@ -29,9 +29,10 @@ class Request(IntEnum):
 
     POLL = 0
     REPORT = 1
-    VALUE = 2  # and the gradient too, unless that is by differences
-    GRADIENT = 3
-    HESSIAN = 4
+    RESERVE = 2  # the calls that a default budget holds back for kinks
+    VALUE = 3  # and the gradient too, unless that is by differences
+    GRADIENT = 4
+    HESSIAN = 5
 
 
 @struct

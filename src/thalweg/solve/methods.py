@@ -21,6 +21,7 @@ _LONG_MEMORY = 20_000  # variables, beyond which so many past steps no longer fi
 # The share of the first slope that a step may leave: Nocedal and Wright's c₂ for quasi-Newton
 # directions and for others (section 3.1), and as little as rounding allows.
 _LOOSE, _TIGHT, _EXACT = 0.9, 0.1, 1e-10
+_AMONG_KINKS = 2  # more default budgets: Shor's method takes some 30 gradients for each variable
 _MOST_BFGS = 5_000
 _DEFAULT_STEPS = 100_000
 
@@ -137,7 +138,7 @@ class Limits:
         if self.by_default and method.rule is None and method.direction >= Direction.LBFGS:
             calls = (count + 1) * (2000 + 10 * count)
             if objective.derivatives is Derivatives.DIFFERENCES:
-                return Budget(calls)
+                return Budget(calls, reserve=_AMONG_KINKS * calls)
             if isinstance(objective, TracedObjective):
                 return Budget(10 * calls)
         return Budget(self.maxfev, self.maxtime)

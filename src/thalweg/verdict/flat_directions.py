@@ -18,9 +18,6 @@ from thalweg.problem.points import (
 from thalweg.verdict.evidence import Floor
 from thalweg.verdict.noise import hidden_rounding
 from thalweg.verdict.profiles import (
-    HORIZON,
-    NEARBY,
-    WIDE,
     Shape,
     Side,
     follow,
@@ -28,7 +25,7 @@ from thalweg.verdict.profiles import (
     note_floor,
     shape,
 )
-from thalweg.verdict.verifier import LOST, Verifier
+from thalweg.verdict.verifier import HORIZON, LOST, NEARBY, WIDE, Verifier
 
 _MOST_TRIED_ALONE = 20  # idle variables; more are only tried together
 
@@ -130,7 +127,7 @@ def is_one_sided(problem: Problem, v: Verifier, way: Vector) -> bool:
 @compiled
 def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
     e, ahead, behind, width, reached = v.evidence, Side.LEVEL, Side.LEVEL, 0.0, 0.0
-    stairs = by_differences(problem) and not e.noise
+    stairs = by_differences(problem) and not (e.noise or v.among_kinks)
     for side in (1.0, -1.0):
         ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
         width = max(width, v.outer_at if behind == Side.LEVEL else v.inner_at)

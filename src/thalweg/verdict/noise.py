@@ -6,11 +6,15 @@ from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
 from thalweg.native.vectors import assign, largest, scatter
+from thalweg.problem.hessian import has_tape
 from thalweg.problem.noise import SAMPLES, noise_level
 from thalweg.problem.points import (
     ROUNDINGS,
     Point,
     Problem,
+    Request,
+    ask,
+    by_differences,
     rules_out,
     tangents,
     uncertainty,
@@ -22,7 +26,9 @@ from thalweg.verdict.verifier import Verifier
 _FINE = 1e-3  # of a probe's distance: the spacing at which only noise is left to see
 _WIDER, _ABSORBED = 100.0, 1e-12  # between spacings; and one that a sum with 1 surely keeps
 _SMOOTH = 1e-10  # of f: a fourth difference that rounding and smooth terms explain
-_HALVINGS = 5
+_HALVINGS, _KINK_HALVINGS = 5, 8
+_KINK_KEEPS = 0.38  # in a halving: between a kink's half, and the quarter of a jump in curvature
+_LAST_HALVINGS, _CUSP_KEEPS = 4, 0.4  # in which a square root's cusp keeps a quarter, and noise all
 _WORTH_A_SECOND_LOOK = 100  # calls, beside which eight more are few
 _NEARER = 1 / 64  # from each distance to the next, on the way to the point
 _UNSLOWED = 0.9  # of one stride's fall: a next that gains as much is on a pole, as log's is
@@ -107,7 +113,7 @@ def probe_continuity(problem: Problem, v: Verifier) -> float:
             found = Continuity.POLE
         elif gap > 10 * v.blur and abs(far - near) < gap / 2:
             found, e.roughness = Continuity.JUMP, max(e.roughness, gap)
-        e.kinked |= _is_kinked(middle - v.home.f, far - v.home.f, v.blur)
+        e.kinked |= middle - v.home.f > max((far - v.home.f) * _NEARER / 4, v.blur)
         if found > e.continuity:
             e.continuity = found
         highest = max(highest, min(abs(far - v.home.f), abs(middle - v.home.f) / _NEARER**2))
@@ -126,45 +132,60 @@ def roughness(problem: Problem, v: Verifier) -> float:
 
 
 @compiled
-def only_kinks(problem: Problem, v: Verifier) -> bool:
-    """Whether what was measured as noise is kinks, close together as those of a sum of |r| are."""
-    if not v.evidence.noise > _SMOOTH * (abs(v.home.f) + v.fall):
+def has_kink(problem: Problem, v: Verifier, point: Point, reach: Vector) -> bool:
+    """Whether one lies within reach, of a function for which Shor's method is worth its matrix."""
+    if has_tape(problem) or not len(v.space) or not (v.dense or by_differences(problem)):
         return False
-    for side in (1.0, -1.0):
-        far = value_along(problem, v.probe, v.home, side, v.way) - v.home.f
-        middle = value_along(problem, v.probe, v.home, side * _NEARER, v.way) - v.home.f
-        if not _is_kinked(middle, far, ROUNDINGS * v.evidence.noise):
-            return False
-    return not _jump_within(problem, v, SAMPLES * _FINE)
-
-
-@compiled
-def _is_kinked(middle: float, far: float, blur: float) -> bool:
-    """Whether these heights above home are in proportion to their distances."""
-    return middle > max(far * _NEARER / 4, blur)
+    floor = 3 * uncertainty(problem, point.f)
+    earlier, size = _close_in(problem, v, point, reach, _KINK_HALVINGS, _KINK_KEEPS, floor)
+    found = 0 < size < _CUSP_KEEPS * earlier
+    if found:
+        ask(problem, Request.RESERVE.value)
+    return found
 
 
 @compiled
 def _jump_within(problem: Problem, v: Verifier, radius: float) -> float:
-    """Close in on the largest fourth difference. With each halving of the spacing, a smooth
-    function's falls to a sixteenth and a kink's to a half, but that of a jump or of noise stays.
-    """
-    values, home = v.values, v.home
     assign(v.soft, radius, v.unit)
-    aim(problem, v.way, home, v.soft)
+    floor = _SMOOTH * (abs(v.home.f) + v.fall)
+    size = _close_in(problem, v, v.home, v.soft, _HALVINGS, 1.0, floor)[1]
+    is_wall = size > abs(v.home.f) + _FINE * v.fall
+    return 0.0 if is_wall else size / 6
+
+
+@compiled
+def _close_in(
+    problem: Problem,
+    v: Verifier,
+    point: Point,
+    reach: Vector,
+    halvings: int,
+    kept: float,
+    floor: float,
+) -> tuple[float, float]:
+    """On the largest fourth difference. With each halving of the spacing, a smooth function's falls
+    to a sixteenth and a kink's to a half, but that of a jump or of noise stays.
+
+    Return its size a few halvings before the end, and at the end. That is zero if it fell below
+    the floor, or kept less than the share `kept` in each halving.
+    """
+    values = v.values
+    aim(problem, v.way, point, reach)
     low, spacing = -1.0, 0.5
-    values[2] = home.f
+    values[2] = point.f
     for i in (0, 1, 3, 4):
-        values[i] = value_along(problem, v.probe, home, low + i * spacing, v.way)
-    size = first = _fourth_difference(values, 0)
-    for _ in range(_HALVINGS):
-        if not size > max(first / 8, _SMOOTH * (abs(home.f) + v.fall)):
-            return 0.0
-        spacing /= 2
+        values[i] = value_along(problem, v.probe, point, low + i * spacing, v.way)
+    size = earlier = _fourth_difference(values, 0)
+    least = size / 8
+    for left in range(halvings, 0, -1):
+        if not size > max(least, floor):
+            return earlier, 0.0
+        earlier = size if left == _LAST_HALVINGS else earlier
+        spacing, least = spacing / 2, least * kept
         for i in range(4, 0, -1):
             values[2 * i] = values[i]
         for i in range(1, 8, 2):
-            values[i] = value_along(problem, v.probe, home, low + i * spacing, v.way)
+            values[i] = value_along(problem, v.probe, point, low + i * spacing, v.way)
         at, size = 0, 0.0
         for i in range(5):
             found = _fourth_difference(values, i)
@@ -173,8 +194,7 @@ def _jump_within(problem: Problem, v: Verifier, radius: float) -> float:
         low += at * spacing
         for i in range(5):
             values[i] = values[at + i]
-    is_wall = size > abs(home.f) + _FINE * v.fall
-    return size / 6 if size > first / 8 and not is_wall else 0.0
+    return earlier, size if size > least else 0.0
 
 
 @compiled

@@ -7,14 +7,11 @@ valley however that bends. Home is a minimum if the profile rises, or stays leve
 import math
 from enum import IntEnum
 
-from thalweg.descent.directions import FEW, Direction
-from thalweg.descent.linesearch import Search
-from thalweg.descent.steps import adopt_hessian, begin, restart, step
 from thalweg.native.kernels import compiled
-from thalweg.native.primitives import sqrt, squared
+from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
-from thalweg.native.vectors import assign, dot, scatter, subtract
-from thalweg.problem.hessian import Hessian, evaluate_hessian, has_tape
+from thalweg.native.vectors import assign, scatter, subtract
+from thalweg.problem.hessian import Hessian
 from thalweg.problem.points import (
     NO_PIN,
     ROUNDINGS,
@@ -22,27 +19,23 @@ from thalweg.problem.points import (
     Problem,
     copy,
     differentiate,
-    distance,
     evaluate_value,
     ran_away,
     span,
 )
 from thalweg.verdict.evidence import Floor
 from thalweg.verdict.noise import noise_around
-from thalweg.verdict.verifier import Verifier
+from thalweg.verdict.relaxation import MEASURABLE, blur_at, relax
+from thalweg.verdict.verifier import HORIZON, NEARBY, WIDE, Verifier
 
-NEARBY, WIDE, HORIZON = 1e-2, 0.3, 1e3  # distances, in spans of the pinned variable
-_CANCELLATION = 1e-13  # of the curvature's terms, that may survive in their sum along a valley
-_MEASURABLE = 1e5  # times the blur: a height whose shape can be seen
 _WALL_ORDER = 4.0  # a wall grows as a power of the distance from its foot, up to this one
 _FLATTEST = 10.0  # a power from home; an exponential that has become measurable looks steeper
 _SLOWING = 1e-2  # of a walk's fall: a last stride that gains less is on a tail
 _SINGULAR = 1e-2  # a Hessian that needs a smaller shift than this is singular, and not junk
 _RESOLUTIONS = 100.0  # the least length of a walk, in distances over which f can change
 _STRIDE, _LONG_STRIDE, _LEAP = 2.0, 8.0, 1e3  # from one distance to the next
+_SECANT = 0.03  # of a walk: about a third of a tail's own length
 _BISECTIONS = 60
-_CALM = 1e-6  # of a probe's height above home: a step that gains less changes no finding
-_FLATTENED = 1e-3  # of a probe's first slope: a descent that keeps more is at a kink
 
 
 class Side(IntEnum):
@@ -73,64 +66,6 @@ def in_spans(problem: Problem, v: Verifier, way: Vector) -> tuple[float, int]:
 
 
 @compiled
-def relax(problem: Problem, v: Verifier, hessian: Hessian, point: Point) -> bool:
-    """Descend until nothing is to gain within its distance from home. False if out of steps."""
-    descent, blur, first = v.descent, v.blur, _slope_over_unit(v, point)
-    length = max(distance(v.home, point, v.unit), 1.0)
-    if first * length <= blur:
-        return True
-    assign(descent.unit, 1.0, v.unit)
-    has_matrix = len(descent.curvature.inverse) > 0
-    descent.curvature.direction = Direction.BFGS if has_matrix else Direction.LBFGS
-    restart(descent, point, length / 2)
-    descent.exact_hessian = v.dense and problem.smooth
-    if v.dense and not problem.smooth:
-        if has_tape(problem):
-            evaluate_hessian(problem, hessian, point, descent.line.trial)
-        if problem.pinned != NO_PIN:
-            hessian.free[problem.pinned] = False
-        adopt_hessian(descent, hessian, point)
-        if problem.pinned != NO_PIN:
-            hessian.free[problem.pinned] = True
-    elif not v.dense and dot(v.curvatures, v.curvatures):
-        for j in range(len(v.metric)):
-            descent.curvature.diagonal[j] = v.metric[j] if v.metric[j] else squared(v.unit[j])
-    begin(descent, point, length)
-    calm = 0
-    for _ in range(v.steps):
-        problem.central = point.f - v.home.f < _MEASURABLE * blur  # cheap slopes do higher up
-        outcome = step(problem, descent, hessian, point)
-        problem.central = True
-        v.evidence.bottomless |= outcome == Search.BOTTOMLESS
-        slope = _slope_over_unit(v, point)
-        slight = max(blur / 100, _CALM * abs(point.f - v.home.f))
-        calm = calm + 1 if descent.gain <= slight else 0
-        patience = (
-            2 if slope < _FLATTENED * first else min(len(v.unit), FEW) + 3
-        )  # longer at a kink
-        patience = 1 if descent.exact_hessian else patience
-        if outcome != Search.FOUND or slope * length <= blur or calm >= patience:
-            return True
-    return False
-
-
-@compiled
-def _slope_over_unit(v: Verifier, point: Point) -> float:
-    total = 0.0
-    for j in range(len(v.unit)):
-        total += abs(point.projected[j]) * v.unit[j]
-    return total
-
-
-@compiled
-def _blur_at(problem: Problem, v: Verifier, point: Point) -> float:
-    k = problem.pinned
-    if k == NO_PIN:
-        return v.blur
-    return v.blur + _CANCELLATION * v.curvatures[k] * squared(point.x[k] - v.home.x[k])  # type: ignore[no-any-return]
-
-
-@compiled
 def _height(problem: Problem, v: Verifier, hessian: Hessian, t: float, shaken: bool) -> float:
     """Of the profile at t, whose point is left in `v.probe`. The line through two known ones
     predicts it. With nothing pinned, it is the height of that line itself.
@@ -148,7 +83,7 @@ def _height(problem: Problem, v: Verifier, hessian: Hessian, t: float, shaken: b
             return math.nan
         settled = relax(problem, v, hessian, probe)
         v.settled &= settled
-        if not settled and t <= NEARBY and probe.f > v.home.f + _blur_at(problem, v, probe):
+        if not settled and t <= NEARBY and probe.f > v.home.f + blur_at(problem, v, probe):
             note_floor(v, Floor.UNRESOLVED)
     return probe.f - v.home.f
 
@@ -174,11 +109,14 @@ def follow(
         v.inner[j], v.outer[j] = home.x[j], home.x[j] + side * v.heading[j]
     resolved = sqrt(v.blur / v.curvatures[k]) / whole if v.curvatures[k] else 0.0
     t = max(v.unit[k] / whole, min(resolved, NEARBY))  # no nearer than f could show a change
+    t = NEARBY / 10 if v.among_kinks else t  # where each digit of a height costs many calls
     horizon = max(horizon, min(_RESOLUTIONS * resolved, WIDE))
     first, lowest, fell_at = True, 0.0, 0.0
-    if horizon == NEARBY and hessian.shift < _SINGULAR:  # a symmetry shows in one stride
+    if (
+        horizon == NEARBY and hessian.shift < _SINGULAR and not v.among_kinks
+    ):  # a symmetry shows in one stride
         height = _height(problem, v, hessian, NEARBY, True)
-        if -v.blur <= height <= v.blur + _blur_at(problem, v, probe):
+        if -v.blur <= height <= v.blur + blur_at(problem, v, probe):
             v.outer_at = NEARBY
             return Side.LEVEL
     slid = False  # the other variables went a long way down
@@ -191,7 +129,7 @@ def follow(
                 return Side.STOPS
             v.outer_at = t
             return Side.LEVEL
-        blur, unsettled = v.blur, _blur_at(problem, v, probe)
+        blur, unsettled = v.blur, blur_at(problem, v, probe)
         if not -blur <= height - lowest <= unsettled and t > NEARBY and math.isfinite(height):
             blur += ROUNDINGS * noise_around(problem, v, probe)  # which may grow with x
         if first:
@@ -256,7 +194,7 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     """Of the rise that `follow` has just met. From a height h and slope s on it, go 4h/s back:
     a wall has reached its foot by then, but a tail such as exp(x) or 1/x has only got lower.
     """
-    probe, least = v.probe, _MEASURABLE * _blur_at(problem, v, v.probe)
+    probe, least = v.probe, MEASURABLE * blur_at(problem, v, v.probe)
     foot, t, height = v.inner_at, v.outer_at, v.probe.f - v.home.f
     while height < least and t < HORIZON:
         t = _next_stop(v, t, 2 * t - foot)
@@ -288,6 +226,8 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
         slope = abs(height - _height(problem, v, hessian, t - short, False)) / short
         if _FLATTEST * height > slope * t:  # it has been growing as a power since home
             return Shape.WALL
+    elif v.among_kinks:  # the pinned variable's slope is then that of one side
+        slope = abs(height - _height(problem, v, hessian, t - _SECANT * t, False)) / (_SECANT * t)
     else:
         slope = abs(probe.g[k] * v.heading[k])
     left = _height(problem, v, hessian, t - min(_WALL_ORDER * height / slope, t + 1), False)

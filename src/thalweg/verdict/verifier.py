@@ -5,6 +5,7 @@ from thalweg.native.structs import Matrix, Vector, struct
 from thalweg.problem.points import Point
 from thalweg.verdict.evidence import Evidence
 
+NEARBY, WIDE, HORIZON = 1e-2, 0.3, 1e3  # distances, in spans of the pinned variable
 LOST = 1e-3  # of the whole fall: with this much blur, f's changes are beyond measuring
 
 
@@ -24,7 +25,7 @@ class Verifier:
     heading: Vector  # of a walk: one span of the variable that moves most
     inner: Vector  # two points of a profile
     outer: Vector
-    simplex: Matrix  # empty if there are many variables
+    space: Matrix  # Shor's dilations at home; empty if there are many variables
     values: Vector  # a few, along a line
     evidence: Evidence = Evidence()
     inner_at: float = 0.0
@@ -38,6 +39,7 @@ class Verifier:
     endless: bool = False  # some walk stayed level to its horizon
     ever_rose: bool = False  # on any walk
     crawling: bool = False  # the descent has not ended, but is slow enough to look far ahead for
+    among_kinks: bool = False  # so probes descend by Shor's method
     dense: bool = False  # the Hessian is a matrix
     perturbed: bool = False  # the descent converged after a random turn
     stalled: bool = False  # or only seemed to, as its gradient is still steep

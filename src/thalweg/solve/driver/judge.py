@@ -95,6 +95,8 @@ def _adopts_noise(run: Run, ending: Ending) -> bool:
     for _ in range(2):  # the first finds the steps for differences
         evaluate(problem, here)
     fill(descent.unit, 1.0)
+    if descent.curvature.direction == Direction.SHOR:  # its kinks may have been that noise
+        descent.curvature.direction = run.direction
     restart(descent, here, length)
     return True
 

@@ -7,15 +7,24 @@ from thalweg.descent.linesearch import Search
 from thalweg.descent.rule_steps import WINDOW, Pace, advance, fused_steps, progress
 from thalweg.descent.steps import restart, step
 from thalweg.native.kernels import Kernel, compiled
-from thalweg.native.vectors import assign, fill, largest
-from thalweg.problem.points import blocked, copy, evaluate, measure_sizes, ran_away
+from thalweg.native.vectors import assign, fill, in_units, largest
+from thalweg.problem.points import (
+    blocked,
+    by_differences,
+    copy,
+    evaluate,
+    measure_sizes,
+    ran_away,
+)
 from thalweg.solve.driver.judge import first_length, has_paused, judge, sharpen
 from thalweg.solve.driver.state import Goal, Run, count_step, record
 from thalweg.verdict.endings import Ending
+from thalweg.verdict.noise import has_kink
 
 FIRST_LOOK = 1e-6  # of the first gradient's norm: when a slow method is first examined
 _PATIENCE = 100  # quasi-Newton steps, beyond two for each variable, before "auto" tries harder
 _CRAWL = 2  # times as many, after which it looks far ahead at each power of two
+_FIRST_KINKS = 32  # steps, from which on it looks for kinks at each power of two
 _LEAST_RATE = 1e-30  # of the rate that was found: halving it further will not help
 _OVERFLOWING = 1e30  # a NaN at a larger x comes from overflow, and not from the domain's edge
 
@@ -141,10 +150,32 @@ def _search_step(run: Run) -> tuple[Ending, bool, bool]:
     ending = Ending.RUNNING
     if outcome == Search.BOTTOMLESS:
         ending = Ending.POLE if _fell_onto_a_bound(run) else Ending.RAN_AWAY
+    due = run.automatic and run.nit >= _FIRST_KINKS and run.nit & (run.nit - 1) == 0
+    if _is_among_kinks(run, due and outcome == Search.FOUND):
+        run.verifier.crawling = False
+        return ending, outcome == Search.FAILED, False
     paused = run.goal == Goal.MINIMUM and run.alarm == 0 and has_paused(run, run.descent)
-    due = run.nit >= _CRAWL * (_PATIENCE + 2 * len(run.here.x)) and run.nit & (run.nit - 1) == 0
-    run.verifier.crawling = run.automatic and due and len(run.hessian.matrix) > 0
+    due &= run.nit >= _CRAWL * (_PATIENCE + 2 * len(run.here.x))
+    run.verifier.crawling = due and len(run.hessian.matrix) > 0
     return ending, outcome == Search.FAILED, paused or run.verifier.crawling
+
+
+@compiled
+def _is_among_kinks(run: Run, look: bool) -> bool:
+    """Whether the descent is Shor's, as it becomes once a step by differences is among kinks."""
+    problem, descent, reach = run.problem, run.descent, run.verifier.soft
+    if descent.curvature.direction == Direction.SHOR:
+        return True
+    if not (look and by_differences(problem) and run.goal == Goal.MINIMUM):
+        return False
+    length = in_units(descent.s, problem.size)
+    assign(reach, length, problem.size)
+    if not has_kink(problem, run.verifier, run.here, reach):
+        return False
+    descent.curvature.direction = Direction.SHOR
+    assign(descent.unit, 1.0, problem.size)
+    restart(descent, run.here, length)
+    return True
 
 
 @compiled

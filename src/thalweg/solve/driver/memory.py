@@ -1,13 +1,15 @@
 """Lays out all the arrays of a run. Those that it never comes to use cost no memory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.descent.directions import FEW, Curvature, Direction
+from thalweg.descent.directions import Curvature, Direction
 from thalweg.descent.linesearch import Line
 from thalweg.descent.rule_steps import make_stepper
+from thalweg.descent.shor import Shor
 from thalweg.descent.steps import Descent
 from thalweg.graph.tape import NO_TAPE
 from thalweg.native.structs import Address, Vector, copy_of
@@ -19,7 +21,7 @@ from thalweg.solve.driver.state import Goal, Run
 from thalweg.solve.methods import Limits, Method
 from thalweg.verdict.verifier import Verifier
 
-_VECTORS = 64  # at least as many as `_blank` takes
+_VECTORS = 80  # at least as many as `_blank` takes
 _ALWAYS_DENSE = 48, 12  # variables; the second if an evaluation is costly
 _WORTH_BFGS = 500  # variables, for which BFGS is worth its matrix when L-BFGS struggles
 _NOTHING, _NO_ROWS = np.empty(0), np.empty((0, 1))
@@ -87,8 +89,8 @@ def _blank(dimensions: Dimensions) -> Any:
         scale=vector(),
         steps=vector(),
     )
-    descent = _descent(vector, point(bounded), dimensions.memory, dimensions.full)
-    probing, here = _descent(vector, point(True), _AUTO.memory, False), point(bounded)
+    descent = _descent(vector, partial(point, bounded), dimensions.memory, dimensions.full)
+    probing, here = _descent(vector, partial(point, True), _AUTO.memory, False), point(bounded)
     probing.line.steep, probing.line.overshot = _AUTO.steep, _AUTO.overshot
     verifier = Verifier(
         home=point(True),
@@ -105,7 +107,7 @@ def _blank(dimensions: Dimensions) -> Any:
         heading=vector(),
         inner=vector(),
         outer=vector(),
-        simplex=np.empty((n + 1, n + 1)) if n <= FEW else _NO_ROWS,
+        space=np.empty_like(probing.shor.space),
         values=np.empty(SAMPLES),
     )
     run: Any = Run(  # type: ignore[call-arg]
@@ -138,8 +140,10 @@ def _set_problem(problem: Problem, task: Task, hook: Address, judged: bool) -> N
     problem.rounding, problem.always_dense = objective.rounding, _ALWAYS_DENSE[objective.costly]
 
 
-def _descent(vector: Callable[[], Vector], trial: Point, memory: int, full: bool) -> Descent:
-    n = len(trial.x)
+def _descent(
+    vector: Callable[[], Vector], point: Callable[[], Point], memory: int, full: bool
+) -> Descent:
+    n = len((trial := point()).x)
     dense = n if n <= _WORTH_BFGS or full else 0
     s, y = np.empty((2, memory, n))
     curvature = Curvature(
@@ -153,6 +157,20 @@ def _descent(vector: Callable[[], Vector], trial: Point, memory: int, full: bool
         scratch=vector(),
     )
     line = Line(way=vector(), trial=trial)
+    shor = Shor(
+        point=point(),
+        space=curvature.inverse,
+        steepest=vector(),
+        way=line.way,
+        before=vector(),
+        along_axes=curvature.scratch,
+    )
     return Descent(
-        curvature=curvature, line=line, unit=vector(), s=vector(), y=vector(), approach=vector()
+        curvature=curvature,
+        line=line,
+        shor=shor,
+        unit=vector(),
+        s=vector(),
+        y=vector(),
+        approach=vector(),
     )

@@ -126,6 +126,7 @@ class Runner:
         handlers: dict[int, Callable[[], float | None]] = {
             Request.POLL: self._poll,
             Request.REPORT: self._report,
+            Request.RESERVE: self._budget.release_reserve,
         }
         if self.task.objective.program:
             return handlers

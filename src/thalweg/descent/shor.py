@@ -1,0 +1,248 @@
+"""The r-algorithm of Shor and Zhurbenko (1971), for a function with kinks.
+
+Each move passes the lowest point on its line, and space is then dilated along the jump of the
+gradient, so that later moves run along the kink. A line search would stop on the kink itself, where
+differences give a slope that is true on neither side. These moves stay well clear of it.
+"""
+
+import math
+
+from thalweg.descent.linesearch import Search
+from thalweg.native.kernels import compiled
+from thalweg.native.primitives import sqrt, squared
+from thalweg.native.structs import Matrix, Vector, struct
+from thalweg.native.vectors import add, assign, dot, fill, length, scatter
+from thalweg.problem.points import (
+    NO_PIN,
+    Point,
+    Problem,
+    by_differences,
+    copy,
+    evaluate,
+    evaluate_along,
+    evaluate_value,
+    project,
+    ran_away,
+    uncertainty,
+    value_along,
+)
+
+_DILATION, _GROWTH = 3.0, 1.2  # of space at each move; and of a stride that fell short again
+_MOST_STRIDES = 200  # in one move
+_SHORT = 1e-3  # of a stride: a step that shows the slope along it
+_FADING = 0.9  # with each move, of the steepest slope that a variable has had
+_LAST_PLACES = 1e-14  # of a variable: the least step for a difference
+_PATIENCE = 30  # moves for each variable with no lower point, after which the method has failed
+_SLIGHT = 1e-9  # of f's terms: what a valley too gentle for differences may still hold
+_LEFT = 30.0  # times the last stride's change: what may be left to gain
+
+
+@struct
+class Shor:
+    point: Point  # the iterate, which often climbs
+    space: Matrix  # its columns are the dilated axes
+    steepest: Vector  # each variable's recent slopes
+    way: Vector
+    before: Vector  # the last gradient
+    along_axes: Vector
+    stride: float = 0.0  # zero until it has begun
+    change: float = 0.0  # of f over a stride, which is also about what is left to gain
+    terms: float = 0.0  # the size of f, or of what cancels in it
+    error: float = 0.0  # of f
+    enough: float = 0.0  # it may stop when so little is left to gain
+    arrived: bool = False  # the moves have closed in on the lowest point
+
+
+@compiled
+def reset_space(problem: Problem, shor: Shor, here: Point, unit: Vector, stride: float) -> None:
+    for j in range(len(unit)):
+        fill(shor.space[j], 0.0)
+        shor.space[j, j] = (
+            0.0 if problem.bounded and problem.lower[j] == problem.upper[j] else unit[j]
+        )
+    _begin(shor, here, stride)
+
+
+@compiled
+def adopt_space(problem: Problem, shor: Shor, here: Point, space: Matrix, change: float) -> None:
+    """Begin with dilations that were learnt nearby, and strides that change f by about so much."""
+    for j in range(len(space)):
+        assign(shor.space[j], 1.0, space[j])
+    if problem.pinned != NO_PIN:
+        assign(shor.along_axes, 1.0, space[problem.pinned])
+        _contract(shor, 0.0)
+        fill(shor.space[problem.pinned], 0.0)
+    _along_axes(shor, here.g)
+    _begin(shor, here, change / length(shor.along_axes))
+
+
+@compiled
+def _begin(shor: Shor, here: Point, stride: float) -> None:
+    copy(shor.point, here)
+    fill(shor.steepest, 0.0)
+    shor.stride, shor.change, shor.error, shor.arrived = stride, math.inf, math.inf, False
+
+
+@compiled
+def find_lower(problem: Problem, shor: Shor, here: Point, trial: Point) -> Search:
+    """Move on until the iterate is lower than `here`, and leave that point in `trial`."""
+    point, count = shor.point, len(here.x)
+    if shor.change == math.inf:  # `here` may be on a kink, so begin beside it
+        scatter(shor.way)
+        for j in range(count):
+            shor.way[j] *= shor.space[j, j] / 2
+        _stride(problem, shor, trial)
+        _find_slopes(problem, shor, trial)
+    for _ in range(_PATIENCE * count):
+        _along_axes(shor, point.g)
+        shor.change = shor.stride * _normalise(shor.along_axes)
+        if not shor.change > max(shor.error, shor.enough / _LEFT):
+            return _arrive(problem, shor, here, trial)
+        for j in range(count):
+            shor.way[j] = -dot(shor.space[j], shor.along_axes)
+        _pass_lowest(problem, shor, trial)
+        if point.f < here.f and ran_away(problem, point):
+            copy(trial, point)
+            return Search.BOTTOMLESS
+        assign(shor.before, 1.0, point.g)
+        _find_slopes(problem, shor, trial)
+        _dilate(shor)
+        if point.f < here.f:
+            copy(trial, point)
+            return Search.FOUND
+    return Search.FAILED
+
+
+@compiled
+def resolution(shor: Shor) -> float:
+    """How far above the minimum the method may end."""
+    return _LEFT * shor.error + _SLIGHT * shor.terms
+
+
+@compiled
+def keep_flat_part(shor: Shor, way: Vector, unit: Vector) -> None:
+    """Filter a direction through the dilations, which spared only what runs along the kinks."""
+    for j in range(len(way)):
+        way[j] /= squared(unit[j])
+    _along_axes(shor, way)
+    for j in range(len(way)):
+        way[j] = dot(shor.space[j], shor.along_axes)
+
+
+@compiled
+def _measure_error(problem: Problem, shor: Shor) -> None:
+    """Of f, which at a minimum of zero still has the rounding of the terms that cancel in it."""
+    terms = abs(shor.point.f)
+    for j in range(len(shor.way)):
+        terms += shor.steepest[j] * max(abs(shor.point.x[j]), problem.size[j]) / len(shor.way)
+    shor.terms, shor.error = terms, uncertainty(problem, terms)
+
+
+@compiled
+def _along_axes(shor: Shor, slopes: Vector) -> None:
+    fill(shor.along_axes, 0.0)
+    for j in range(len(slopes)):
+        add(shor.along_axes, slopes[j], shor.space[j])
+
+
+@compiled
+def _normalise(vector: Vector) -> float:
+    norm = length(vector)
+    assign(vector, 1 / norm if norm else 0.0, vector)
+    return norm
+
+
+@compiled
+def _pass_lowest(problem: Problem, shor: Shor, trial: Point) -> None:
+    point = shor.point
+    for strides in range(_MOST_STRIDES):
+        if not _stride(problem, shor, trial) or ran_away(problem, point):
+            return
+        share = max(_SHORT, sqrt(shor.error / shor.change))
+        if not value_along(problem, trial, point, share * shor.stride, shor.way) < point.f:
+            return
+        shor.stride *= _GROWTH if strides else 1.0
+
+
+@compiled
+def _stride(problem: Problem, shor: Shor, trial: Point) -> bool:
+    """Return whether it was whole. A bound is a mirror, and so one more kink; the domain's edge
+    halves the stride.
+    """
+    point, way = shor.point, shor.way
+    value_along(problem, trial, point, shor.stride, way)
+    reflected = False
+    for j in range(len(way) if problem.bounded else 0):
+        beyond = point.x[j] + shor.stride * way[j] - trial.x[j]
+        if beyond and not problem.lower[j] < trial.x[j] < problem.upper[j]:
+            trial.x[j] -= beyond
+            assign(shor.space[j], -1.0, shor.space[j])
+            way[j], point.g[j], reflected = -way[j], -point.g[j], True
+    if reflected:
+        evaluate_value(problem, trial)
+    if not trial.f < math.inf:
+        shor.stride /= 2
+        return False
+    assign(point.x, 1.0, trial.x)
+    point.f = trial.f
+    return True
+
+
+@compiled
+def _find_slopes(problem: Problem, shor: Shor, trial: Point) -> None:
+    point = shor.point
+    if by_differences(problem):
+        _differences(problem, shor, trial)
+    else:
+        evaluate_along(problem, trial, point, 0.0, point.x)
+        copy(point, trial)
+    for j in range(len(point.x)):
+        point.g[j] = point.g[j] if math.isfinite(point.g[j]) else 0.0
+        shor.steepest[j] = max(_FADING * shor.steepest[j], abs(point.g[j]))
+    project(problem, point)
+    _measure_error(problem, shor)
+
+
+@compiled
+def _differences(problem: Problem, shor: Shor, trial: Point) -> None:
+    """Forward ones. Each changes f by the geometric mean of its error and of a stride's change."""
+    point = shor.point
+    aim = sqrt(shor.error * shor.change / len(point.x))
+    for j in range(len(point.x)):
+        h = aim / shor.steepest[j] if shor.steepest[j] else _SHORT * _SHORT * problem.size[j]
+        h = max(min(h, _SHORT * problem.size[j]), _LAST_PLACES * abs(point.x[j]))
+        assign(trial.x, 1.0, point.x)
+        trial.x[j] += -h if problem.bounded and point.x[j] + h > problem.upper[j] else h
+        point.g[j] = (evaluate_value(problem, trial) - point.f) / (trial.x[j] - point.x[j])
+
+
+@compiled
+def _dilate(shor: Shor) -> None:
+    add(shor.before, -1.0, shor.point.g)
+    _along_axes(shor, shor.before)
+    _contract(shor, 1 / _DILATION)
+
+
+@compiled
+def _contract(shor: Shor, share: float) -> None:
+    """Leave this share of every move's part along `shor.along_axes`."""
+    way = shor.along_axes
+    _normalise(way)
+    for j in range(len(way)):
+        add(shor.space[j], (share - 1) * dot(shor.space[j], way), way)
+
+
+@compiled
+def _arrive(problem: Problem, shor: Shor, here: Point, trial: Point) -> Search:
+    """The mirrors keep the iterate a hair from the bounds that hold it. Put it on them."""
+    slight, moves = _LEFT * shor.change, False
+    shor.arrived = shor.point.f <= here.f + max(slight, resolution(shor))
+    copy(trial, here)
+    for j in range(len(here.x) if problem.bounded else 0):
+        x, low, high = here.x[j], problem.lower[j], problem.upper[j]
+        nearest = low if x - low < high - x else high
+        if 0 < abs(x - nearest) * shor.steepest[j] <= slight and j != problem.pinned:
+            trial.x[j], moves = nearest, True
+    if moves and evaluate(problem, trial) and trial.f <= here.f + slight:
+        return Search.FOUND
+    return Search.FAILED

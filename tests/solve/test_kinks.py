@@ -1,0 +1,87 @@
+"""Functions with many kinks, against the linear programs that they are."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import thalweg as tw
+
+pytestmark = pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+SLOPES = pytest.mark.parametrize("jac", ["2-point", None])
+
+
+def table(count, seed):
+    random = np.random.default_rng(seed)
+    columns = random.normal(size=(60, count)) * 10 ** random.uniform(-2, 2, count)
+    return columns, columns @ random.normal(size=count) + random.standard_t(2, 60)
+
+
+def least_deviations(columns, y, limits=(None, None), shared=False):
+    """The least sum of |residual|, or with one shared slack, the least largest."""
+    slacks = np.ones((len(y), 1)) if shared else np.eye(len(y))
+    count, more = columns.shape[1], slacks.shape[1]
+    rows = np.block([[columns, -slacks], [-columns, -slacks]])
+    bounds = [limits] * count + [(0, None)] * more
+    return linprog(np.r_[np.zeros(count), np.ones(more)], rows, np.r_[y, -y], bounds=bounds).fun
+
+
+@SLOPES
+@pytest.mark.parametrize("total", [np.sum, np.max])
+@pytest.mark.parametrize("count", [3, 8, 16])
+def test_absolute_deviations(count, total, jac):
+    columns, y = table(count, count)
+    result = tw.minimize(lambda p: total(np.abs(columns @ p - y)), np.zeros(count), jac=jac)
+    assert result.success
+    assert result.fun == pytest.approx(least_deviations(columns, y, shared=total is np.max), 1e-7)
+    assert "nois" not in result.message
+
+
+@SLOPES
+@pytest.mark.parametrize("seed", range(2))
+def test_the_bounds_that_hold_are_met_exactly_and_never_crossed(seed, jac):
+    columns, y = table(6, seed)
+
+    def loss(p):
+        assert jac is None or np.abs(p).max() <= 0.3
+        return np.abs(columns @ p - y).sum()
+
+    result = tw.minimize(loss, np.zeros(6), jac=jac, bounds=[(-0.3, 0.3)] * 6)
+    assert result.success
+    assert result.fun == pytest.approx(least_deviations(columns, y, (-0.3, 0.3)), 1e-8)
+    near = 0.3 - np.abs(result.x) < 1e-7
+    assert near.any()
+    assert (np.abs(result.x[near]) == 0.3).all()
+
+
+@SLOPES
+def test_a_repeated_column_leaves_a_level_floor(jac):
+    columns, y = table(5, 0)
+    columns[:, 0] = 2 * columns[:, 1]
+    result = tw.minimize(lambda p: np.abs(columns @ p - y).sum(), np.zeros(5), jac=jac)
+    assert result.fun == pytest.approx(least_deviations(columns, y), 1e-7)
+    assert result.success
+    assert "not unique" in result.message
+
+
+@SLOPES
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tail_or_a_slope_along_kinks_is_no_minimum(seed, jac):
+    turn = np.random.default_rng(seed).normal(size=(4, 4))
+
+    def ending(along):
+        def loss(p):
+            return np.abs(turn[1:] @ (p - 1)).sum() + along(turn[0] @ p)
+
+        return tw.minimize(loss, np.zeros(4), jac=jac).status
+
+    assert ending(lambda t: 1 + np.exp(-t)) == "plateau"
+    assert ending(lambda t: t / 100) == "unbounded"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hinge_on_separated_classes_has_its_minimum_at_zero(seed):
+    random = np.random.default_rng(seed)
+    columns = random.normal(size=(60, 4))
+    signed = columns * np.sign(columns @ random.normal(size=4))[:, None]
+    result = tw.minimize(lambda p: np.maximum(0, 1 - signed @ p).sum(), np.zeros(4), jac="2-point")
+    assert (result.success, result.fun) == (True, 0)
