@@ -130,3 +130,14 @@ def test_columns_on_large_offsets_in_float32(count, given, seed):
     result = tw.minimize(loss if given else lambda p: loss(p)[0], np.zeros(count), jac=given)
     assert result.success
     assert squares(*exact)(result.x)[0] == pytest.approx(np.linalg.lstsq(*exact)[1][0], rel=3e-3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_long_fall_does_not_hide_two_columns_that_agree_to_seven_digits(seed):
+    random = np.random.default_rng(seed)
+    columns, apart = random.normal(size=(180, 60)), random.normal(size=180)
+    columns[:, 0] = columns[:, 1] + 1e-7 * apart
+    y = columns @ random.normal(0, 30, 60) + apart + random.normal(size=180)
+    result = tw.minimize(squares(columns, y), np.zeros(60), jac=True)
+    assert result.success
+    assert result.fun == pytest.approx(np.linalg.lstsq(columns, y)[1][0], rel=1e-4)
