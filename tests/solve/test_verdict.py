@@ -246,3 +246,17 @@ def test_a_corner_with_no_slope_is_left(a, b, offset):
     result = tw.maximize(f"{offset} + p^{a}*q^{b}*(1 - p - q)", [0, 0], bounds=[(0, 1)] * 2)
     assert result.success
     assert result.x == pytest.approx(np.array([a, b]) / (a + b + 1))
+
+
+@pytest.mark.parametrize("unit", [1e2, 1e3])
+def test_a_product_of_factors_in_large_units_leaves_its_start_at_zero(unit):
+    random = np.random.default_rng(0)
+    columns, effect = random.normal(size=(120, 58)), random.normal(size=120)
+    y = effect + random.normal(size=120)
+
+    def loss(p):
+        return np.sum((columns @ p[2:] + effect * (p[0] / unit) * (p[1] / unit) - y) ** 2)
+
+    result = tw.minimize(loss, np.zeros(60))
+    assert result.success
+    assert result.fun == pytest.approx(np.linalg.lstsq(np.c_[columns, effect], y)[1][0])

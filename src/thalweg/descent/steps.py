@@ -153,7 +153,7 @@ def _quasi_newton(problem: Problem, descent: Descent, here: Point) -> Search:
     probes, afresh = 0, not curvature.pairs
     while True:
         point_downhill(curvature, here.projected, line.way)
-        _perturb(descent, here)
+        _perturb(problem, descent, here)
         if here.projects:
             for j in range(len(here.x)):
                 if blocked(problem, here.x, j, line.way[j]) or is_held(problem, here, j):
@@ -184,21 +184,35 @@ def _first_guess(problem: Problem, descent: Descent, here: Point) -> float:
 
 
 @compiled
-def _perturb(descent: Descent, here: Point) -> None:
+def _perturb(problem: Problem, descent: Descent, here: Point) -> None:
     """A descent that converges after a random turn has met no negative curvature on the way (Jin
     and others, 2017). On many variables that is far cheaper than looking for some afterwards.
 
     A descent that keeps to a few directions, as on many copies of one problem, is left alone: the
-    Hessian then has as few eigenvalues, and Lanczos' method ends in as many products.
+    Hessian then has as few eigenvalues, and Lanczos' method ends in as many products. So is one that
+    a symmetry holds on a ridge, which may be too gentle for a turn to show.
     """
     due = not descent.perturbed_at and descent.gain <= _QUADRATIC * descent.whole_fall
-    if not (descent.perturbs and due) or is_confined(descent.curvature):
+    if (
+        not (descent.perturbs and due)
+        or _is_on_a_ridge(problem, here)
+        or is_confined(descent.curvature)
+    ):
         return
     way, turn = descent.line.way, descent.y
     descent.perturbed_at, descent.perturbed_norm = -dot(here.projected, way), here.norm
     scatter(turn)
     for j in range(len(way)):
         way[j] += turn[j] * sqrt(descent.curvature.diagonal[j] * descent.perturbed_at / len(way))
+
+
+@compiled
+def _is_on_a_ridge(problem: Problem, here: Point) -> bool:
+    """Whether some variable has had no slope at all, as the factors of a product do at zero."""
+    count = 0
+    for j in range(len(here.x)):
+        count += not (problem.reach[j] or here.g[j])
+    return count > 0
 
 
 @compiled
