@@ -141,3 +141,15 @@ def test_a_long_fall_does_not_hide_two_columns_that_agree_to_seven_digits(seed):
     result = tw.minimize(squares(columns, y), np.zeros(60), jac=True)
     assert result.success
     assert result.fun == pytest.approx(np.linalg.lstsq(columns, y)[1][0], rel=1e-4)
+
+
+@pytest.mark.parametrize(("count", "seed"), [(5, 62), (3, 97)])
+def test_a_slope_that_float32_hides_is_no_minimum_once_better_axes_show_it(count, seed):
+    random = np.random.default_rng(seed)
+    start = random.normal(size=count)
+    shapes = (count - 1, count), count, count - 1
+    rows, slope, y = (np.float32(random.normal(size=shape)) for shape in shapes)
+    with pytest.warns(tw.ConvergenceWarning):
+        tw.minimize(
+            lambda p: np.sum((rows @ np.float32(p) - y) ** 2) + slope @ np.float32(p), start
+        )

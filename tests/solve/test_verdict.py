@@ -248,10 +248,10 @@ def test_a_corner_with_no_slope_is_left(a, b, offset):
     assert result.x == pytest.approx(np.array([a, b]) / (a + b + 1))
 
 
-@pytest.mark.parametrize("unit", [1e2, 1e3])
+@pytest.mark.parametrize("unit", [3e4, 5e4])
 def test_a_product_of_factors_in_large_units_leaves_its_start_at_zero(unit):
     random = np.random.default_rng(0)
-    columns, effect = random.normal(size=(120, 58)), random.normal(size=120)
+    columns, effect = random.normal(0, 0.1, (120, 58)), random.normal(size=120)
     y = effect + random.normal(size=120)
 
     def loss(p):

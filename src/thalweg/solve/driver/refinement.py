@@ -126,6 +126,8 @@ def _ending(runner: Runner, budget: Budget) -> Ending:
         other = _descend(runner, budget, better)
         if other.ending in (Ending.CALLED_OFF, Ending.TOO_SLOW):
             return Ending(other.ending)
+        if other.ending == Ending.RAN_AWAY and before - run.here.f > run.first_value - before:
+            return Ending.RAN_AWAY  # where its noise can be as large as f
         blur = uncertainty(run.problem, before) + other.verifier.evidence.noise
         fell = before - run.here.f > CLEARLY * blur
         if ending is Ending.MINIMUM and not fell:
