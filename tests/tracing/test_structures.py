@@ -113,3 +113,14 @@ def test_positions_are_refused_where_the_keys_have_another_order(objective):
     assert result.x == pytest.approx({"a": 1, "mu": -5})
     alike = tw.minimize(objective, {"mu": 0, "a": 2}, bounds=[(1, None)] * 2)
     assert alike.x == {"a": 1, "mu": 1}
+
+
+def test_arrays_with_no_slope_are_read_again_beside_those_that_have_one():
+    def function(x):
+        steps, grown = np.floor(3 * x), np.exp(x)
+        counts = np.sum((x > 0).reshape(20, 10), axis=1, keepdims=True)
+        return np.sum(steps[::-1] * grown) + np.sum(counts * grown.reshape(20, 10)) + steps[0]
+
+    x = np.random.default_rng(0).normal(size=200)
+    counts = np.repeat(np.sum((x > 0).reshape(20, 10), axis=1), 10)
+    assert tw.grad(function)(x) == pytest.approx((np.floor(3 * x)[::-1] + counts) * np.exp(x))

@@ -20,8 +20,8 @@ BLOCK, SLABS = 256, 16  # elements that stay in the cache; and shares of a loop,
 NAMES = list(CODES)  # of the operations, by code
 
 CODE, A, B, PLACE, ACTIVE = range(5)  # a step; PLACE is its row of `places`, or −1
-# A part: steps of a loop, or operations on numbers if its size is 0. A last loop is EAGER if the
-# adjoints of its sums are constants, and then goes both ways at once.
+# A part: steps of a loop, or operations on numbers if its size is 0. A loop is EAGER if it has no
+# slope, or is last and the adjoints of its sums are constants. It then goes both ways at once.
 FIRST, STOP, SIZE, EAGER = range(4)
 # A port of a loop's machine code: its place, which of that place's addresses, and its `Mode`.
 WHERE, FIELD, MODE = range(3)

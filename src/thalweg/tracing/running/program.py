@@ -63,6 +63,7 @@ class Program:
             self.values[first : first + len(block)] = block
         self._addresses = data_of(self.values), data_of(self.adjoints)
         self._numbers, self._parts, self._steps, self._places = (array("q") for _ in range(4))
+        self._level: set[int] = set()  # the first slots of arrays that have no slope
         self._held: list[Any] = []  # whatever the places point at
         self._stops: list[tuple[int, int, Callable[[Way], None]]] = []  # what Python runs, and when
         self._height = self._width = self._slabs = 1
@@ -125,22 +126,18 @@ class Program:
                 self._add_loop(loop, known)
 
     def _add_loop(self, loop: Loop, known: dict[int, float]) -> None:
-        first, size, active, before = len(self._steps) // 5, loop.size, [], self.work
+        first, size, before = len(self._steps) // 5, loop.size, self.work
         written = []  # the places that are added to, with the way in which that happens
-        for code, a, b, access in loop.steps:
+        activity = self._activity(loop)
+        for (code, a, b, access), active in zip(loop.steps, activity, strict=True):
             place = -1 if access is None else self._add_place(access, size, b * (code == SUM))
-            if code == LOAD:
-                active.append(access.data is None)
-            elif code == SUM:
-                active.append(active[a] > 0)
-            else:
-                active.append(_ACTIVE[code] & ((active[a] > 0) + 2 * (active[b] > 0)))
-            if code == SUM or (code == LOAD and active[-1]):
+            if code == SUM or (code == LOAD and active):
                 written.append((place, access, code == SUM))
-            self._steps.extend((code, a, 0 if code == SUM else b, place, active[-1]))
+            self._steps.extend((code, a, 0 if code == SUM else b, place, active))
         sums = [_seed(code, b, access, known) for code, _, b, access in loop.steps]
         self._seeds.extend(sums)
-        part, eager = len(self._parts) // 4, bool(known) and not math.isnan(sum(sums))
+        part = len(self._parts) // 4
+        eager = not any(activity) or (bool(known) and not math.isnan(sum(sums)))
         self._parts.extend((first, first + len(loop.steps), size, eager))
         self.work += size * len(loop.steps)
         self._fuser.add(part, loop, self._steps[5 * first :], first, eager)
@@ -148,6 +145,26 @@ class Program:
         self._width = max(self._width, min(size + -size % PADDING, BLOCK))
         if self.work - before >= _WORTH_THREADS and size >= SLABS * BLOCK:
             self._share(part, size, written)
+
+    def _activity(self, loop: Loop) -> list[int]:
+        """For each step, by which of its arguments a slope passes from a variable to an output."""
+        active: list[int] = []
+        for code, a, b, access in loop.steps:
+            if code == LOAD:
+                level = access.index is None and access.origin in self._level
+                active.append(access.data is None and not level)
+            else:
+                by = 1 if code == SUM else _ACTIVE[code]
+                active.append(by & ((active[a] > 0) + 2 * (by > 1 and active[b] > 0)))
+                if access and access.index is None and not active[-1]:
+                    self._level.add(access.origin)
+        useful = [code != LOAD and access is not None for code, _, _, access in loop.steps]
+        for k, (code, a, b, _) in reversed([*enumerate(loop.steps)]):
+            active[k] *= useful[k]
+            for which, arg in ((1, a), (2, b)):
+                if code != LOAD and active[k] & which:
+                    useful[arg] = True
+        return active
 
     def _add_place(self, access: Access, size: int, extent: int) -> int:
         low, high = (0, extent - 1) if extent else access.reach(size)
