@@ -56,3 +56,63 @@ def test_a_rising_cubic_in_calendar_years_is_no_plateau():
     result, best = fit(tw.minimize, raw), fit(scipy.optimize.minimize, centred, tol=1e-10)
     assert result.success
     assert result.fun == pytest.approx(best.fun, rel=1e-5)
+
+
+def cubics(seed, count):
+    """Raw and centred powers of the years, and `count` series of observations."""
+    random, years = np.random.default_rng(seed), np.arange(1990.0, 2025, 3)
+    raw, centred = np.vander(years, 4), np.vander((years - 2007) / 17, 4)
+    series = random.normal(0, 5, (count, 4)) @ centred.T + random.normal(size=(count, len(years)))
+    return raw, centred, series
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["minimize", "maximize"])
+def test_many_cubics_whose_last_values_have_a_least_sum(sign):
+    raw, centred, series = cubics(0, count := 80)
+    hat = centred @ np.linalg.pinv(centred)
+    least = (series @ hat)[:, -1].sum() + count
+    result = (tw.minimize if sign > 0 else tw.maximize)(
+        lambda p: sign * np.sum((p.reshape(count, 4) @ raw.T - series) ** 2),
+        np.zeros(4 * count),
+        constraints=scipy.optimize.LinearConstraint(np.tile(raw[-1], count), least),
+    )
+    best = np.sum((series @ hat - series) ** 2) + count / hat[-1, -1]
+    assert result.success
+    assert sign * result.fun == pytest.approx(best, rel=1e-6)
+    assert sign * result.multipliers == pytest.approx([2 / hat[-1, -1]], rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_on_a_collinear_variable_among_many(seed):
+    raw, centred, (y,) = cubics(seed, 1)
+    result = tw.minimize(
+        lambda p: np.sum((raw @ p[:4] - y) ** 2) + np.sum((p[4:] - 1) ** 2),
+        np.zeros(404),
+        bounds=[(0, None)] + [(None, None)] * 403,
+        constraints={"type": "ineq", "fun": lambda p: 100 - p[4:] @ p[4:]},
+    )
+    best = scipy.optimize.lsq_linear(centred, y, ([0] + [-np.inf] * 3, np.inf), "bvls")
+    assert result.success
+    assert result.x[0] >= 0
+    assert result.fun == pytest.approx(2 * best.cost + 100, rel=1e-6)
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+@pytest.mark.parametrize("bounded", [False, True])
+def test_counts_in_calendar_years_from_a_start_of_zero(degree, bounded):
+    random, years = np.random.default_rng(degree), np.arange(1960.0, 2021, 2)
+    raw, centred = np.vander(years, degree + 1), np.vander((years - 1990) / 30, degree + 1)
+    y = random.poisson(np.exp(2 + centred @ random.normal(0, 0.4, degree + 1)))
+
+    def fit(minimize, a, **options):
+        return minimize(
+            lambda p: np.sum(np.exp(a @ p) - y * (a @ p)),
+            np.zeros(degree + 1),
+            bounds=[(0 if bounded else None, None)] + [(None, None)] * degree,
+            constraints=scipy.optimize.LinearConstraint(a[[0, -1]], 2),
+            **options,
+        )
+
+    result, best = fit(tw.minimize, raw), fit(scipy.optimize.minimize, centred, tol=1e-10)
+    assert result.success
+    assert result.fun == pytest.approx(best.fun, rel=1e-6)

@@ -341,3 +341,37 @@ def test_a_black_box_s_slow_tail_is_no_minimum():
         constraints={"type": "ineq", "fun": lambda x: x[1] - 1},
     )
     assert result.status == "plateau"
+
+
+def test_a_black_box_s_classes_that_separate_have_no_minimum_beside_a_constant():
+    random = np.random.default_rng(18)
+    rows = random.normal(size=(12, 3))
+    rows *= np.sign(rows @ [1, 1, -2])[:, None]
+    result = tw.minimize(
+        hidden(lambda w: 100 + np.sum(np.logaddexp(0, -rows @ w))),
+        np.zeros(3),
+        constraints={"type": "eq", "fun": np.sum},
+    )
+    assert result.status == "plateau"
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("wrapped", [hidden, lambda f: f], ids=["hidden", "traced"])
+def test_a_variable_that_matters_only_in_its_last_five_digits(wrapped, seed):
+    random, origin, unit = (
+        np.random.default_rng(seed),
+        np.array([300, 0, 0]),
+        np.array([3e-9, 1, 1]),
+    )
+    way = random.normal(size=3)
+    way /= np.linalg.norm(way)
+    result = tw.minimize(
+        wrapped(lambda x: np.sum(((x - origin) / unit - 3 * way) ** 2)),
+        origin + unit * random.normal(size=3),
+        constraints={
+            "type": "ineq",
+            "fun": wrapped(lambda x: 1 - np.sum(((x - origin) / unit) ** 2)),
+        },
+    )
+    assert result.success
+    assert result.fun == pytest.approx(4, rel=1e-3)

@@ -70,7 +70,7 @@ class InteriorPoint:
         """A smaller `mu` keeps nearer to x."""
         it, self._steps, self._relaxed = self.it, steps, approach is Approach.RELAXED
         try:
-            self._begin(x, mu)
+            self._begin(x, mu, Outcome.UNDEFINED)
             self._first, self._unit = float(it.values[0]), abs(1 / it.scale[0])
             self._far = _FAR * (np.abs(x).max() + it.least.max())
             if approach is Approach.FEASIBILITY:
@@ -87,13 +87,13 @@ class InteriorPoint:
             return end.outcome
         return Outcome.STATIONARY
 
-    def _begin(self, x: Vector, mu: float) -> None:
+    def _begin(self, x: Vector, mu: float, if_undefined: Outcome) -> None:
         it, model, margin = self.it, self.model, min(MARGIN, math.sqrt(mu) / 10)
         size, scale, finite = model.measure(inside(x, model.box, margin, self._units), self._units)
         scaling.set_scales(it, model, size, scale, self._relaxed)
         scaling.place(it, margin)
         if not finite:
-            raise Ended(Outcome.UNDEFINED)
+            raise Ended(if_undefined)
         it.aim, it.softness, it.mu, self.stepper.damping = 1.0, 0.0, mu, 0.0
         it.z[:] = it.gaps < np.inf if mu == FIRST_MU else mu / it.gaps
         it.barriers = max(int(np.count_nonzero(it.z)), 1)
@@ -112,7 +112,7 @@ class InteriorPoint:
             scaling.rescale(it, self.model, size, scale, self._relaxed)
             measure(it)
             if it.mu > 1 or it.primal_error > _DRIFTED:
-                self._begin(x, min(max(it.mu, mu), FIRST_MU / 100))
+                self._begin(x, min(max(it.mu, mu), FIRST_MU / 100), Outcome.STUCK)
             it.mu, self.stepper.damping = min(max(it.mu, mu), FIRST_MU), 0.0
             self._filter.restart(max(self._filter.most, _FUNNEL * it.infeasibility))
         scaling.settle(it)

@@ -9,7 +9,7 @@ import numpy as np
 from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.problem.differences import CLEAREST, Differences
 from thalweg.problem.noise import SAMPLES, noise_level
-from thalweg.problem.points import ROUNDINGS, Derivatives
+from thalweg.problem.points import CLEARLY, ROUNDINGS, Derivatives
 from thalweg.problem.sizes import Box, scattered
 
 NO_SLOPE = 1e-200  # a row that changes by less has no scale of its own
@@ -26,6 +26,7 @@ class Called:
     """`evaluate`, `differentiate` and `curvature` follow each other at one point."""
 
     matrix: Any  # the Jacobian
+    grain = 0.0  # a move of x that rounding may swallow before the function sees it
 
     def __init__(
         self,
@@ -41,11 +42,26 @@ class Called:
         self._phase = 0.0
         self._changes = np.ones(len(rows))  # of each row, over the variables' sizes
 
+    def along(self, point: Callable[[Vector], Vector], axes: Any, box: Box, grain: float) -> Called:
+        """The same rows at `point(z)`, around z = 0. Its Jacobian is `axes`."""
+
+        def values(z: Vector) -> Any:
+            return self.values_at(point(z))
+
+        if jacobian := self._jacobian:
+            other = Called(
+                self.rows, values, lambda z: jacobian(point(z)) @ axes, Derivatives.EXACT, box
+            )
+        else:
+            other = Differenced(self.rows, values, np.zeros(axes.shape[1]), box)
+        other.grain = grain
+        return other
+
     def measure_noise(self, x: Vector, size: Vector) -> None:
         """Whatever is more than the rounding of x explains. Values that repeat need more space."""
         pending = np.ones(len(self.rows), bool)
         self._phase = (self._phase + _GOLDEN) % 1  # a ripple may hide from one spacing
-        for spacing in np.multiply(_SPACINGS, 0.5 + self._phase):
+        for spacing in np.maximum(_SPACINGS, CLEARLY * self.grain) * (0.5 + self._phase):
             way = self._towards_room(x, spacing * SAMPLES * size * np.abs(scattered(len(x)))) - x
             points = (np.clip(x + way * (k + 1) / SAMPLES, *self._box) for k in range(SAMPLES))
             table = np.column_stack([self.values_at(point) for point in points])[pending]

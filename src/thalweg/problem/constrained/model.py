@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.graph.flat import joined
+from thalweg.graph.flat import Flat, joined
 from thalweg.graph.kinks import HIGH, LOW, epigraph, operations_in
 from thalweg.graph.nodes import ordered
 from thalweg.graph.operations import JUMPS, ROUGH
@@ -21,7 +21,9 @@ from thalweg.problem.sizes import BARELY, inside, scattered, sizes, whole_box
 from thalweg.problem.task import Start, Task
 from thalweg.tracing.trace import Untraceable
 
-_NUDGES = (1e-2, 1e-4, 1e-6, 1e-8)  # of the variables' sizes
+_NUDGES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)  # of the variables' sizes
+# A row explodes if it rises by so many times its value and slope, and faster than such a power.
+_SOARING, _HIGHEST_POWER = 1e4, 8.0
 _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
@@ -71,6 +73,14 @@ class Model:
         except TooDense:
             parts.reroute(parts.unrolled)
             raise InputError("the derivatives of these formulas have too many entries") from None
+
+    def graphs(self) -> list[tuple[Integers, Flat]]:
+        """`parts.flat`, as one graph at most."""
+        if not self._graph:
+            return []
+        rows, flat = self._whole
+        guards = self._watched if self.parts.guards else rows[:0]
+        return [(rows, flat._replace(outputs=np.append(flat.outputs, guards)))]
 
     def _gather(self, called: list[Any]) -> None:
         columns = zip(*self._known, *called, strict=True)
@@ -134,21 +144,28 @@ class Model:
         """The variables' sizes, scales that give each row a steepest slope of 1, and `move_to(x)`.
 
         A slope may vanish just at x, so a point beside it is tried too, and nearer ones until that
-        lies in the domain. The objective's scale is negative if it is to be maximised.
+        lies in the domain and no row explodes. The objective's scale is negative for a maximum.
         """
-        size, changes = sizes(x, self.box, self.task.start.x, least), np.zeros(len(self.values))
+        size = sizes(x, self.box, self.task.start.x, least)
         for part in self.parts.called:
             if not part.is_traced:
                 part.measure_noise(x, size)
 
-        def note_slopes(point: Vector) -> bool:
+        def steepest(point: Vector) -> tuple[Vector, bool]:
+            changes = np.zeros(len(self.values))
             if finite := self.move_to(point):
                 np.maximum.at(changes, self.rows, np.abs(self.slopes) * size[self.columns])
-            return finite
+            return changes, finite
 
         way = size * scattered(len(x))
-        any(note_slopes(inside(x + nudge * way, self.box, BARELY, least)) for nudge in _NUDGES)
-        finite = note_slopes(x)
+        for nudge in _NUDGES:
+            beside, defined = steepest(inside(x + nudge * way, self.box, BARELY, least))
+            if defined or nudge == _NUDGES[-1]:
+                there, (changes, finite) = np.abs(self.values), steepest(x)
+                soars = there > _SOARING * (1 + np.abs(self.values) + changes)
+                if not (soars & (nudge * beside > _HIGHEST_POWER * there)).any():
+                    break
+        changes = np.maximum(changes, beside)
         self.is_level = not changes[0] > NO_SLOPE
         changes[~(changes > NO_SLOPE)] = 1.0
         changes[0] *= self.task.sign
@@ -172,6 +189,10 @@ class Model:
     @functools.cached_property
     def _operations(self) -> set[str]:
         return operations_in(self._whole[1]) if self._graph else set()
+
+    @property
+    def may_be_noisy(self) -> bool:
+        return bool(self.parts.called)
 
     @property
     def is_smooth(self) -> bool:

@@ -5,19 +5,17 @@ import dataclasses
 import numpy as np
 
 from thalweg.descent.interior.method import FIRST_MU, Approach, InteriorPoint, Outcome
-from thalweg.descent.interior.tolerances import is_striding
 from thalweg.native.structs import Integers, Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.sizes import BARELY, inside, units_of
 from thalweg.solve.constrained.course import Course, End
-from thalweg.solve.result import FEASIBLE
+from thalweg.solve.constrained.soundness import is_lower
 from thalweg.verdict.constrained import Finding, examine
 from thalweg.verdict.endings import Ending, is_minimum
 
 NEARBY_MU = 1e-6  # for a run that is to stay near its start
 MOST_STEPS = 1_000  # in one run
 _MOST_ESCAPES = 20
-_CLEARLY = 1e-11  # of f, and of its scale
 _HARMLESS = 1e-8  # what a move onto the bounds may add to the scaled f, and to the violation
 _ENDINGS = {
     Outcome.FEASIBLE: Ending.JAMMED,
@@ -67,8 +65,7 @@ class Attempts:
         end = self._lowest_from(np.append(x, given.values_of(self.kinks)), approach, mu)
         given.move_to(end.x[: len(x)])
         variable = end.variable * (abs(end.variable) <= len(x))
-        own = End.at(given, end.ending, end.weights[: len(given.values)], variable)
-        return dataclasses.replace(own, striding=end.striding)
+        return End.at(given, end.ending, end.weights[: len(given.values)], variable)
 
     def _lowest_from(self, x: Vector, approach: Approach, mu: float) -> End:
         end, finding = self._run(x, approach, mu)
@@ -94,7 +91,6 @@ class Attempts:
         end = End.at(model, finding.ending, self._weights(), finding.variable)
         if is_minimum(end.ending) and not (end := self._on_bounds(end)).succeeded:
             end = dataclasses.replace(end, ending=Ending.TOO_FINE)
-        end.striding = is_striding(method.it)
         return end, finding
 
     def _weights(self) -> Vector:
@@ -117,14 +113,3 @@ class Attempts:
         rise = end.weights[0] * (moved.values[0] - end.values[0])
         harmless = moved.violation <= max(end.violation, _HARMLESS) and rise <= _HARMLESS
         return moved if harmless else end
-
-
-def is_lower(other: End, end: End) -> bool:
-    """By more than its violations can have bought. Far away, those are lost in rounding."""
-    weight, excess = end.weights[0], end.constraints.excess
-    fall = weight * (end.values[0] - other.values[0])
-    if other.ending is Ending.RAN_AWAY:
-        return bool(fall > 0)
-    bought = np.abs(end.weights[1:]) @ excess(other.values[1:])
-    clearly = _CLEARLY * (abs(weight * end.values[0]) + 1e-3) + 2 * bought
-    return bool(other.violation <= FEASIBLE and fall > clearly)

@@ -41,8 +41,8 @@ class Augmented(Objective):
     It is in f's own units, so that a rule's rate means what it does without constraints.
     """
 
-    def __init__(self, model: Model, x: Vector, units: Vector | None = None) -> None:
-        self.model, (self.size, scale, _) = model, model.measure(x, units)
+    def __init__(self, model: Model, x: Vector) -> None:
+        self.model, (self.size, scale, _) = model, model.measure(x)
         self.scale, self.unit = scale[1:], 1 / abs(scale[0])
         self.penalty, self.multipliers = _FIRST_PENALTY, np.zeros(len(self.scale))
         self.weights = np.concatenate([np.sign(scale[:1]), self.multipliers])
@@ -76,12 +76,7 @@ class Augmented(Objective):
 
 def descend(model: Model, x: Vector, method: Method, gtol: float | None, course: Course) -> End:
     """For a chosen method, GTOL_MET says only that the point is feasible and stationary."""
-    return descend_on(Augmented(model, x), x, method, gtol, course)
-
-
-def descend_on(
-    objective: Augmented, x: Vector, method: Method, gtol: float | None, course: Course
-) -> End:
+    objective = Augmented(model, x)
     before, tolerance = math.inf, _FIRST_TOLERANCE
     slope = objective.unit / objective.size.max()
     last, rounds = _SETTLED * slope if gtol is None else gtol, _Rounds(objective, method, course)
@@ -99,25 +94,17 @@ def descend_on(
         if ending in (Ending.TOO_SLOW, Ending.CIRCLING, Ending.ENDLESS, Ending.STEPS_TAKEN):
             continue
         steady = ending is not Ending.GTOL_MET or run.here.norm <= last
-        settled = steady and moved <= _SETTLED and end.violation <= FEASIBLE / 10
+        feasible, visible = end.violation <= FEASIBLE / 10, moved > _SETTLED / 10
+        settled = steady and moved <= _SETTLED and feasible
         if settled and not has_gap(objective.model, end):
             return end
-        if moved >= before / 2 and (settled or moved > _SETTLED / 10):
+        if moved >= before / 2 and (settled or visible or not feasible):
             if objective.penalty >= _MOST_PENALTY:
-                stuck = Ending.INFEASIBLE if end.violation > FEASIBLE else Ending.JAMMED
+                stuck = Ending.INFEASIBLE if visible and end.violation > FEASIBLE else Ending.JAMMED
                 return dataclasses.replace(end, ending=stuck)
             objective.penalty *= 10
         before, tolerance = moved, min(tolerance, moved) / 10
     return objective.end_at(x, Ending.TOO_SLOW if gtol != 0 else Ending.STEPS_TAKEN)
-
-
-def finished(runner: Runner, limits: Limits) -> Run:
-    run = runner.go()
-    if not runner.error:
-        refine(runner, limits, Budget())
-    if runner.error:
-        raise runner.error
-    return run
 
 
 class _Rounds:
@@ -143,7 +130,11 @@ class _Rounds:
             runner.on_step, runner.run.nit = self._on_step, first
             if self._state is not None:
                 runner.run.stepper.state[:] = self._state
-            run = finished(runner, limits)
+            run = runner.go()
+            if not runner.error:
+                refine(runner, limits, Budget())
+        if runner.error:
+            raise runner.error
         course.last_rate = last_rate(method, run)
         if method.rule and not method.finds_rate:
             self._state = run.stepper.state.copy()

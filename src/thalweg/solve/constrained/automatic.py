@@ -10,14 +10,13 @@ from thalweg.problem.constrained.model import Model
 from thalweg.problem.evaluator import OutOfCalls
 from thalweg.problem.sizes import scattered, sizes
 from thalweg.solve.constrained import augmented, floors, units
-from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts, is_lower
-from thalweg.solve.constrained.course import Course, End
-from thalweg.solve.constrained.soundness import NEARLY, has_gap, is_above
+from thalweg.solve.constrained.attempt import NEARBY_MU, Attempts
+from thalweg.solve.constrained.conjugate import realigned, restarted
+from thalweg.solve.constrained.course import ENDLESS, Course, End
+from thalweg.solve.constrained.soundness import NEARLY, has_gap, is_above, is_lower
 from thalweg.solve.methods import Method
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.endings import Ending
-
-_ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
 
 
 def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: Course) -> End:
@@ -26,7 +25,7 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     if not model.second_order:
         return _sound(model, start, augmented.descend(model, x0, method, None, course))
     attempts = Attempts(model, course, gtol)
-    end = attempts.make(x0)
+    end = restarted(attempts, start, attempts.make(x0))
     attempts, end = _in_units(attempts, end, x0, units.of_start(model, x0, end))
     end = _checked(attempts, start, end, method)
     if end.succeeded and (is_lower(start, end) or is_above(model, end, start)):
@@ -39,7 +38,7 @@ def solve(model: Model, x0: Vector, method: Method, gtol: float | None, course: 
     ends = [end]
     for end in _others(attempts, start, ends, gtol):
         end = _sound(model, start, _checked(attempts, start, end, method))
-        if any(_is_tail_of(end, other) for other in ends):
+        if any(_is_tail_of(model, end, other) for other in ends):
             continue
         if end.succeeded:
             return end
@@ -64,7 +63,9 @@ def _sound(model: Model, start: End, end: End) -> End:
 
 
 def _checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
-    attempts, end = _in_units(attempts, end, end.x, units.of_end(attempts.given, end))
+    end = realigned(attempts, start, end)
+    attempts, other = _in_units(attempts, end, end.x, units.of_end(attempts.given, end))
+    end = end if other is end else realigned(attempts, start, other)
     return floors.checked(attempts, start, end, method)
 
 
@@ -75,17 +76,17 @@ def _in_units(attempts: Attempts, end: End, x: Vector, new: Vector | None) -> tu
     with units.in_force(attempts.given, x, new):
         scaled = Attempts(attempts.given, attempts.course, attempts.gtol, units=new)
         other = scaled.make(x)
-    if _is_tail_of(other, end):
+    if _is_tail_of(attempts.given, other, end):
         return attempts, end
-    decided = other.succeeded or (other.ending in _ENDLESS and other.violation <= FEASIBLE)
+    decided = other.succeeded or (other.ending in ENDLESS and other.violation <= FEASIBLE)
     as_good = decided and not (end.succeeded and is_lower(end, other))
     return (scaled, other) if as_good or is_lower(other, end) else (attempts, end)
 
 
-def _is_tail_of(floor: End, tail: End) -> bool:
+def _is_tail_of(model: Model, floor: End, tail: End) -> bool:
     """Further along a tail, f is level to its last digit."""
     kinds = floor.ending is Ending.VALLEY and tail.ending is Ending.LEVELS_OFF
-    return kinds and not (is_lower(floor, tail) or is_lower(tail, floor))
+    return kinds and not (is_above(model, floor, tail) or is_above(model, tail, floor))
 
 
 def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None) -> Iterator[End]:
@@ -94,7 +95,7 @@ def _others(attempts: Attempts, start: End, ends: list[End], gtol: float | None)
     jolt = scattered(len(x0)) * sizes(x0, model.box, x0) / 10
     if ends[0].ending is Ending.BAD_START or model.contradicted(x0) is not None:
         return
-    if ends[0].ending in _ENDLESS:
+    if ends[0].ending in ENDLESS:
         yield attempts.make(x0, mu=NEARBY_MU)
     if (least := units.of_bounds(model)) is not None:
         yield Attempts(model, attempts.course, gtol, units=least).make(ends[0].x)
@@ -123,11 +124,11 @@ def _most_telling(model: Model, start: End, ends: list[End]) -> End:
     if (row := model.contradicted(start.x)) is not None:
         return dataclasses.replace(best, ending=Ending.WRONG_SLOPE, variable=row)
     if min(start.violation, best.violation) <= FEASIBLE:
-        if endless := [end for end in ends if end.ending in _ENDLESS]:
+        if endless := [end for end in ends if end.ending in ENDLESS]:
             return min(endless, key=lambda end: sign * end.values[0])
     elif infeasible := [end for end in ends if end.ending is Ending.INFEASIBLE]:
         least = min(infeasible, key=lambda end: end.violation)
         if least.violation <= 100 * best.violation and best.ending is not Ending.TOO_FINE:
             return least
-    unfounded = best.ending in (Ending.INFEASIBLE, *_ENDLESS)
+    unfounded = best.ending in (Ending.BAD_START, Ending.INFEASIBLE, *ENDLESS)
     return dataclasses.replace(best, ending=Ending.JAMMED) if unfounded else best

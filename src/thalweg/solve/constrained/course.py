@@ -13,6 +13,8 @@ from thalweg.problem.constrained.model import Model, sums_by
 from thalweg.solve.result import FEASIBLE
 from thalweg.verdict.endings import Ending, is_minimum
 
+ENDLESS = (Ending.RAN_AWAY, Ending.LEVELS_OFF, Ending.FLAT)
+
 
 class Stop(Exception):
     def __init__(self, ending: Ending) -> None:
@@ -30,7 +32,6 @@ class End:
     constraints: Constraints
     weights: Vector
     variable: int = 0
-    striding: bool = False  # the run stopped while its steps were still long, and downhill
 
     @classmethod
     def at(cls, model: Model, ending: Ending, weights: Any = None, variable: int = 0) -> End:

@@ -10,16 +10,17 @@ from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.constrained.parts import Parts, Rerouted, Route, Routes
 from thalweg.problem.evaluator import UNLIMITED, Budget, OutOfCalls, OutOfTime
-from thalweg.problem.sizes import inside, sizes
+from thalweg.problem.sizes import inside
 from thalweg.problem.task import Task
 from thalweg.problem.traced import CALLS_TO_TRACE
 from thalweg.solve.constrained import augmented, automatic
-from thalweg.solve.constrained.attempt import MOST_STEPS, NEARBY_MU, Attempts, is_lower
+from thalweg.solve.constrained.attempt import MOST_STEPS, NEARBY_MU, Attempts
 from thalweg.solve.constrained.course import Course, End, Stop
 from thalweg.solve.constrained.report import report
+from thalweg.solve.constrained.soundness import is_lower, is_near
 from thalweg.solve.driver.runner import STOPS
 from thalweg.solve.methods import Limits, Method
-from thalweg.solve.result import FEASIBLE, SAME_PLACE, Result
+from thalweg.solve.result import FEASIBLE, Result
 from thalweg.verdict.endings import Ending
 
 
@@ -105,7 +106,7 @@ def _chosen(model: Model, x0: Vector, method: Method, gtol: float | None, course
     bottom = Attempts(model, Course(MOST_STEPS)).make(end.x, mu=NEARBY_MU)
     if end.ending is Ending.INFEASIBLE:
         return dataclasses.replace(end, ending=Ending.JAMMED) if bottom.succeeded else end
-    near = (np.abs(bottom.x - end.x) <= SAME_PLACE * sizes(end.x, model.box, x0)).all()
+    near = is_near(model, bottom, end)
     lower = is_lower(bottom, dataclasses.replace(end, weights=bottom.weights))
     if bottom.succeeded and (near or (bottom.ending is Ending.VALLEY and not lower)):
         return dataclasses.replace(end, ending=bottom.ending, weights=bottom.weights)

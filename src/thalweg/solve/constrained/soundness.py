@@ -11,10 +11,13 @@ from thalweg.descent.interior.tolerances import ACCEPTABLE
 from thalweg.native.structs import Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.points import CLEARLY
+from thalweg.problem.sizes import sizes
 from thalweg.solve.constrained.course import End
-from thalweg.solve.result import FEASIBLE
+from thalweg.solve.result import FEASIBLE, SAME_PLACE
+from thalweg.verdict.endings import Ending
 
 NEARLY = 1e-3  # feasible
+_TELLING = 1e-11  # of f, and of its scale
 
 
 def has_gap(model: Model, end: End) -> bool:
@@ -25,13 +28,35 @@ def has_gap(model: Model, end: End) -> bool:
     return _matters(model, end, float(np.abs(forces[loose]) @ slacks[loose]))
 
 
+def height_of(end: End, start: End) -> float:
+    """f's own scale there. The start's value counts only up to 1, as it may be at a pole."""
+    return float(abs(end.values[0]) + min(1.0, abs(start.values[0]))) or 1.0
+
+
+def is_near(model: Model, other: End, end: End) -> bool:
+    size = sizes(end.x, model.box, model.task.start.x)
+    return bool((np.abs(other.x - end.x) <= SAME_PLACE * size).all())
+
+
+def is_lower(other: End, end: End) -> bool:
+    """Whether the other is feasible, and better by any amount that can be told."""
+    least = _TELLING * (abs(end.values[0]) + 1e-3 / abs(end.weights[0]))
+    return bool(_fall(end, other, FEASIBLE) > least)
+
+
 def is_above(model: Model, end: End, other: End, violation: float = FEASIBLE) -> bool:
-    """Whether the other is so nearly feasible, and better by more than its violations bought."""
-    if not other.violation <= violation:
-        return False
+    """Whether the other is so nearly feasible, and better by enough to refute the end."""
+    return _matters(model, end, _fall(end, other, violation))
+
+
+def _fall(end: End, other: End, violation: float) -> float:
+    """Less what the other's violations can have bought. Far away, those are lost in rounding."""
     weights = _weights(end)
-    bought = np.abs(weights[1:]) @ end.constraints.excess(other.values[1:])
-    return _matters(model, end, float(weights[0] * (end.values[0] - other.values[0]) - 2 * bought))
+    fall = float(weights[0] * (end.values[0] - other.values[0]))
+    if other.ending is Ending.RAN_AWAY:
+        return fall
+    bought = float(np.abs(weights[1:]) @ end.constraints.excess(other.values[1:]))
+    return fall - 2 * bought if other.violation <= violation else -np.inf
 
 
 def _weights(end: End) -> Vector:

@@ -27,7 +27,6 @@ from thalweg.verdict.endings import Ending
 
 _UNLIKE = 100.0  # a factor between a start's entries and 1 that may be to blame for a doubt
 _TINY = 1e-6  # of the least size: so near zero, an end is lost in the tolerances
-_STIFF = 1e-4  # of the least size: a penalty alone can make a variable's unit seem a hundredth
 _WEAK = 1e-8  # of the strongest effect: the tolerances leave a weaker one under five digits
 _MAY_BE_SHORT = (Ending.VALLEY, Ending.LEVELS_OFF, Ending.JAMMED)
 
@@ -61,12 +60,6 @@ def of_bounds(model: Model) -> Vector | None:
     """A variable with a positive lower bound may span many decades above it."""
     lower, least = model.box[0], least_size(model.task.start.x, model.box)
     return np.where(lower > 0, lower, least) if (lower > 0).any() else None
-
-
-def of_curvatures(model: Model, curvatures: Vector, height: float) -> Vector:
-    """Each variable's distance for f to rise by its height, if far less than was assumed."""
-    reach, least = np.sqrt(height / curvatures), least_size(model.task.start.x, model.box)
-    return np.where((reach > 0) & (reach < _STIFF * least), reach, least)
 
 
 @contextlib.contextmanager
