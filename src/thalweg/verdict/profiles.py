@@ -29,6 +29,7 @@ from thalweg.verdict.relaxation import MEASURABLE, blur_at, relax
 from thalweg.verdict.verifier import HORIZON, NEARBY, WIDE, Verifier
 
 _WALL_ORDER = 4.0  # a wall grows as a power of the distance from its foot, up to this one
+_LEAST_LEFT = 1e-4  # of a tail's height, so far back: exp(x) keeps a fiftieth, and powers more
 _FLATTEST = 10.0  # a power from home; an exponential that has become measurable looks steeper
 _SLOWING = 1e-2  # of a walk's fall: a last stride that gains less is on a tail
 _SINGULAR = 1e-2  # a Hessian that needs a smaller shift than this is singular, and not junk
@@ -231,4 +232,4 @@ def shape(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Shape:
     else:
         slope = abs(probe.g[k] * v.heading[k])
     left = _height(problem, v, hessian, t - min(_WALL_ORDER * height / slope, t + 1), False)
-    return Shape.TAIL if least / 1e3 < left < height / 2 else Shape.WALL
+    return Shape.TAIL if max(least / 1e3, _LEAST_LEFT * height) < left < height / 2 else Shape.WALL

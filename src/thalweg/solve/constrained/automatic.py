@@ -84,8 +84,9 @@ def _in_units(attempts: Attempts, end: End, x: Vector, new: Vector | None) -> tu
 
 
 def _is_tail_of(model: Model, floor: End, tail: End) -> bool:
-    """Further along a tail, f is level to its last digit."""
-    kinds = floor.ending is Ending.VALLEY and tail.ending is Ending.LEVELS_OFF
+    """Further along a tail, f is level to its last digit, which differences take for a bowl."""
+    level = floor.succeeded if model.parts.called else floor.ending is Ending.VALLEY
+    kinds = level and tail.ending is Ending.LEVELS_OFF
     return kinds and not (is_above(model, floor, tail) or is_above(model, tail, floor))
 
 

@@ -46,7 +46,8 @@ def checked(attempts: Attempts, start: End, end: End, method: Method) -> End:
         if end.succeeded and found.violation <= NEARLY:
             return dataclasses.replace(end, ending=Ending.JAMMED)
     strict = found.ending is Ending.MINIMUM and end.succeeded and is_near(model, found, end)
-    if strict or found.ending in _NO_MINIMUM:
+    walled = found.ending is Ending.VALLEY and end.ending is Ending.FLAT
+    if strict or walled or found.ending in _NO_MINIMUM:
         return dataclasses.replace(end, ending=found.ending, variable=found.variable)
     return end
 
