@@ -259,6 +259,19 @@ def test_a_filter_sees_the_rows_that_are_left_out(gap, by):
     np.testing.assert_allclose(np.column_stack([*found.params.values()]), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("options", [{}, {"shared": ["pole"]}, {"family": "huber"}])
+def test_groups_whose_fitted_rows_are_alike_keep_their_own_series(options):
+    u = np.random.default_rng(0).normal(size=30)
+    other, y = np.where(np.arange(30) == 9, 5.0, u), filtered(u, 2, 0.9)
+    y[9] = np.nan
+    table = {"u": [*u, *other, 1], "y": [*y, *y, 1], "run": [*"a" * 30, *"b" * 30, None]}
+    found = tw.fit(filtered, table, target="y", by="run", **options)
+    assert found.dropped == 3
+    for run, inputs in (("a", u), ("b", other)):
+        left = np.delete(y - filtered(inputs, *found[run].params.values()), 9)
+        np.testing.assert_allclose(found[run].residuals, left, atol=1e-12)
+
+
 def test_a_gap_in_an_input_is_refused_only_where_rows_depend_on_each_other():
     def one_by_one(u, gain=1.0):
         return np.array([gain * float(np.float32(value)) for value in u])

@@ -1,8 +1,8 @@
 """The columns that a model needs, as one source of blocks or sorted into groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from thalweg.native.structs import Integers, Matrix, Vector
 from thalweg.tables.columns import Account, read_columns
 from thalweg.tables.report import Report
 from thalweg.tables.table import EXACT_INTEGERS, LeftOut, Selection, Table
+
+_NO_GROUP = -1
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Readings:
     def take(self, rows: Any) -> Readings:
         clusters = None if self.clusters is None else self.clusters[rows]
         return Readings([column[rows] for column in self.columns], clusters)
+
+    def only(self, mask: Any) -> Readings:
+        return self if mask.all() else self.take(mask)
 
     def join(self, parts: Sequence[Readings]) -> Readings:
         columns = [*map(np.concatenate, zip(*(p.columns for p in parts), strict=True))]
@@ -66,10 +71,12 @@ class Wanted:
         count = len(self.numbers)
         return Readings(block[:count], block[count] if self.cluster else None)
 
-    def counted(self, rows: Readings) -> Readings:
-        """Without the rows of no weight."""
+    def has_weight(self, rows: Readings) -> Any:
         weighted = self.model.noise.weighting is Weighting.WEIGHTS
-        return rows.take(rows.columns[-1] != 0) if weighted and not rows.columns[-1].all() else rows
+        return rows.columns[-1] != 0 if weighted else np.ones(len(rows), bool)
+
+    def counted(self, rows: Readings) -> Readings:
+        return rows.only(self.has_weight(rows))
 
     def check(self, source: Source, report: Report) -> None:
         if self.given or self.model.family.targets or self.model.measured.root.args:
@@ -105,13 +112,13 @@ def read_rows(table: Any, wanted: Wanted) -> tuple[Source, Report]:
         every, sizes = source, [len(wanted.counted(block)) for block in source]
         kept = np.flatnonzero(sizes).tolist()
         source = Source(lambda at: wanted.counted(every[kept[at]]), [sizes[at] for at in kept])
-    return _not_empty(source), report
+    _refuse_weightless(source.rows)
+    return source, report
 
 
-def _not_empty(source: Source) -> Source:
-    if not source.rows:
+def _refuse_weightless(counted: int) -> None:
+    if not counted:
         raise InputError("no row can be used: every weight is zero")
-    return source
 
 
 def _read_on_workers(table: Any, wanted: Wanted) -> tuple[Source, Report]:
@@ -125,7 +132,8 @@ def _read_on_workers(table: Any, wanted: Wanted) -> tuple[Source, Report]:
     wanted.check(source := Cluster(blocks), report := read.account.report())
     if wanted.model.noise.weighting is Weighting.WEIGHTS:
         source = Cluster([later(wanted.counted, block) for block in blocks])
-    return _not_empty(source), report
+    _refuse_weightless(source.rows)
+    return source, report
 
 
 def _of_partition(part: tuple[Matrix, Account], wanted: Wanted, levels: list[str]) -> Readings:
@@ -136,65 +144,78 @@ def _of_partition(part: tuple[Matrix, Account], wanted: Wanted, levels: list[str
     return Readings(rows.columns, tally.places_among(levels, rows.clusters))
 
 
-def read_groups(
+class Series(NamedTuple):
+    """Every row that names a group: one group after another, each in the table's order."""
+
+    groups: Any  # sorted
+    labels: Integers  # each row's place among those
+    rows: Readings
+    counted: Any  # a mask of the rows that are complete and have weight
+    report: Report
+
+    @property
+    def sizes(self) -> Integers:
+        return np.bincount(self.labels[self.counted], minlength=len(self.groups))
+
+    def in_order(self) -> Readings:
+        """The rows that count, with each group's sorted by the first column."""
+        return self.rows.only(self.counted).in_order(self.labels[self.counted])
+
+
+def read_series(table: Table, wanted: Wanted, by: str | None) -> Series:
+    """Without `by`, all rows are of one group."""
+    if by is None:
+        read = read_columns(table, wanted.selection(keep_missing=True))
+        block, account = read.whole(), read.account
+        groups, labels = np.zeros(1), np.zeros(block.shape[1], np.int64)
+    else:
+        block, account, groups, labels = _read_labelled(table, wanted, by)
+    rows, complete = wanted.readings(list(block)), ~np.isnan(block).any(axis=0)
+    count = int(np.count_nonzero(complete))
+    account.left_out[LeftOut.MISSING], account.rows = len(rows) - count, count
+    account.refuse_empty()
+    if count < len(rows):
+        groups, labels = _without_footer(groups, labels, complete, account)
+    wanted.check(Source.of([rows.only(complete)]), report := account.report())
+    counted = complete & wanted.has_weight(rows)
+    _refuse_weightless(int(np.count_nonzero(counted)))
+    if labels[0] == _NO_GROUP or (labels[1:] < labels[:-1]).any():
+        order = labels.argsort(kind="stable")[np.count_nonzero(labels == _NO_GROUP) :]
+        labels, rows, counted = labels[order], rows.take(order), counted[order]
+    return Series(groups, labels, rows, counted, report)
+
+
+def _read_labelled(
     table: Table, wanted: Wanted, by: str, *, exact: bool = False
-) -> tuple[Any, Integers, Readings, Report]:
-    """The groups in sorted order, their sizes, and the columns in that order."""
+) -> tuple[Matrix, Account, Any, Integers]:
+    """The columns with their gaps, the groups in sorted order, and each row's place among those."""
     as_text = [] if table.holds_numbers(by) and not exact else [by]  # 007 is not 7
     read = read_columns(table, wanted.selection(by, as_text=as_text, keep_missing=True))
-    account = read.account
-    *columns, labels = block = read.whole()
-    named = ~np.isnan(labels)
+    block = read.whole()
+    named, labels = ~np.isnan(block[-1]), np.full(block.shape[1], _NO_GROUP)
     if not named.any():
         raise InputError(f"column {by!r} names no group")
-    if words := list(account.tallies[-1].words):
+    if words := list(read.account.tallies[-1].words):
         groups, places = np.unique(_as_numbers(words), return_inverse=True)
-        labels = places[labels[named].astype(np.int64)]
+        labels[named] = places[block[-1][named].astype(np.int64)]
     else:
-        groups, labels = _distinct(labels[named])
+        groups, labels[named] = _distinct(block[-1][named])
         if np.abs(groups).max() >= EXACT_INTEGERS and not exact:
-            return read_groups(table, wanted, by, exact=True)
+            return _read_labelled(table, wanted, by, exact=True)
         groups = groups.astype(np.int64) if (groups % 1 == 0).all() else groups
-    complete: Any = ~np.isnan(block).any(axis=0)
-    rows = wanted.readings(columns)
-    if not complete.all():
-        groups, labels = _without_footer(groups, labels, complete[named], account)
-        rows = rows.take(complete)
-    account.left_out[LeftOut.MISSING], account.rows = account.rows - len(rows), len(rows)
-    account.refuse_empty()
-    wanted.check(Source.of([rows]), report := account.report())
-    if (counted := wanted.counted(rows)) is not rows:
-        rows, labels = _not_empty(Source.of([counted]))[0], labels[rows.columns[-1] != 0]
-    if (labels[1:] < labels[:-1]).any():
-        rows, labels = rows.take(order := labels.argsort(kind="stable")), labels[order]
-    sizes = np.bincount(labels, minlength=len(groups))
-    return groups, sizes, rows.in_order(labels) if wanted.model.rowwise else rows, report
-
-
-def read_series(table: Table, wanted: Wanted, by: str | None) -> Iterator[tuple[Matrix, Any]]:
-    """Each group's rows with their gaps, in the table's order, and which of them are fitted."""
-    named = [by] if by else []
-    as_text = [name for name in named if not table.holds_numbers(name)]
-    block = read_columns(
-        table, wanted.selection(*named, as_text=as_text, keep_missing=True)
-    ).whole()
-    used = ~np.isnan(block).any(axis=0)
-    if wanted.model.noise.weighting is Weighting.WEIGHTS:
-        used &= block[len(wanted.numbers) - 1] != 0
-    labels = block[-1] if by else np.zeros(len(used))
-    for label in np.unique(labels[~used & ~np.isnan(labels)]):
-        yield block[:, labels == label], used[labels == label]
+    return block, read.account, groups, labels
 
 
 def _without_footer(
     groups: Any, labels: Integers, complete: Any, account: Account
 ) -> tuple[Any, Integers]:
-    """The groups, and the labels of the complete rows. Words below the last of those name none."""
-    above = np.bincount(labels[: len(labels) - complete[::-1].argmax()], minlength=len(groups)) > 0
+    """Words below the last complete row name no group."""
+    above = np.isin(np.arange(len(groups)), labels[: len(labels) - complete[::-1].argmax()])
     if not above.all():
         words = checks.listing(map(repr, groups[~above].tolist()))
         account.notes.append(f"Not taken for a group, as no complete row follows: {words}.")
-    return groups[above], (above.cumsum() - 1)[labels[complete]]
+    named = (labels != _NO_GROUP) & above[labels]
+    return groups[above], np.where(named, (above.cumsum() - 1)[labels], _NO_GROUP)
 
 
 def _distinct(labels: Vector) -> tuple[Any, Any]:

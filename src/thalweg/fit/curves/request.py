@@ -12,7 +12,7 @@ from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.blocks import Source
 from thalweg.fit.curves.by_method import at_kinks, by_method
-from thalweg.fit.curves.data import Wanted, read_groups, read_rows, read_series
+from thalweg.fit.curves.data import Wanted, read_rows, read_series
 from thalweg.fit.curves.fitter import Setup
 from thalweg.fit.curves.marquardt import Ending
 from thalweg.fit.curves.models.black_box import BlackBox
@@ -64,16 +64,22 @@ class Request:
             self.cov,
         )
         if isinstance(model, BlackBox):
-            self._admit(model, setup, wanted)
+            self._admit(model, setup)
+        if self.by is None and model.rowwise:
+            source, report = read_rows(self.table, wanted)
+        else:
+            series = read_series(self.table, wanted, self.by)
+            if isinstance(model, BlackBox):
+                rows = model.run_over(series, setup.start)
+            else:
+                rows = series.in_order()
+            source, report = Source.of([rows]), series.report
         if self.by is not None:
-            groups, sizes, rows, report = read_groups(self.table, wanted, self.by)
-            mask = np.isin(model.parameters, self.shared)
+            sizes, mask = series.sizes, np.isin(model.parameters, self.shared)
             fits = Sharing(rows, sizes, mask) if self.shared else Groups(rows, sizes)
             found = _solved(setup, fits)
-            return GroupFits(self.by, groups, report, found, settings, fits, self.shared), setup
-        source, report = read_rows(self.table, wanted)
-        if not model.rowwise and len(source) > 1:
-            source = Source.of([source.sample(source.rows)])
+            each = GroupFits(self.by, series.groups, report, found, settings, fits, self.shared)
+            return each, setup
         if self.method == "auto":
             return result_of(settings, _solved(setup, Lone(source)), 0, source, report), setup
         found, run = self._by_method(setup, source)
@@ -99,7 +105,7 @@ class Request:
         started = len(start) == len(names) or not np.isnan(θ[model.linear == 0]).any()
         return Setup(model, θ, lower, upper, self.maxiter, started)
 
-    def _admit(self, model: BlackBox, setup: Setup, wanted: Wanted) -> None:
+    def _admit(self, model: BlackBox, setup: Setup) -> None:
         why = f"the function cannot be traced, since {model.why}"
         if self.table.remote:
             raise InputError(f"{why}. So it needs all rows at once, not Dask's partitions")
@@ -107,8 +113,6 @@ class Request:
             missing = checks.listing(np.array(model.parameters)[np.isnan(setup.start)].tolist())
             raise InputError(f"{why}. So there is no search: give start= for {missing}")
         model.bounds = setup.lower, setup.upper
-        for series, used in read_series(self.table, wanted, self.by):
-            model.run_over(series, used, setup.start)
 
     def _by_method(self, setup: Setup, source: Source) -> tuple[Found, Result]:
         """What the start lacks, and any scale, come from the default method."""

@@ -11,6 +11,7 @@ import numpy as np
 from thalweg import checks
 from thalweg.errors import InputError
 from thalweg.fit.convergence import ROUNDING
+from thalweg.fit.curves.data import Readings, Series
 from thalweg.fit.curves.models.function import Binding
 from thalweg.fit.curves.models.model import CurveModel, Noise
 from thalweg.native.primitives import peek, vector_at
@@ -41,7 +42,8 @@ class BlackBox(CurveModel):
         self._sizes = np.zeros(len(self.parameters))  # changes that would alter the curve wholly
         self._errors: list[BaseException] = []
         self._latest: tuple[Any, Any] = None, None
-        self._series: dict[bytes, tuple[Matrix, Any]] = {}  # by the rows used: all, and which
+        self._series: Sequence[Vector] = ()  # all groups' rows, if some are seen but not fitted
+        self._edges = np.zeros(1, np.int64)  # of the groups among those
 
     @property
     def program(self) -> BlackBox:  # type: ignore[override]
@@ -65,7 +67,7 @@ class BlackBox(CurveModel):
 
     def _answer(self, _: int, rows: int, given: int, wanted: int, __: int) -> float:
         try:
-            width = len(self.columns) + bool(self.noise.weighting)
+            width = len(self.columns) + bool(self._series) + bool(self.noise.weighting)
             columns = [vector_at(peek(given + 8 * k), rows) for k in range(width)]
             shared = range(width, width + len(self.parameters) + 1)
             *θ, scale = (vector_at(peek(given + 8 * k), 1)[0] for k in shared)
@@ -90,33 +92,43 @@ class BlackBox(CurveModel):
                 raise
         return (nothing := np.full(len(columns[0]), np.nan)), np.tile(nothing, (len(θ), 1))
 
-    def run_over(self, series: Matrix, used: Any, θ: Vector) -> None:
-        """Have it see a series whole, though only some rows are fitted: a convolution or a filter
-        goes by position. A row with no input cannot be seen, so it must be one that does not count.
+    def run_over(self, series: Series, θ: Vector) -> Readings:
+        """The rows to fit. It is called on the others too, since a filter goes by position.
+
+        If there are any, each row gets its place among all, in a column after the model's own.
         """
-        inputs = series[: len(self.inputs)]
-        known = ~np.isnan(inputs).any(axis=0)
-        has_gap = known.sum() > 2 and not np.trim_zeros(known).all()
-        if has_gap and self._couples(inputs[:, known], θ):
+        width, rows = len(self.columns), series.rows.only(series.counted)
+        known = ~np.isnan(series.rows.columns[: len(self.inputs)]).any(axis=0) | series.counted
+        for label in np.unique(series.labels[~known]):
+            own = slice(*series.labels.searchsorted([label, label + 1]))
+            self._refuse_gaps(series.rows.take(own), known[own], θ)
+        if np.array_equal(known, series.counted):
+            return rows
+        self._series = series.rows.only(known).columns[:width]
+        self._edges = series.labels[known].searchsorted(np.arange(len(series.groups) + 1))
+        places = np.flatnonzero(series.counted[known]).astype(float)
+        return Readings([*rows.columns[:width], places, *rows.columns[width:]], rows.clusters)
+
+    def _refuse_gaps(self, rows: Readings, known: Any, θ: Vector) -> None:
+        """A row with no input cannot be seen, so the others must not depend on it."""
+        if len(rows := rows.take(known)) <= 2 or np.trim_zeros(known).all():
+            return
+        others = np.arange(len(rows)) != len(rows) // 2
+        whole = self._called(rows.columns, θ)[others]
+        fewer = self._called(rows.take(others).columns, θ)
+        if np.abs(whole - fewer).max() > _COUPLED * np.ptp(whole):
             raise InputError(
                 f"a row has a gap in {checks.listing(self.inputs)}, and the model's result for one"
                 " row depends on the others, so leaving it out would shift them; fill in the gap"
             )
-        if (known & ~used).any():
-            self._series[self._key(series[:, used])] = inputs[:, known], used[known]
-
-    def _couples(self, inputs: Matrix, θ: Vector) -> bool:
-        others = np.arange(inputs.shape[1]) != inputs.shape[1] // 2
-        whole, fewer = self._called(inputs, θ)[others], self._called(inputs[:, others], θ)
-        return bool(np.abs(whole - fewer).max() > _COUPLED * np.ptp(whole))
-
-    def _key(self, columns: Any) -> bytes:
-        return np.array(columns[: len(self.columns)]).tobytes()
 
     def curve(self, columns: Sequence[Vector], θ: Any) -> Vector:
-        if self._series and (series := self._series.get(self._key(columns))):
-            return np.asarray(self._called(series[0], θ)[series[1]])
-        return self._called(columns, θ)
+        if not self._series or len(columns) <= len(self.columns):  # new rows have only inputs
+            return self._called(columns, θ)
+        places = columns[len(self.columns)].astype(np.int64)
+        first, stop = self._edges[self._edges.searchsorted(places[0], "right") - 1 :][:2]
+        whole = self._called([column[first:stop] for column in self._series], θ)
+        return whole.take(places - first)
 
     def _called(self, columns: Any, θ: Any) -> Vector:
         with np.errstate(all="ignore"):

@@ -79,7 +79,8 @@ def _from_pilot(setup: Setup, fits: Lone, window: int) -> Found:
     sigma = sigma * _spread(model, y, near, sizes) if window else sigma
     squares = model.under(Noise(weighting=Weighting.SIGMA))
     pilot = dataclasses.replace(setup, model=squares, maxiter=None)
-    weighted = fits.of(Readings([*rows.columns[: len(model.columns)], sigma]))
+    unweighted = rows.columns[:-1] if model.noise.weighting else rows.columns
+    weighted = fits.of(Readings([*unweighted, sigma]))
     found = descended(setup, fits, start := weighted.least_squares(pilot))
     for pull in range(_PULLS if model.family.of_mean else 0):
         if not (found.outcomes.endings == Ending.UNDEFINED)[fits.sizes > 0].any():
