@@ -1,9 +1,10 @@
-"""Writing a file so that it is either whole or not there."""
+"""Writing a file so that it is either whole or not there, and locking one."""
 
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import IO
 
@@ -53,7 +54,7 @@ def _draft(folder: Path) -> Iterator[Path]:
     try:
         while True:
             with draft.open("ab") as held:
-                _lock(held, wait=True)
+                lock(held, wait=True)
                 if os.fstat(held.fileno()).st_nlink:  # else it was removed before it was locked
                     if sys.platform == "win32":  # which cannot rename an open file
                         held.close()
@@ -69,17 +70,25 @@ def _remove_abandoned(folder: Path) -> None:
         with suppress(OSError), draft.open("rb") as stream:
             if sys.platform == "win32":
                 stream.close()
-            if stream.closed or _lock(stream, wait=False):
+            if stream.closed or lock(stream) is Lock.TAKEN:
                 draft.unlink()
 
 
-def _lock(stream: IO[bytes], *, wait: bool) -> bool:
+class Lock(Enum):
+    TAKEN = auto()
+    BUSY = auto()
+    UNSUPPORTED = auto()  # by this system, or this file system
+
+
+def lock(stream: IO[bytes], *, wait: bool = False, shared: bool = False) -> Lock:
+    """It lasts until every process that has this stream has closed it."""
     if sys.platform == "win32":
-        return False
+        return Lock.UNSUPPORTED
     import fcntl
 
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
-        fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError:  # it is held, or this file system has no locks
-        return False
-    return True
+        fcntl.flock(stream, kind if wait else kind | fcntl.LOCK_NB)
+    except OSError as error:
+        return Lock.BUSY if isinstance(error, BlockingIOError) else Lock.UNSUPPORTED
+    return Lock.TAKEN

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from thalweg.files import Lock, lock
 from thalweg.native.cache import make_folder
 
 _SCRIPT = """
@@ -28,26 +29,20 @@ def start(claim: Path | None, kernel: str, kind: str) -> bool:
     """Return whether the kernel is now being compiled, at this request or an earlier one."""
     if not (claim and hasattr(os, "fork") and sys.executable) or hasattr(sys, "frozen"):
         return False
-    import fcntl
     from subprocess import DEVNULL, run
 
     command = [sys.executable, "-c", _SCRIPT, str(claim), kernel, kind, *map(str, sys.path)]
     with contextlib.suppress(OSError):
         make_folder(claim)
         with claim.open("ab") as held:
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), DEVNULL)
-            run(command, pass_fds=[held.fileno()], start_new_session=True, **quiet)
+            if lock(held) is Lock.TAKEN:
+                quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), DEVNULL)
+                run(command, pass_fds=[held.fileno()], start_new_session=True, **quiet)
     return is_running(claim)
 
 
 def is_running(claim: Path | None, *, wait: bool = False) -> bool:
     if claim:
-        try:
-            with claim.open("rb") as stream:
-                import fcntl
-
-                fcntl.flock(stream, fcntl.LOCK_SH | (0 if wait else fcntl.LOCK_NB))
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
+        with contextlib.suppress(OSError), claim.open("rb") as stream:
+            return lock(stream, wait=wait, shared=True) is Lock.BUSY
     return False

@@ -116,7 +116,7 @@ class Kernel:
 
     def compile_aside(self, kind: type) -> bool:
         """Have another process fill the cache, if that is needed. Return whether one is at it."""
-        if PLAIN_PYTHON or kind in self._loaded or self._entry(kind).read():
+        if PLAIN_PYTHON or self._from_cache(kind):
             return False
         names = (f"{thing.__module__}:{thing.__qualname__}" for thing in (self.function, kind))
         return background.start(self._entry(kind).claim, *names)
@@ -130,16 +130,20 @@ class Kernel:
             self._entries[kind] = Entry(name, fingerprints.of(self.function, kind))
         return self._entries[kind]
 
+    def _from_cache(self, kind: type) -> Loaded | None:
+        with _building:
+            if kind not in self._loaded and (code := self._entry(kind).read()):
+                self._loaded[kind] = linked(code)
+            return self._loaded.get(kind)
+
     def _load(self, kind: type) -> Loaded:
         with _building:
-            if kind not in self._loaded:
-                entry = self._entry(kind)
-                if not (code := entry.read()):
-                    logging.getLogger("thalweg").info(_WAIT)
-                    began = time.perf_counter()
-                    background.is_running(entry.claim, wait=True)
-                    code = entry.read() or self.build(kind)
-                    Kernel.waited += time.perf_counter() - began
+            if not self._from_cache(kind):
+                logging.getLogger("thalweg").info(_WAIT)
+                began, entry = time.perf_counter(), self._entry(kind)
+                background.is_running(entry.claim, wait=True)
+                code = entry.read() or self.build(kind)
+                Kernel.waited += time.perf_counter() - began
                 self._loaded[kind] = linked(code)
             return self._loaded[kind]
 
