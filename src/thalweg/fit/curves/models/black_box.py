@@ -128,7 +128,7 @@ class BlackBox(CurveModel):
         places = columns[len(self.columns)].astype(np.int64)
         first, stop = self._edges[self._edges.searchsorted(places[0], "right") - 1 :][:2]
         whole = self._called([column[first:stop] for column in self._series], θ)
-        return whole.take(places - first)
+        return np.asarray(whole[places - first])
 
     def _called(self, columns: Any, θ: Any) -> Vector:
         with np.errstate(all="ignore"):
