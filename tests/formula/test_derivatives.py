@@ -113,6 +113,30 @@ def test_hard_slopes(text, point, value, slopes):
     np.testing.assert_allclose([f.diff(name)(*point) for name in f.variables], slopes, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("text", "point"),
+    [
+        ("1e-200/x + y", (1e-160, 1)),
+        ("1e200/x + y", (1e160, 1)),
+        ("x**2/y", (1e-100, 1e-156)),
+        ("y**2/x", (1e186, 1e88)),
+        ("1e-200*log(x) + 1e200*log(y)", (1e-180, 1e180)),
+        ("x*log(x) + y**1.5", (1e-200, 1e-200)),
+        ("log(x*y) + x*y", (1e-100, 1e-90)),
+        ("(x*y)**0.1", (1e100, 1e90)),
+        ("1e-200*x**-1.3 + y", (1e-110, 1)),
+    ],
+)
+def test_second_derivatives_where_the_square_of_a_divisor_is_no_float(text, point):
+    symbols = sympy.symbols("x y", positive=True)
+    exact = sympy.hessian(sympy.sympify(text, dict(zip("xy", symbols, strict=True))), symbols)
+    expected = np.array(sympy.lambdify(symbols, exact, "mpmath")(*map(mpmath.mpf, point)).tolist())
+    traced = eval(f"lambda x, y: {text}", {"log": np.log})
+    known = np.eye(2, dtype=bool) | ("log(x*y)" not in text)  # the other cancels to its rounding
+    for found in (tw.Formula(text).hessian(*point), tw.hessian(lambda v: traced(*v))(point)):
+        np.testing.assert_allclose(found[known], expected[known].astype(float), rtol=1e-12)
+
+
 def test_arrays_broadcast():
     f, x, y = tw.Formula("x^2*y + sin(y)"), np.arange(13)[:, None], np.linspace(0, 1, 6)[::2]
     np.testing.assert_allclose(f(x=x, y=y), x**2 * y + np.sin(y))

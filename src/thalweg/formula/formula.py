@@ -14,7 +14,7 @@ from thalweg.formula import names
 from thalweg.formula.text import parse
 from thalweg.formula.tokens import plain, usual
 from thalweg.graph.derivatives import gradient, hessian_product
-from thalweg.graph.nodes import Node
+from thalweg.graph.nodes import Node, ordered
 from thalweg.graph.stability import stabilised
 
 if TYPE_CHECKING:  # reading and printing a formula need neither NumPy nor LLVM
@@ -186,8 +186,10 @@ class Formula:
     @functools.cached_property
     def _with_hessian(self) -> GraphFunction:
         rows = [gradient(slope, self.inputs) for slope in self.slopes]
-        places = range(len(rows))
-        entries = [rows[min(i, j)][max(i, j)] for i in places for j in places]
+        # A mixed one comes from the shorter slope, which has fewer steps that can leave the floats.
+        places, sizes = range(len(rows)), [len(ordered([slope])) for slope in self.slopes]
+        pairs = (sorted((i, j), key=lambda k: (sizes[k], k)) for i in places for j in places)
+        entries = [rows[first][second] for first, second in pairs]
         return _function(self.inputs, [self.root, *entries])
 
     @functools.cached_property

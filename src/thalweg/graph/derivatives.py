@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 from thalweg.collector import in_bulk
 from thalweg.graph.nodes import Node, ordered
-from thalweg.graph.operations import OPERATIONS
+from thalweg.graph.operations import OPERATIONS, Slope
+
+
+def chained(adjoint: Node, slope: Slope) -> Node:
+    for factor in slope if isinstance(slope, tuple) else (slope,):
+        adjoint = adjoint.chain(
+            factor if isinstance(factor, Node) else adjoint.graph.number(factor)
+        )
+    return adjoint
 
 
 @in_bulk()
@@ -22,8 +30,7 @@ def gradient(root: Node, inputs: Sequence[Node]) -> list[Node]:
             slopes = OPERATIONS[node.op].slopes(node, *node.args)
             for arg, slope in zip(node.args, slopes, strict=True):
                 if arg in varying:
-                    factor = slope if isinstance(slope, Node) else graph.number(slope)
-                    share = adjoints[node].chain(factor)
+                    share = chained(adjoints[node], slope)
                     adjoints[arg] = adjoints[arg] + share if arg in adjoints else share
     return [adjoints.get(node, graph.number(0)) for node in inputs]
 

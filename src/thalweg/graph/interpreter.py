@@ -6,7 +6,7 @@ import functools
 import hashlib
 from collections.abc import Iterator
 
-from thalweg.graph.derivatives import gradient
+from thalweg.graph.derivatives import chained, gradient
 from thalweg.graph.emitter import Emitter, Lanes
 from thalweg.graph.nodes import Graph, Node, expanded, ordered, substituted
 from thalweg.graph.operations import OPERATIONS
@@ -26,7 +26,7 @@ def with_slopes(name: str) -> tuple[list[Node], Node, list[Node]]:
     graph, slopes_of = Graph(), OPERATIONS[name].slopes
     args = [graph.input(n) for n in "ab"[: slopes_of.__code__.co_argcount - 1]]
     slopes = slopes_of(result := graph.apply(name, *args), *args)
-    return args, result, [s if isinstance(s, Node) else graph.number(s) for s in slopes]
+    return args, result, [chained(graph.number(1), slope) for slope in slopes]
 
 
 def _cases(code: Emitter, count: int) -> Iterator[int]:

@@ -13,22 +13,27 @@ from thalweg.graph import special
 if TYPE_CHECKING:
     from thalweg.graph.nodes import Node
 
+type Slope = Node | float | tuple[Node | float, ...]
+
 
 @dataclass(frozen=True)
 class Operation:
     """One row of the table.
 
-    `slopes(y, *arguments)` gives the partial derivatives of the result y. An operation runs as
-    `llvm` text ({r} result, {t} type, {b} and {i} its mask and integer types, {s} its
-    intrinsic suffix, {c[2.5]} and {n[3]} constants), or is rewritten
-    by `expand` into others, or else is SciPy's or the C library's function of the same name.
+    `slopes(y, *arguments)` gives the partial derivatives of the result y. One that is a tuple is a
+    product, which an adjoint takes factor by factor: y·adjoint has the size of what is
+    differentiated, so it stays among the floats where 1/b² would not.
+
+    An operation runs as `llvm` text ({r} result, {t} type, {b} and {i} its mask and integer types,
+    {s} its intrinsic suffix, {c[2.5]} and {n[3]} constants), or is rewritten by `expand` into
+    others, or else is SciPy's or the C library's function of the same name.
 
     One that has a `spelling` only shows a formula as it was written, and may take three arguments.
     `spelt_out` replaces it before anything is computed, and so its slopes are only printed.
     """
 
     value: Callable[..., float]
-    slopes: Callable[..., tuple[Node | float, ...]]
+    slopes: Callable[..., tuple[Slope, ...]]
     llvm: str | None = None
     expand: Callable[..., Node] | None = None
     tame: bool = False  # finite for finite arguments of any reasonable size
@@ -97,7 +102,9 @@ def _larger_slopes(y: Node, a: Node, b: Node) -> tuple[Node, Node]:
     return (1 + side) / 2, (1 - side) / 2
 
 
-def _power_slopes(y: Node, a: Node, b: Node) -> tuple[Node, Node | float]:
+def _power_slopes(y: Node, a: Node, b: Node) -> tuple[Slope, Slope]:
+    if b.value is not None and b.value < 0:
+        return (y, 1 / a, b), 0
     return b.chain(a ** (b - 1)), 0 if b.value is not None else y.chain(_("log", a))
 
 
@@ -178,7 +185,7 @@ OPERATIONS = {
     "sub": Operation(operator.sub, lambda y, a, b: (1, -1), _instruction("fsub"), tame=True),
     "mul": Operation(operator.mul, lambda y, a, b: (b, a), _instruction("fmul"), tame=True),
     "div": Operation(
-        operator.truediv, lambda y, a, b: (1 / b, -y.chain(1 / b)), _instruction("fdiv")
+        operator.truediv, lambda y, a, b: (1 / b, (y, 1 / b, -1)), _instruction("fdiv")
     ),
     "neg": Operation(operator.neg, lambda y, a: (-1,), "{r} = fneg {t} {0}", tame=True),
     "power": Operation(math.pow, _power_slopes, expand=_power),

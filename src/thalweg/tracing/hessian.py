@@ -16,8 +16,8 @@ from thalweg.tracing.trace import LOAD, SUM, Access, Call, Loop, Trace, View
 from thalweg.tracing.values import constant, parts, plain, varies
 
 _LONGER = 20  # operations that a replay may take for each one of the trace
-# Their arguments are brought near 1, since 1/a² leaves the floats for a product or a determinant.
-_LOGARITHMS = ("log", "log2", "log10")
+_SCALE_FREE = ("log", "log2", "log10", "div")  # their slopes vary as 1/size of the last argument
+_EXTREME = 64  # binary orders of magnitude
 
 
 class _Replay:
@@ -101,14 +101,28 @@ def _applied(code: int, args: list[Any]) -> Any:
 
 def _shares(code: int, args: list[Any], seed: Any) -> list[Any]:
     inputs, _, slopes = with_slopes(NAMES[code])
-    if NAMES[code] in _LOGARITHMS and varies(args[0]):
-        unit = np.ldexp(0.5, np.frexp(plain(args[0]))[1])
-        seed, args = seed / unit, [args[0] / unit]
+    seed, args = _rescaled(NAMES[code], seed, args[: len(inputs)])
     given = dict(zip(inputs, args, strict=False))
     return [
         apply("chain", seed, replayed(s, given)) if varies(a) else 0.0
         for s, a in zip(slopes, args, strict=False)
     ]
+
+
+def _rescaled(name: str, seed: Any, args: list[Any]) -> tuple[Any, list[Any]]:
+    """The same shares from arguments near 1, since 1/a² leaves the floats for a long product."""
+    if name in _SCALE_FREE and varies(args[-1]) and (unit := _unit(args[-1])) is not None:
+        return seed / unit, [arg / unit for arg in args]
+    if name == "pow" and not varies(args[1]) and (unit := _unit(args[0])) is not None:
+        return apply("chain", seed, unit ** (plain(args[1]) - 1)), [args[0] / unit, args[1]]
+    return seed, args
+
+
+def _unit(thing: Any) -> Any:
+    """A power of two near each number that is extreme, and 1 for the rest; or None, if none is."""
+    order = np.frexp(plain(thing))[1]
+    extreme = np.abs(order) > _EXTREME
+    return np.ldexp(0.5, np.where(extreme, order, 1)) if extreme.any() else None
 
 
 def _vector_of(access: Access) -> Any:
@@ -144,4 +158,7 @@ def hessian_of(first: Trace, result: int, x: Vector) -> Matrix:
     for slot, row in zip(slots, matrix, strict=True):
         if slot:
             program.backward(slot, row)
+    # An entry that left the floats in one order of differentiation may have stayed in the other.
+    lost, kept = np.isinf(matrix) | (matrix == 0), np.isfinite(matrix) & (matrix != 0)
+    matrix = np.where(lost & kept.T, matrix.T, matrix)
     return (matrix + matrix.T) / 2
