@@ -142,3 +142,18 @@ def residuals(rows: Evaluation, θ: Vector, level: float, out: Vector) -> None:
         for i in range(_run(rows, θ, start)):
             constant = measured[i] - level * weight[i]
             out[start - rows.start + i] = own[i] if math.isnan(level) else constant
+
+
+@compiled
+def slope_moments(rows: Evaluation, θ: Vector, which: Integers, out: Matrix) -> None:
+    """For these parameters, the sums of their squared slopes times 1, the row and its square."""
+    for k in range(len(which)):
+        fill(out[k], 0.0)
+    for start in range(rows.start, rows.stop, rows.scratch.shape[1]):
+        count = _run(rows, θ, start)
+        for k, j in enumerate(which):
+            for i in range(count):
+                square, row = rows.scratch[j, i] ** 2, start - rows.start + i
+                out[k, 0] += square
+                out[k, 1] += square * row
+                out[k, 2] += square * row * row

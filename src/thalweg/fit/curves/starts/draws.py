@@ -103,15 +103,38 @@ def _choose_rows(draws: Draws, rows: Evaluation, first: int, component: int) -> 
         if draws.components[k] == component and draws.roles[k] <= Role.POLE:
             outside = _signed(draws, -2.5, 1.0, 0.5) * happens(draws, chance)
     far = centre + (width / 2 if happens(draws, 1 - centre / count) else -width / 2)
+    _put_rows(draws, rows, first, centre, far)
+    if outside:
+        x = vector_at(rows.columns[0] + 8 * rows.start, count)
+        draws.inputs[first] = x[count - 1 if outside > 0 else 0] + outside * (x[count - 1] - x[0])
+    return sharp
+
+
+@compiled
+def _put_rows(draws: Draws, rows: Evaluation, first: int, centre: float, far: float) -> None:
     data = len(rows.columns)
     for k in range(data):
-        column = vector_at(rows.columns[k] + 8 * rows.start, count)
+        column = vector_at(rows.columns[k] + 8 * rows.start, rows.stop - rows.start)
         draws.inputs[first + k] = _between(column, centre if k == 0 else centre // 1)
         draws.inputs[first + data + k] = _between(column, far if k == 0 else far // 1)
-        if k == 0 and outside:
-            end = column[count - 1] if outside > 0 else column[0]
-            draws.inputs[first] = end + outside * (column[count - 1] - column[0])
-    return sharp
+
+
+@compiled
+def put_at(
+    draws: Draws, lm: Marquardt, rows: Evaluation, place: int, centre: float, reach: float
+) -> None:
+    """Give the trial's component that has this parameter a centre and a half width, in rows."""
+    trial, component = lm.trial, 0
+    far = centre + (reach if 2 * centre < rows.stop - rows.start else -reach)
+    _put_rows(draws, rows, len(trial), centre, far)
+    for k, j in enumerate(draws.order):
+        component = draws.components[k] if j == place else component
+    for k, j in enumerate(draws.order):
+        is_width = draws.roles[k] == Role.RATE or draws.roles[k] == Role.BALANCE
+        if j == place or (is_width and draws.components[k] == component):
+            value = value_at(draws, trial, k, 1.0, True, 0.0)
+            value = math.copysign(value, trial[j]) if is_width else value
+            trial[j] = min(max(value, lm.lower[j]), lm.upper[j])
 
 
 @compiled

@@ -25,6 +25,7 @@ from thalweg.fit.curves.starts.draws import (
     uniform,
     value_at,
 )
+from thalweg.fit.curves.starts.overlaps import Peaks, split_and_merge
 from thalweg.fit.curves.starts.roles import Role
 from thalweg.fit.curves.twins import apply_move
 from thalweg.native.kernels import compiled
@@ -44,6 +45,7 @@ _PROMISING = 1.2  # times the best rss: a fit of thinned rows that is worse on a
 class Search:
     fitter: Fitter
     draws: Draws
+    peaks: Peaks
     few: Evaluation  # of `thinned`, if the rows are many
     thinned: Matrix
     evenly: Integers
@@ -73,7 +75,7 @@ def count_waves(draws: Draws) -> int:
 
 @compiled
 def take_round(search: Search) -> None:
-    """Every other round begins afresh, and the rest from the best fit."""
+    """Every other round begins afresh and the rest from the best fit, unless its peaks overlap."""
     job, draws, given = search.fitter, search.draws, False
     for j in draws.order:
         given |= not math.isnan(job.twins.given[j]) and math.isnan(search.fixed[j])
@@ -82,6 +84,8 @@ def take_round(search: Search) -> None:
     assign(job.lm.trial, 1.0, search.best)
     if not from_start and search.rounds % 4 == 2 and search.rounds > 4 and count_waves(draws):
         _grow(search, tries)
+    elif _regrouped(search):
+        pass
     elif from_start or search.best_rss == math.inf or search.rounds % 2 == 0:
         _afresh(search, job.twins.given if from_start else search.fixed, tries)
     else:
@@ -95,6 +99,14 @@ def take_round(search: Search) -> None:
     _descend(search, from_start)
     if from_start and search.idle < 0:
         search.started_rss = search.best_rss
+
+
+@compiled
+def _regrouped(search: Search) -> bool:
+    """Split and merge in three rounds of four, once the first fits have been made."""
+    job = search.fitter
+    due = search.rounds > 2 and search.rounds % 8 > 1 and search.best_rss < math.inf
+    return due and split_and_merge(search.peaks, search.draws, job.lm, job.rows)
 
 
 @compiled

@@ -16,6 +16,7 @@ from thalweg.fit.curves.marquardt import COARSE, descend, measure
 from thalweg.fit.curves.models.expression import Expression
 from thalweg.fit.curves.residuals import DENSER, by_chance, find_features, periodogram
 from thalweg.fit.curves.starts.draws import draws_for
+from thalweg.fit.curves.starts.overlaps import peaks_of
 from thalweg.fit.curves.starts.roles import roles_of
 from thalweg.fit.curves.starts.rounds import (
     AT_EACH_FEATURE,
@@ -51,6 +52,7 @@ class Searcher:
         self.search = Search(
             fitter=job,
             draws=draws,
+            peaks=peaks_of(self.roles, setup),
             few=evaluation(self.model, list(thinned)),
             thinned=thinned,
             evenly=stratified(1 << 30, (EVENLY - 0.5) / (1 << 30))[: kept - 1],
@@ -117,6 +119,7 @@ def _begin(search: Search, index: int) -> None:
     select(job, index)
     rows, half, draws.seed = job.rows, len(draws.features) // 2, 20_260_101
     search.rounds, search.idle, search.noise_only = 0, 0, False
+    search.peaks.moves = 0
     search.best_rss = search.rival_rss = search.started_rss = math.inf
     for j, value in enumerate(job.twins.given):
         lm.trial[j] = min(max(1.0 if math.isnan(value) else value, lm.lower[j]), lm.upper[j])
