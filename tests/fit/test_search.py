@@ -231,3 +231,26 @@ def test_three_peaks_that_overlap(seed):
     model = "y ~ " + " + ".join(f"a{k}*exp(-((x - m{k})/w{k})^2)" for k in range(3))
     best = least_squares(lambda θ: curve(θ) - y, truth, method="lm", max_nfev=500)
     assert tw.fit(model, {"x": x, "y": y}).rss <= 2 * best.cost * (1 + 1e-3)
+
+
+@pytest.mark.parametrize("seed", [3])
+def test_four_peaks_that_other_arrangements_fit_to_within_noise(seed):
+    random, x = np.random.default_rng(seed), np.linspace(0, 9, 100)
+    truth = np.array([2.6, 3.5, 0.6, 0.7, 3.9, 0.37, 2.9, 4.75, 0.54, 1.6, 5.3, 0.97])
+
+    def curve(θ):
+        return sum(a * np.exp(-(((x - m) / w) ** 2)) for a, m, w in θ.reshape(4, 3))
+
+    y = curve(truth) + random.normal(0, 0.005, len(x))
+    model = "y ~ " + " + ".join(f"a{k}*exp(-k{k}*(x - m{k})^2)" for k in range(4))
+    best = least_squares(lambda θ: curve(θ) - y, truth, method="lm", max_nfev=100)
+    assert tw.fit(model, {"x": x, "y": y}).rss <= 2 * best.cost * (1 + 1e-3)
+
+
+@may_fail
+@pytest.mark.parametrize(("bounds", "found"), [((0.3, 1.3), False), ((1.5, 2.5), True)])
+def test_a_wave_on_few_rows_must_be_more_than_chance(bounds, found):
+    for seed in range(20):
+        x = np.random.default_rng(seed).uniform(0, 35, 35)
+        table = {"x": x, "y": noisy(np.sin(2 * x), 0.3, seed)}
+        assert tw.fit("y ~ a*sin(w*x + p) + c", table, bounds={"w": bounds}).success == found

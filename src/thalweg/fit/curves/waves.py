@@ -4,6 +4,7 @@ Neighbouring residuals do not show a wave with a period of a few rows, but their
 """
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,14 @@ from thalweg.fit.curves.models.expression import Expression
 from thalweg.fit.curves.residuals import DENSER, periodogram
 from thalweg.fit.curves.solver import Found, Lone
 from thalweg.fit.curves.starts.roles import roles_of
+from thalweg.fit.inverse import lengths
+from thalweg.native.structs import Matrix, Vector
+
+_BEYOND_DOUBT, _SIGNIFICANT = 1e-3, 1e-2  # chances that noise makes so strong a wave
 
 
 def mark_poor_waves(setup: Setup, fits: Lone, found: Found) -> None:
-    """Those that explain little, and less than one more wave would.
+    """Those that explain less than one more wave would, and either little or what chance can.
 
     A frequency that is fixed asks whether there is a wave just there, and none is an answer.
     """
@@ -28,12 +33,43 @@ def mark_poor_waves(setup: Setup, fits: Lone, found: Found) -> None:
     if not clocks:
         return
     left, null = fits.pooled(np.where(used, [outcomes.pearson, outcomes.null], 0))
-    weak = (outcomes.endings == Ending.FITTED) & (left > (1 - LITTLE) * null)
+    spare = fits.pooled(fits.sizes - np.count_nonzero(free) * used)
+    doubted = np.maximum(LITTLE, _share_by_chance(spare, _BEYOND_DOUBT))
+    weak = (outcomes.endings == Ending.FITTED) & (left > (1 - doubted) * null)
     missed = np.zeros(len(weak))
     for index in np.flatnonzero(weak).tolist():
         columns = Lone(fits.own(index)).at_hand(model).columns
-        row = model.scoring(columns, model.curve(columns, outcomes.θ[index]), outcomes.scale[index])
-        slopes, weights = row.root * row.residual, np.broadcast_to(row.root**2, len(columns[0]))
-        power = max(periodogram(roles.times(c, columns), slopes, DENSER[0])[1] for c in clocks)
-        missed[index] = power * fits.sizes[index] / weights.sum()  # as in Rao's score test
-    outcomes.endings[weak & (fits.pooled(missed) > null - left)] = Ending.POOR
+        f, slopes = model.with_slopes(columns, outcomes.θ[index])
+        row = model.scoring(columns, f, outcomes.scale[index])
+        root = np.broadcast_to(row.root, len(f))
+        missed[index] = (
+            fits.sizes[index]
+            / len(f)
+            * max(
+                _strongest(roles.times(c, columns), root, row.residual, slopes[free])
+                for c in clocks
+            )
+        )
+    missed = fits.pooled(missed)
+    plainly = (left > (1 - LITTLE) * null) | (missed > _share_by_chance(spare, _SIGNIFICANT) * left)
+    outcomes.endings[weak & plainly & (missed > null - left)] = Ending.POOR
+
+
+@np.errstate(all="ignore")
+def _strongest(t: Vector, root: Vector, residual: Vector, slopes: Matrix) -> float:
+    """What one more wave would explain, by Rao's score test at the periodogram's peaks.
+
+    The fit's own parameters may move too, since on few rows they have taken a part of that wave.
+    """
+    own, gains = (root * slopes).T, [0.0]
+    for ω in periodogram(t, root * residual, DENSER[0])[0]:
+        design = np.column_stack([own, root * np.cos(ω * t), root * np.sin(ω * t)])
+        design = np.nan_to_num(design / lengths(design.T))
+        gains.append(residual @ design @ np.linalg.lstsq(design, residual)[0])
+    return float(np.nanmax(gains))
+
+
+def _share_by_chance(spare: Any, chance: float) -> Any:
+    """Of noise with `spare` degrees of freedom, that its strongest wave has: Fisher's g (1929)."""
+    frequencies = np.maximum(spare / 2, 2)
+    return 1 - (chance / frequencies) ** (1 / (frequencies - 1))
