@@ -252,3 +252,40 @@ def test_a_term_that_grows_to_fit_one_row_does_not_overflow(seed):
     fits = tw.fit("y ~ a*exp(-k*x) + b*exp(-j*x)", table, by="g", shared="k", maxiter=300)
     assert fits.success[1:].all()
     assert fits.params["k"][0] == pytest.approx(0.5, rel=0.05)
+
+
+def assert_as_good_as_from_the_truth(model, shared, x, g, curve, truth, noise):
+    y = curve(truth) + noise
+    fits = tw.fit(model, {"x": x, "y": y, "g": g}, by="g", shared=shared)
+    best = least_squares(lambda θ: curve(θ) - y, truth, max_nfev=15)
+    assert fits.overall.deviance <= 2 * best.cost * (1 + 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [11])
+def test_a_dozen_groups_do_not_settle_what_they_cannot_tell(seed):
+    random, g = np.random.default_rng(seed), np.arange(20).repeat(15)
+    x, j = (
+        np.tile(np.linspace(0, 10, 15), 20),
+        random.uniform(2, 8, 20) ** random.choice([-1, 1], 20),
+    )
+    truth = np.concatenate([[0.6], 0.6 * j, random.uniform(1, 9, 40)])
+
+    def curve(θ):
+        return θ[21 + g] * np.exp(-θ[0] * x) + θ[41 + g] * np.exp(-θ[1 + g] * x)
+
+    model, noise = "y ~ a*exp(-k*x) + b*exp(-j*x)", random.normal(0, 0.3, len(g))
+    assert_as_good_as_from_the_truth(model, "k", x, g, curve, truth, noise)
+
+
+@pytest.mark.filterwarnings("ignore::thalweg.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [30, 35, 47])
+def test_noisy_doses_that_each_suggest_a_step(seed):
+    random, g = np.random.default_rng(seed), np.arange(6).repeat(10)
+    x, truth = random.uniform(-9, -4, len(g)), np.array([10, 90, 0.8, *random.uniform(-8, -5, 6)])
+
+    def curve(θ):
+        return θ[0] + (θ[1] - θ[0]) / (1 + 10 ** ((θ[3 + g] - x) * θ[2]))
+
+    model, noise = "y ~ b + (t - b)/(1 + 10^((m - x)*h))", random.normal(0, 12, len(g))
+    assert_as_good_as_from_the_truth(model, ["b", "t", "h"], x, g, curve, truth, noise)

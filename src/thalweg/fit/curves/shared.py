@@ -5,6 +5,7 @@ groups. Their start is the best of what a few groups suggest.
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from thalweg.fit.curves.twins import images_of
 from thalweg.native.structs import Integers, Matrix, Vector
 
 _TRIED = 12  # groups, on which values for the shared parameters are compared
+_MORE = 4  # times as many groups, where those could not decide
+_SURE = 2.0  # standard errors, by which one fit must beat another on a sample of groups
 _STARTS = 4  # of those values, from which all parameters are fitted
 _TRIAL_STEPS = 100  # in any descent on those groups: one that needs more is drifting
 _MOST_STEPS = 1_000  # of the shared parameters, each of which fits every group
@@ -84,27 +87,46 @@ class Sharing(Groups):
         return Sharing(self.rows.take(kept.repeat(self.sizes)), self.sizes[kept], self.shared)
 
     def _searched(self, setup: Setup) -> Found:
-        """On from the best fit of a few groups. A group's close rival may win on the way."""
-        used = np.flatnonzero(self.sizes)
-        tried = used[stratified(len(used), min(_TRIED / len(used), 1.0))]
-        best = self._only(tried)._likeliest(dataclasses.replace(setup, maxiter=_TRIAL_STEPS))
-        pinned = setup.pinned(self.shared, np.nan_to_num(best.outcomes.θ[0]))
-        _adopt_better(found := self.apart.least_squares(pinned), best, tried)
-        rivalled = [found.rivals.get(index) is not None for index in range(len(self.sizes))]
-        return self._from(setup, found, np.array(rivalled) & (len(tried) < len(used)))
+        """On from the best fit of a few groups, with more of them while others are as good.
 
-    def _likeliest(self, setup: Setup) -> Found:
-        """The best fit from the shared values that the groups suggest, alone and together."""
-        alone = self.apart.least_squares(setup)
-        forms, together = self._forms(setup, alone), Lone(self.source).least_squares(setup)
-        guesses = np.nan_to_num(np.vstack([together.outcomes.θ, *forms]))
+        That is racing (Maron and Moore, 1994).
+        """
+        used, trial = np.flatnonzero(self.sizes), dataclasses.replace(setup, maxiter=_TRIAL_STEPS)
+        tried = _sample(used, _TRIED)
+        racers = _unbeaten(self._only(tried)._likeliest(trial), len(tried) / len(used))
+        while len(racers) > 1 and _MORE * len(tried) < len(used):
+            more = np.union1d(tried, _sample(used, _MORE * len(tried)))
+            fits = [self._only(more)._widened(trial, r, more.searchsorted(tried)) for r in racers]
+            racers, tried = _unbeaten(fits, len(more) / len(used)), more
+        return min((self._widened(setup, racer, tried) for racer in racers), key=self._rss)
+
+    def _widened(self, setup: Setup, some: Found, which: Integers) -> Found:
+        """From a fit of these groups to one of all. A group's close rival may win on the way."""
+        pinned = setup.pinned(self.shared, np.nan_to_num(some.outcomes.θ[0]))
+        _adopt_better(found := self.apart.least_squares(pinned), some, which)
+        rivalled = [found.rivals.get(index) is not None for index in range(len(self.sizes))]
+        moves = len(which) < np.count_nonzero(self.sizes)
+        return self._from(setup, found, np.array(rivalled) & moves)
+
+    def _likeliest(self, setup: Setup) -> list[Found]:
+        """Fits from the best shared values that the groups suggest, alone and together.
+
+        Noisy groups go astray alone, so their median is a guess too, and a start for each of them.
+        """
+        alone, together = self.apart.least_squares(setup), Lone(self.source).least_squares(setup)
+        usual = np.nan_to_num(np.median(alone.outcomes.θ, axis=0))
+        forms = self._forms(setup, alone, usual)
+        guesses = np.nan_to_num(np.vstack([together.outcomes.θ, *forms, usual]))
+        forms.append(np.tile(usual, (len(self.sizes), 1)))
         setups = [setup.pinned(self.shared, θ) for θ in guesses]
         starts = [self._at(pinned, forms, alone.strides) for pinned in setups]
         heights = np.array([self._rss(start) for start in starts])
-        chosen = _lowest_around(guesses[:, self.shared], heights)[:_STARTS]
+        nonlinear = self.shared & (setup.model.linear == 0)  # these part the valleys, if any do
+        axes = nonlinear if nonlinear.any() else self.shared
+        chosen = _lowest_around(guesses[:, axes], heights)[:_STARTS]
         for k in chosen:
             _adopt_better(starts[k], self.apart.least_squares(setups[k]))
-        return min((self._from(setup, starts[k]) for k in chosen), key=self._rss)
+        return [self._from(setup, starts[k]) for k in chosen]
 
     def _at(self, pinned: Setup, forms: list[Matrix], strides: Any) -> Found:
         """Each group's best fit, at these shared values, on from any of its forms."""
@@ -114,13 +136,12 @@ class Sharing(Groups):
             _adopt_better(best, other)
         return best
 
-    def _forms(self, setup: Setup, alone: Found) -> list[Matrix]:
+    def _forms(self, setup: Setup, alone: Found, usual: Vector) -> list[Matrix]:
         """Each group alone fits as well with like terms exchanged, but not all groups together.
 
         An exchange among the shared parameters themselves is left out, as it changes no curve.
         """
         model, shared, forms = setup.model, self.shared, [alone.outcomes.θ]
-        usual = np.nan_to_num(np.median(forms[0], axis=0))
 
         def sizes(θ: Any) -> Any:
             return np.sort(np.abs(θ[..., shared]))
@@ -158,6 +179,26 @@ class Sharing(Groups):
         if (ending := outer.outcomes.endings[0]) != Ending.FITTED:
             outcomes.endings[self.sizes > 0], outcomes.doubtful[:] = ending, 1
         return found
+
+
+def _sample(groups: Integers, count: int) -> Integers:
+    return groups[stratified(len(groups), min(count / len(groups), 1.0))]
+
+
+def _unbeaten(fits: list[Found], share: float) -> list[Found]:
+    """The best fit of this share of the groups, and others that may yet be better on all.
+
+    The test is a paired one of the groups' rss, for a sample of a finite population.
+    """
+    each = np.array([fit.outcomes.rss for fit in fits])
+    totals = np.nan_to_num(each.sum(axis=1), nan=np.inf)
+    kept = [(order := totals.argsort(kind="stable").tolist())[0]]
+    for k in order[1:]:
+        if totals[kept[-1]] < _BETTER * totals[k] < np.inf:
+            gaps = each[k] - each[kept[0]]
+            if gaps.mean() < _SURE * gaps.std() * math.sqrt((1 - share) / len(gaps)):
+                kept.append(k)
+    return [fits[k] for k in kept]
 
 
 def _adopt_better(found: Found, other: Found, which: Integers | None = None) -> bool:
