@@ -136,7 +136,7 @@ def test_random_curves_need_no_start(shape, family):
 @pytest.mark.parametrize("family", ["poisson", "gamma", "logistic", "huber"])
 @pytest.mark.parametrize("cov", [None, "robust"])
 def test_intervals_cover(family, cov):
-    random, fits, rows = np.random.default_rng(1), 1200, 250
+    random, fits, rows = np.random.default_rng(1), 1200, 150
     x, top = np.tile(np.linspace(0, 6, rows), fits), 0.6 if family == "logistic" else 30
     y = drawn(family, top * (np.exp(-0.7 * x) + 0.2), random, 20)
     table = {"x": x, "y": y, "g": np.arange(fits).repeat(rows), "n": np.full(len(x), 20)}

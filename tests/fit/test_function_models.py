@@ -148,11 +148,13 @@ def test_a_coarse_solver_gets_as_near_as_its_noise_allows(seed):
 
 
 def test_a_solver_s_noise_is_named_and_does_not_shrink_the_errors():
-    fine, start = functools.partial(predators, rtol=1e-9), {"a": 1.45, "b": 1.05, "c": 2.9}
-    table = sampled(fine, (1.5, 1, 3), rows=40)
+    fine, truth, x = functools.partial(predators, rtol=1e-9), (1.5, 1, 3), np.linspace(0.1, 5, 40)
+    table = {"x": x, "y": fine(x, *truth) + np.random.default_rng(0).normal(0, 0.1, len(x))}
+    start = {"a": 1.45, "b": 1.05, "c": 2.9}
     fit = tw.fit(functools.partial(predators, rtol=1e-3), table, target="y", start=start)
     assert "Tighten" in fit.message
-    assert fit.stderr == pytest.approx(tw.fit(fine, table, target="y", start=start).stderr, rel=0.3)
+    errors = np.sqrt(curve_fit(fine, x, table["y"], truth)[1].diagonal())
+    assert list(fit.stderr.values()) == pytest.approx(errors, rel=0.3)
 
 
 def test_globals_are_read_at_each_call():
