@@ -117,7 +117,8 @@ class Sharing(Groups):
         usual = np.nan_to_num(np.median(alone.outcomes.θ, axis=0))
         forms = self._forms(setup, alone, usual)
         guesses = np.nan_to_num(np.vstack([together.outcomes.θ, *forms, usual]))
-        forms.append(np.tile(usual, (len(self.sizes), 1)))
+        if alone.outcomes.doubtful.any():
+            forms.append(np.tile(usual, (len(self.sizes), 1)))
         setups = [setup.pinned(self.shared, θ) for θ in guesses]
         starts = [self._at(pinned, forms, alone.strides) for pinned in setups]
         heights = np.array([self._rss(start) for start in starts])
