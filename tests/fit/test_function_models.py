@@ -148,11 +148,13 @@ def test_a_coarse_solver_gets_as_near_as_its_noise_allows(seed):
 
 
 def test_a_solver_s_noise_is_named_and_does_not_shrink_the_errors():
-    fine, start = functools.partial(predators, rtol=1e-9), {"a": 1.45, "b": 1.05, "c": 2.9}
-    table = sampled(fine, (1.5, 1, 3), rows=40)
+    fine, truth, x = functools.partial(predators, rtol=1e-9), (1.5, 1, 3), np.linspace(0.1, 5, 40)
+    table = {"x": x, "y": fine(x, *truth) + np.random.default_rng(0).normal(0, 0.1, len(x))}
+    start = {"a": 1.45, "b": 1.05, "c": 2.9}
     fit = tw.fit(functools.partial(predators, rtol=1e-3), table, target="y", start=start)
     assert "Tighten" in fit.message
-    assert fit.stderr == pytest.approx(tw.fit(fine, table, target="y", start=start).stderr, rel=0.3)
+    errors = np.sqrt(curve_fit(fine, x, table["y"], truth)[1].diagonal())
+    assert list(fit.stderr.values()) == pytest.approx(errors, rel=0.3)
 
 
 def test_globals_are_read_at_each_call():
@@ -257,6 +259,19 @@ def test_a_filter_sees_the_rows_that_are_left_out(gap, by):
     table = pd.concat(runs).sort_index(kind="stable")
     found = tw.fit(filtered, table, target="y", by=by, weights="w" if gap == "no weight" else None)
     np.testing.assert_allclose(np.column_stack([*found.params.values()]), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"shared": ["pole"]}, {"family": "huber"}])
+def test_groups_whose_fitted_rows_are_alike_keep_their_own_series(options):
+    u = np.random.default_rng(0).normal(size=30)
+    other, y = np.where(np.arange(30) == 9, 5.0, u), filtered(u, 2, 0.9)
+    y[9] = np.nan
+    table = {"u": [*u, *other, 1], "y": [*y, *y, 1], "run": [*"a" * 30, *"b" * 30, None]}
+    found = tw.fit(filtered, table, target="y", by="run", **options)
+    assert found.dropped == 3
+    for run, inputs in (("a", u), ("b", other)):
+        left = np.delete(y - filtered(inputs, *found[run].params.values()), 9)
+        np.testing.assert_allclose(found[run].residuals, left, atol=1e-12)
 
 
 def test_a_gap_in_an_input_is_refused_only_where_rows_depend_on_each_other():
