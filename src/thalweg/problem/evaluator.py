@@ -8,8 +8,8 @@ import numpy as np
 
 from thalweg.native.kernels import clock
 from thalweg.native.structs import Matrix, Vector
+from thalweg.noise import SAMPLES, noise_level
 from thalweg.problem.differences import Differences
-from thalweg.problem.noise import SAMPLES, noise_level
 from thalweg.problem.objective import Single
 from thalweg.problem.points import SINGLE, Derivatives
 from thalweg.problem.sizes import scattered

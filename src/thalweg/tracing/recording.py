@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.native.structs import Integers, Vector
+from thalweg.noise import SAMPLES, noise_level
 from thalweg.tracing import protocol as _protocol  # noqa: F401
 from thalweg.tracing.copying.rebinding import Rebinder
 from thalweg.tracing.leftovers import hand_back_values
@@ -17,7 +18,7 @@ from thalweg.tracing.trace import AGREEMENT, CURRENT, Trace, Untraceable, place
 from thalweg.tracing.values import Array, Scalar, Storage, operand, parts
 
 _NUDGE, _SHORT_STEP = 1e-2, 1e-10  # of a variable
-_SAMPLES, _SCATTERS = 8, 10  # values; and times their scatter, beyond which a gap is not rounding
+_NOT_ROUNDING = 40  # times the noise: a gap that it does not explain
 
 Caller = Callable[[Any, Any], Any]  # from a function and the flat variables, to its result
 
@@ -35,19 +36,15 @@ class Recording(NamedTuple):
     def agrees_with(self, value: float) -> bool:
         gap = abs(self.value - value)
         same = self.value == value or (math.isnan(value) and math.isnan(self.value))
-        return same or gap <= AGREEMENT * self.largest or gap <= _SCATTERS * self._scatter()
+        return same or gap <= AGREEMENT * self.largest or gap <= _NOT_ROUNDING * self._noise()
 
-    def _scatter(self) -> float:
-        """Rounding, as the function amplifies it: a Gaussian process's matrix does a millionfold.
-
-        It is all that is left in second differences, over steps so short.
-        """
+    def _noise(self) -> float:
+        """Rounding, as the function amplifies it: a Gaussian process does a millionfold."""
         x, g = self.x, np.empty_like(self.x)
         step = _SHORT_STEP * (x if x.any() else x + _SHORT_STEP**0.5)
-        values = [self.program.evaluate(x + k * step, g) for k in range(1, _SAMPLES + 1)]
+        values = [self.program.evaluate(x + k * step, g) for k in range(1, SAMPLES + 1)]
         with np.errstate(all="ignore"):
-            scatter = float(np.abs(np.diff(np.array(values, float), 2)).max())
-        return scatter if math.isfinite(scatter) else 0.0
+            return noise_level(np.array(values, float))
 
     def check(self, value: float) -> None:
         """Against a plain call at the same point."""

@@ -6,8 +6,8 @@ from thalweg.native.kernels import compiled
 from thalweg.native.primitives import sqrt
 from thalweg.native.structs import Vector
 from thalweg.native.vectors import assign, largest, scatter
+from thalweg.noise import SAMPLES, noise_level
 from thalweg.problem.hessian import has_tape
-from thalweg.problem.noise import SAMPLES, noise_level
 from thalweg.problem.points import (
     ROUNDINGS,
     Point,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from thalweg.native.structs import Integers, Matrix, Vector
+from thalweg.noise import SAMPLES, noise_level
 from thalweg.problem.differences import CLEAREST, Differences
-from thalweg.problem.noise import SAMPLES, noise_level
 from thalweg.problem.points import CLEARLY, ROUNDINGS, Derivatives
 from thalweg.problem.sizes import Box, scattered
 

@@ -13,8 +13,8 @@ from thalweg.descent.shor import Shor
 from thalweg.descent.steps import Descent
 from thalweg.graph.tape import NO_TAPE
 from thalweg.native.structs import Address, Vector, copy_of
+from thalweg.noise import SAMPLES
 from thalweg.problem.hessian import MOST_DENSE, Hessian
-from thalweg.problem.noise import SAMPLES
 from thalweg.problem.points import NO_PIN, Point, Problem
 from thalweg.problem.task import Task
 from thalweg.solve.driver.state import Goal, Run

@@ -16,7 +16,7 @@ from thalweg.fit.curves.models.function import Binding
 from thalweg.fit.curves.models.model import CurveModel, Noise
 from thalweg.native.primitives import peek, vector_at
 from thalweg.native.structs import Address, Matrix, Vector, callback
-from thalweg.problem.noise import SAMPLES, noise_level
+from thalweg.noise import SAMPLES, noise_level
 
 _PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
 _ROUGH = 1e-11  # of the predictions: noise that is more than rounding
