@@ -189,8 +189,8 @@ def _perturb(problem: Problem, descent: Descent, here: Point) -> None:
     and others, 2017). On many variables that is far cheaper than looking for some afterwards.
 
     A descent that keeps to a few directions, as on many copies of one problem, is left alone: the
-    Hessian then has as few eigenvalues, and Lanczos' method ends in as many products. So is one that
-    a symmetry holds on a ridge, which may be too gentle for a turn to show.
+    Hessian then has as few eigenvalues, and Lanczos' method ends in as many products. So is one
+    that a symmetry holds on a ridge, which may be too gentle for a turn to show.
     """
     due = not descent.perturbed_at and descent.gain <= _QUADRATIC * descent.whole_fall
     if (
