@@ -69,3 +69,18 @@ def test_a_tail_that_ends_in_nan(seed):
         return -np.sum(y * np.log(expit(x @ p)) + (1 - y) * np.log(1 - expit(x @ p)))
 
     assert not tw.minimize(loss, np.zeros(4)).success
+
+
+@pytest.mark.parametrize("seed", [5007, 5013])
+def test_separated_classes_on_a_constant_that_hides_their_noise(seed):
+    random = np.random.default_rng(seed)
+    count, rows = random.integers(2, 9), random.integers(15, 120)
+    columns = random.normal(size=(rows, count)) * 10 ** random.uniform(-1, 1, count)
+    columns[:, 0] = 1
+    signs = np.sign(columns @ random.normal(size=count))
+
+    def loss(p):
+        return 3 + np.logaddexp(0, -signs * (columns @ p)).sum()
+
+    with pytest.warns(tw.ConvergenceWarning, match="no minimum"):
+        tw.minimize(loss, np.zeros(count), jac="2-point")

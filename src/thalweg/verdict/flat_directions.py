@@ -127,6 +127,7 @@ def is_one_sided(problem: Problem, v: Verifier, way: Vector) -> bool:
 @compiled
 def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: float) -> Floor:
     e, ahead, behind, width, reached = v.evidence, Side.LEVEL, Side.LEVEL, 0.0, 0.0
+    end, steps_up = Shape.WALL, False
     stairs = by_differences(problem) and not (e.noise or v.among_kinks)
     for side in (1.0, -1.0):
         ahead, behind = behind, follow(problem, v, hessian, k, side, horizon)
@@ -137,7 +138,8 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
         if e.lower or e.bottomless:
             return Floor.TAIL if behind == Side.FALLS else Floor.NONE
         steps_up = stairs and behind == Side.RISES and v.inner_at > 0
-        if steps_up and shape(problem, v, hessian, k) == Shape.CLIFF:
+        end = shape(problem, v, hessian, k) if steps_up else Shape.WALL
+        if end == Shape.CLIFF:
             return Floor.BLANK
     endless = ahead == Side.LEVEL or behind == Side.LEVEL
     v.lopsided = endless and (ahead == Side.RISES or behind == Side.RISES)
@@ -151,18 +153,24 @@ def _floor(problem: Problem, v: Verifier, hessian: Hessian, k: int, horizon: flo
     if ahead == behind == Side.LEVEL:
         mattered = v.all_matter or problem.reach[k] > NEARBY * span(problem, v.home.x, k)
         return Floor.BLANK if problem.pinned == NO_PIN and mattered else Floor.LEVEL
-    floor = _floor_below_rise(problem, v, hessian, k) if behind == Side.RISES else Floor.LEVEL
+    floor, foot = Floor.LEVEL, v.inner_at
+    if behind == Side.RISES:  # a shape can be measured only once, as that moves the probe
+        end = end if steps_up else shape(problem, v, hessian, k)
+        floor = _floor_below_rise(problem, v, k, foot, end)
     if floor != Floor.LEVEL or ahead != Side.RISES:
         return floor
     ahead = follow(problem, v, hessian, k, 1.0, horizon)  # the walk behind has overwritten its end
-    return _floor_below_rise(problem, v, hessian, k) if ahead == Side.RISES else floor
+    if ahead != Side.RISES:
+        return floor
+    foot = v.inner_at
+    return _floor_below_rise(problem, v, k, foot, shape(problem, v, hessian, k))
 
 
 @compiled
-def _floor_below_rise(problem: Problem, v: Verifier, hessian: Hessian, k: int) -> Floor:
-    """What a long level floor is, by the shape of the rise that `follow` has just met."""
-    passed = v.inner_at * span(problem, v.home.x, k) <= problem.reach[k]  # by the descent
-    end, idle = shape(problem, v, hessian, k), problem.pinned == NO_PIN
+def _floor_below_rise(problem: Problem, v: Verifier, k: int, foot: float, end: Shape) -> Floor:
+    """What a long level floor is, by the shape of the rise at its end."""
+    passed = foot * span(problem, v.home.x, k) <= problem.reach[k]  # by the descent
+    idle = problem.pinned == NO_PIN
     if end == Shape.TAIL and v.endless:
         return Floor.TAIL
     if (end != Shape.WALL and idle) or (end == Shape.TAIL and passed and v.dense):

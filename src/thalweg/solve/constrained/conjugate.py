@@ -9,6 +9,7 @@ import dataclasses
 import numpy as np
 
 from thalweg.descent.interior.tolerances import ACCEPTABLE
+from thalweg.native.structs import Vector
 from thalweg.problem.constrained.axes import aligned
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.constrained.substitution import Substituted
@@ -21,6 +22,7 @@ from thalweg.verdict.endings import Ending
 _MOST_ROUNDS = 8
 _MOST_STEPS = 100  # in a round: a run that takes more has left the ground that its axes suit
 _COARSE = 1e-3  # f's height, over the scale that it was judged on
+_PROMISED = 1e-2  # of the height, over an axis that was made for all of it
 _LEVEL = 1e-10  # the least curvature that a step assumes, since a level axis has none
 
 
@@ -40,7 +42,7 @@ def realigned(attempts: Attempts, start: End, end: End) -> End:
         collinear &= bool(np.abs(end.weights) @ noise < ACCEPTABLE * scale * height)
         if not (better and (collinear or coarse)):
             return end
-        other = _attempt(attempts, better)
+        other = _attempt(attempts, better, height)
         if not (is_above(model, end, other, NEARLY) or other.violation < end.violation - NEARLY):
             return _as_told_by(model, other, end)
         end, before = other, height
@@ -57,7 +59,7 @@ def restarted(attempts: Attempts, start: End, end: End) -> End:
     better, _ = aligned(model, start.x, sign * np.eye(1, len(start.values))[0], height)
     if not better or attempts.course.left <= 0:
         return end
-    other = _attempt(attempts, better)
+    other = _attempt(attempts, better, height)
     feasible = other.violation <= max(end.violation, NEARLY)
     lower = feasible and sign * (other.values[0] - end.values[0]) < 0
     return other if lower or end.ending is Ending.BAD_START else end
@@ -71,12 +73,24 @@ def _as_told_by(model: Model, other: End, end: End) -> End:
         return other
     if not (other.ending is Ending.MINIMUM and is_near(model, other, end)):
         return end
-    # Along short axes a ripple passes for a minimum, so a black box keeps its second opinion.
-    rough = end.succeeded and model.parts.derivatives is Derivatives.DIFFERENCES
-    return dataclasses.replace(other, ending=end.ending) if rough else other
+    return other
 
 
-def _attempt(attempts: Attempts, model: Substituted) -> End:
+def _is_in_a_ripple(model: Substituted, end: End, height: float) -> bool:
+    """Whether a black box fails to rise along some axis as far as its curvature promised."""
+    if model.parts.derivatives is not Derivatives.DIFFERENCES:
+        return False
+
+    def change(step: Vector) -> float:
+        model.x[:] = (end.x + step).clip(*model.box)
+        model.evaluate()
+        return abs(float(end.weights @ (model.values - end.values) / end.weights[0]))
+
+    axes = np.eye(len(end.x))[model.box[0] < model.box[1]]
+    return any(np.maximum(change(axis), change(-axis)) < _PROMISED * height for axis in axes)
+
+
+def _attempt(attempts: Attempts, model: Substituted, height: float) -> End:
     """Its steps and its end are in the given model's terms."""
     given, course = attempts.given, attempts.course
 
@@ -90,5 +104,7 @@ def _attempt(attempts: Attempts, model: Substituted) -> End:
     own.method.stepper.system.equations.primal_shift = _LEVEL
     end = own.make(model.task.start.x, mu=NEARBY_MU)
     ending = Ending.JAMMED if end.ending is Ending.TOO_SLOW and course.left > 0 else end.ending
+    if ending is Ending.MINIMUM and _is_in_a_ripple(model, end, height):
+        ending = Ending.JAMMED
     model.leave_at(end.x)
     return End.at(given, ending, end.weights[: len(given.values)], end.variable)
