@@ -98,8 +98,8 @@ def test_a_bound_on_a_collinear_variable_among_many(seed):
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])
-@pytest.mark.parametrize("bounded", [False, True])
-def test_counts_in_calendar_years_from_a_start_of_zero(degree, bounded):
+@pytest.mark.parametrize(("bounded", "jac"), [(False, None), (True, None), (True, "2-point")])
+def test_counts_in_calendar_years_from_a_start_of_zero(degree, bounded, jac):
     random, years = np.random.default_rng(degree), np.arange(1960.0, 2021, 2)
     raw, centred = np.vander(years, degree + 1), np.vander((years - 1990) / 30, degree + 1)
     y = random.poisson(np.exp(2 + centred @ random.normal(0, 0.4, degree + 1)))
@@ -113,6 +113,6 @@ def test_counts_in_calendar_years_from_a_start_of_zero(degree, bounded):
             **options,
         )
 
-    result, best = fit(tw.minimize, raw), fit(scipy.optimize.minimize, centred, tol=1e-10)
+    result, best = fit(tw.minimize, raw, jac=jac), fit(scipy.optimize.minimize, centred, tol=1e-10)
     assert result.success
     assert result.fun == pytest.approx(best.fun, rel=1e-6)

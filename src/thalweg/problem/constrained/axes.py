@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.errors import InputError
-from thalweg.native.structs import Vector
+from thalweg.native.structs import Integers, Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.constrained.substitution import Substituted
 from thalweg.problem.sizes import sizes
@@ -21,6 +21,7 @@ _SHIFT, _SHIFT_BY_DIFFERENCES = 1e-12, 1e-5  # of a unit diagonal: about the Hes
 _MISFIT = 10.0  # a factor in an axis's length, beyond which its differences are taken again
 _MOST_CANCELLING = 1e12  # of an axis's terms over their sum: with more, its curvature is rounding
 _SLIGHT = 1e-3  # of an axis: a smaller part of a new one would only cost sparsity
+_MOST_REFLECTED = 30  # axes, which a reflection makes dense among themselves
 _MOST_ENTRIES = 10_000_000  # of the new axes
 
 
@@ -34,6 +35,8 @@ def aligned(
     own = size = sizes(x, given.box, given.task.start.x)
     model, better, turned = given, None, False
     axes, finite = sparse.eye_array(len(x), format="csr"), given.move_to(x)
+    room = np.minimum(x - given.box[0], given.box[1] - x) / own
+    bounded = room.argsort(kind="stable")[: np.isfinite(room).sum()]
     for turn in range(_MOST_TURNS):
         if not finite:
             break
@@ -47,7 +50,7 @@ def aligned(
         lengths = 1 / np.where(curved, roots + slopes, np.maximum(terms, slopes))
         if (ways := _conjugates(unit @ lower @ unit, shift)) is not None:
             axes = axes @ sparse.diags_array(np.where(curved, 1 / roots, lengths)) @ ways
-            turned = True
+            axes, turned = _keeping_bounds(axes.tocsr(), bounded), True
         else:
             axes = axes @ sparse.diags_array(lengths)
         try:
@@ -61,6 +64,32 @@ def aligned(
             break
         size, _, finite = model.measure(model.task.start.x)
     return better, turned
+
+
+def _keeping_bounds(axes: Any, bounded: Integers) -> Any:
+    """Reflect the axes that move a bounded variable, so that only one does (Householder, 1958).
+
+    They stay conjugate, and its bounds stay bounds. The first variable to claim an axis has it.
+    """
+    from scipy import sparse
+
+    claimed, normals = np.zeros(axes.shape[0], bool), np.zeros(axes.shape[0])
+    owners, signs = np.zeros(len(claimed), np.int64), np.ones(len(claimed))
+    for j in bounded.tolist():
+        row = slice(*axes.indptr[j : j + 2])
+        moving, moves = axes.indices[row], axes.data[row]
+        if j in moving and len(moving) <= _MOST_REFLECTED and not claimed[moving].any():
+            claimed[moving], owners[moving] = True, j
+            normals[moving] = moves / np.linalg.norm(moves)
+            signs[j] = -np.copysign(1.0, normals[j])
+            normals[j] -= signs[j]
+            normals[moving] /= np.linalg.norm(normals[moving])
+    mirrors = sparse.csr_array((normals, (np.arange(len(owners)), owners)), axes.shape)
+    turned = ((axes - 2 * axes @ mirrors @ mirrors.T) @ sparse.diags_array(signs)).tocoo()
+    alone = claimed & (owners == np.arange(len(owners)))
+    turned.data[alone[turned.row] & (turned.row != turned.col)] = 0.0
+    turned.eliminate_zeros()
+    return turned.tocsr()
 
 
 def _hessian(model: Model, weights: Vector, size: Vector) -> Any:
