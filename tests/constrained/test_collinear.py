@@ -116,3 +116,24 @@ def test_counts_in_calendar_years_from_a_start_of_zero(degree, bounded, jac):
     result, best = fit(tw.minimize, raw, jac=jac), fit(scipy.optimize.minimize, centred, tol=1e-10)
     assert result.success
     assert result.fun == pytest.approx(best.fun, rel=1e-6)
+
+
+def test_an_exponential_that_soars_between_samples_is_not_called_noise():
+    random = np.random.default_rng(0)
+    years = np.append(random.integers(1980, 2025, 150), 2030.0)
+    raw, y = np.vander(years, 3), random.poisson(5, len(years))
+    result = tw.minimize(
+        lambda p: np.sum(np.exp(raw @ p) - y * (raw @ p)),
+        np.zeros(3),
+        jac="2-point",
+        constraints=scipy.optimize.LinearConstraint(raw[-1], 1, 1),
+    )
+    centred = np.vander((years - 2002) / 22, 3)
+    best = scipy.optimize.minimize(
+        lambda p: np.sum(np.exp(centred @ p) - y * (centred @ p)),
+        np.zeros(3),
+        constraints=scipy.optimize.LinearConstraint(centred[-1], 1, 1),
+        tol=1e-10,
+    )
+    assert (result.success, result.fun) == (True, pytest.approx(best.fun, rel=1e-6))
+    assert "not unique" not in result.message

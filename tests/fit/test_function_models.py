@@ -282,3 +282,25 @@ def test_a_gap_in_an_input_is_refused_only_where_rows_depend_on_each_other():
     assert tw.fit(one_by_one, table, target="y").params["gain"] == pytest.approx(2)
     with pytest.raises(tw.InputError, match="fill in the gap"):
         tw.fit(filtered, table, target="y")
+
+
+def test_a_tight_solver_gives_the_errors_of_the_exact_solution():
+    from scipy.integrate import odeint
+
+    def exact(t, k=0.5, g=1.0, c=1.0):
+        return g / k + (c - g / k) * np.exp(-k * t)
+
+    def solved(t, k=0.5, g=1.0, c=1.0):
+        return odeint(lambda y, _: g - k * y[0], c, t, rtol=1e-10, atol=1e-10)[:, 0]
+
+    random, t = np.random.default_rng(3), np.arange(25) * 0.3
+    y = [
+        exact(t, 0.3, random.uniform(1, 3), random.normal()) + random.normal(0, 0.05, 25)
+        for _ in range(3)
+    ]
+    table = {"t": np.tile(t, 3), "y": np.ravel(y), "run": np.arange(75) // 25}
+    found, true = (
+        tw.fit(m, table, target="y", by="run", shared=["k"]).overall for m in (solved, exact)
+    )
+    assert found.success
+    assert found.stderr["k"] == pytest.approx(true.stderr["k"], rel=1e-3)

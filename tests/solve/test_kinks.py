@@ -85,3 +85,17 @@ def test_a_hinge_on_separated_classes_has_its_minimum_at_zero(seed):
     signed = columns * np.sign(columns @ random.normal(size=4))[:, None]
     result = tw.minimize(lambda p: np.maximum(0, 1 - signed @ p).sum(), np.zeros(4), jac="2-point")
     assert (result.success, result.fun) == (True, 0)
+
+
+@pytest.mark.parametrize("method", ["cg", "bfgs", "lbfgs"])
+def test_a_chosen_method_that_stops_near_a_kinks_minimum_must_also_be_as_low(method):
+    y = 50 + np.random.default_rng(0).normal(0, 0.03, (12, 3))
+    for row in y:
+
+        def loss(x, row=row):
+            return np.abs(x - row).sum() + 3 * np.abs(np.diff(x)).sum()
+
+        result = tw.minimize(loss, np.zeros(3), method, jac="2-point")
+        least = np.abs(row - np.median(row)).sum()
+        assert result.fun >= least * (1 - 1e-9)
+        assert not result.success or result.fun < least + 1e-3

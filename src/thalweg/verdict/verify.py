@@ -98,7 +98,7 @@ def _prepare(
     rough = by_differences(problem) or is_single(problem)
     longer = _LONGER if is_single(problem) else 1.0
     clear(v.evidence)
-    v.ever_rose, v.endless, v.blur = False, False, 0.0
+    v.ever_rose, v.endless, v.among_kinks, v.blur = False, False, False, 0.0
     copy(v.home, point)
     v.fall = descent.whole_fall
     v.dense = is_dense(problem, hessian)

@@ -14,6 +14,7 @@ from thalweg.problem.sizes import Box, scattered
 
 NO_SLOPE = 1e-200  # a row that changes by less has no scale of its own
 _SPACINGS = (1e-6, 1e-4)  # of a size: so close, a smooth function shows only its noise
+_WIDE, _CLOSER = 0.1, 0.01 ** np.arange(4)  # of the values; and shares of a spacing, in turn
 _ROUNDING = 1e-14  # of a row's change over the sizes: the noise that the rounding of x explains
 _GOLDEN = 0.618034  # its multiples never repeat, and spread evenly
 _STEP, _NOISY_STEP = 1e-7, 1e-3  # of a variable's size, for a difference of Jacobians
@@ -62,9 +63,7 @@ class Called:
         pending = np.ones(len(self.rows), bool)
         self._phase = (self._phase + _GOLDEN) % 1  # a ripple may hide from one spacing
         for spacing in np.maximum(_SPACINGS, CLEARLY * self.grain) * (0.5 + self._phase):
-            way = self._towards_room(x, spacing * SAMPLES * size * np.abs(scattered(len(x)))) - x
-            points = (np.clip(x + way * (k + 1) / SAMPLES, *self._box) for k in range(SAMPLES))
-            table = np.column_stack([self.values_at(point) for point in points])[pending]
+            table, spacing = self._sampled(x, size, spacing, pending)
             self._changes[pending] = changes = np.ptp(table, axis=1) / spacing
             repeats = (np.diff(table) == 0).sum(axis=1) > SAMPLES // 3
             levels = np.array([noise_level(row) for row in table])
@@ -72,6 +71,16 @@ class Called:
             pending[pending] = repeats
             if not pending.any():
                 break
+
+    def _sampled(self, x: Vector, size: Vector, widest: float, rows: Any) -> tuple[Matrix, float]:
+        """Values along a line, and their spacing. As in ECnoise, a wide range narrows it."""
+        for spacing in widest * _CLOSER:
+            way = self._towards_room(x, spacing * SAMPLES * size * np.abs(scattered(len(x)))) - x
+            points = (np.clip(x + way * (k + 1) / SAMPLES, *self._box) for k in range(SAMPLES))
+            table = np.column_stack([self.values_at(point) for point in points])[rows]
+            if (np.ptp(table, axis=1) <= _WIDE * (np.abs(table).max(axis=1) + 1)).all():
+                break
+        return table, spacing
 
     def blur(self, size: Vector) -> Vector:
         """The error of each row's slopes, over the variables' sizes."""

@@ -28,6 +28,7 @@ _MOST_LOOKS = 8
 _MANY_STEPS = 10_000  # a run that ends after so many has earned a whole verdict
 _BLOWN_UP = 1e4  # times f's first and best values: a last one so much higher has diverged
 _AS_LOW = 1e-14  # of the whole fall: the rounding of the terms that may cancel in f
+_AS_LOW_AT_KINKS = 1e3  # times the blur: there, a point that is near can still be far higher
 _SLOWED = 1e-8  # of its fall: a look ahead ends at a step that gains less
 _CONCAVE = 1e-3  # of a fall: the most that the slope here explains, at a saddle or on a plateau
 _BESIDE = 1e-3  # of the way to the bottom: where the slope's change tells those two apart
@@ -55,6 +56,7 @@ def assess(run: Run, met: bool, final: bool, last: bool) -> Ending:
         finding = verify(problem, v, run.hessian, run.verifier.descent, bottom)
         copy(bottom, v.home)  # which Newton's steps may have taken far along a gentle slope
         near &= distance(here, bottom, problem.size) <= RADIUS * tolerance or _is_as_low(run)
+        near &= not (v.among_kinks and here.f - bottom.f > _AS_LOW_AT_KINKS * v.blur)
         if finding != Ending.LOWER:
             break
     if finding != Ending.LOWER and finding != Ending.RAN_AWAY:

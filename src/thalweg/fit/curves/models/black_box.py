@@ -19,7 +19,7 @@ from thalweg.native.structs import Address, Matrix, Vector, callback
 from thalweg.noise import SAMPLES, noise_level
 
 _PROGRAM = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_int64] * 5)
-_ROUGH = 1e-11  # of the predictions: noise that is more than rounding
+_ROUGH = 1e-14  # of the predictions: noise that is more than rounding
 _NEAR_ENOUGH, _TRIES = 30, 4  # a step that is within this factor of the best one is kept
 _LONGEST = 1e3  # times the usual share of its parameter, however little that matters
 _SHORTER = 0.25  # than the textbook's central step: curves bend sooner than they change wholly
