@@ -14,6 +14,7 @@ _LEAST_MU = 1e-17  # below the rounding of a scaled slope
 _WIDEST_GAP = 1e-8  # of f: in a narrow valley, even that μ may be far above f
 _IDLE = 1e-4  # a limit's gap and its multiplier, if both are to vanish
 _SETTLED = 1e-5  # a step after which the next would be lost in the tolerances
+_ALONG = 0.1  # the least cosine between a step and the slope that it follows
 _NO_SLOPE = 1e-13  # what rounding leaves of one
 _FEASIBLE = 1e-8  # in the constraints' own units
 
@@ -32,6 +33,13 @@ def last_mu(it: Iterate, *, finest: bool) -> float:
 def has_idle_limit(it: Iterate) -> bool:
     """One that x is on, with no force. It is approached only as √μ."""
     return bool(it.mu <= GAP and np.maximum(it.z, it.gaps).min() < _IDLE)
+
+
+def is_striding(it: Iterate) -> bool:
+    """A long step ran down a slope that is still there: rounding may hide a valley's curvature."""
+    sloping = it.dual_error > GAP * abs(it.scale[0] * it.values[0]) + _NO_SLOPE
+    along = -it.slope > _ALONG * it.dual_error * it.length
+    return bool(sloping and along and it.length > _SETTLED)
 
 
 def is_stationary(it: Iterate, last: float, gtol: float | None, *, damped: bool) -> bool:

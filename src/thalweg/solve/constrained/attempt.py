@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from thalweg.descent.interior.method import FIRST_MU, Approach, InteriorPoint, Outcome
+from thalweg.descent.interior.tolerances import is_striding
 from thalweg.native.structs import Integers, Vector
 from thalweg.problem.constrained.model import Model
 from thalweg.problem.sizes import BARELY, inside, units_of
@@ -65,7 +66,8 @@ class Attempts:
         end = self._lowest_from(np.append(x, given.values_of(self.kinks)), approach, mu)
         given.move_to(end.x[: len(x)])
         variable = end.variable * (abs(end.variable) <= len(x))
-        return End.at(given, end.ending, end.weights[: len(given.values)], variable)
+        own = End.at(given, end.ending, end.weights[: len(given.values)], variable)
+        return dataclasses.replace(own, at_rest=end.at_rest)
 
     def _lowest_from(self, x: Vector, approach: Approach, mu: float) -> End:
         end, finding = self._run(x, approach, mu)
@@ -91,6 +93,7 @@ class Attempts:
         end = End.at(model, finding.ending, self._weights(), finding.variable)
         if is_minimum(end.ending) and not (end := self._on_bounds(end)).succeeded:
             end = dataclasses.replace(end, ending=Ending.TOO_FINE)
+        end.at_rest = not is_striding(method.it)
         return end, finding
 
     def _weights(self) -> Vector:

@@ -35,7 +35,8 @@ def realigned(attempts: Attempts, start: End, end: End) -> End:
         strict = end.ending is Ending.MINIMUM
         coarse = height * scale < (ACCEPTABLE if strict else _COARSE)
         coarse |= height < _COARSE * before or noise[0] > height
-        if (strict and not coarse) or model.is_linear or attempts.course.left <= 0 or not scale:
+        trusted = strict or (end.succeeded and end.at_rest and not model.parts.called)
+        if (trusted and not coarse) or model.is_linear or attempts.course.left <= 0 or not scale:
             return end
         better, collinear = aligned(model, end.x, end.weights / scale, height)
         # A ripple's curvature passes for collinearity, and would make axes as short as the ripple.

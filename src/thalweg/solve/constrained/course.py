@@ -32,6 +32,7 @@ class End:
     constraints: Constraints
     weights: Vector
     variable: int = 0
+    at_rest: bool = False  # the method's last step ran down no slope
 
     @classmethod
     def at(cls, model: Model, ending: Ending, weights: Any = None, variable: int = 0) -> End:
