@@ -289,3 +289,21 @@ def test_noisy_doses_that_each_suggest_a_step(seed):
 
     model, noise = "y ~ b + (t - b)/(1 + 10^((m - x)*h))", random.normal(0, 12, len(g))
     assert_as_good_as_from_the_truth(model, ["b", "t", "h"], x, g, curve, truth, noise)
+
+
+@pytest.mark.parametrize("seed", [4, 219, 839])
+def test_a_few_groups_share_two_peaks_that_overlap(seed):
+    random = np.random.default_rng(seed)
+    x, g = np.tile(np.linspace(0, 10, 40), 5), np.arange(200) // 40
+    shapes = [4, random.uniform(0.6, 1.5), 4 + random.uniform(0.7, 2), random.uniform(0.6, 1.5)]
+
+    def curves(θ):
+        first, second = (np.exp(-(((x - θ[k]) / θ[k + 1]) ** 2)) for k in (0, 2))
+        return θ[4:9][g] * first + θ[9:][g] * second
+
+    true = np.r_[shapes, random.uniform(0, 3, 10)]
+    y = curves(true) + 0.05 * random.normal(size=200)
+    model = "y ~ a*exp(-((x-m)/w)^2) + b*exp(-((x-n)/v)^2)"
+    found = tw.fit(model, {"x": x, "y": y, "g": g}, by="g", shared=list("mwnv")).overall
+    assert found.success
+    assert found.deviance < 2.001 * least_squares(lambda θ: curves(θ) - y, true).cost

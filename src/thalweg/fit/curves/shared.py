@@ -24,6 +24,7 @@ _TRIED = 12  # groups, on which values for the shared parameters are compared
 _MORE = 4  # times as many groups, where those could not decide
 _SURE = 2.0  # standard errors, by which one fit must beat another on a sample of groups
 _STARTS = 4  # of those values, from which all parameters are fitted
+_NEIGHBOURHOOD = 0.1  # of those values: a wider one would span several valleys
 _TRIAL_STEPS = 100  # in any descent on those groups: one that needs more is drifting
 _MOST_STEPS = 1_000  # of the shared parameters, each of which fits every group
 _ROUNDS = 4  # of searching for the groups' own parameters, and then fitting all
@@ -220,5 +221,6 @@ def _lowest_around(points: Matrix, heights: Vector) -> Integers:
     nearest = ((ranks[:, None] - ranks) ** 2).sum(axis=2).argsort(kind="stable")
     order = heights.argsort(kind="stable")
     places = order.argsort()
-    lowest = places == places[nearest[:, : 1 + 2 * points.shape[1]]].min(axis=1)
+    neighbours = min(2 * points.shape[1], int(_NEIGHBOURHOOD * len(points)))
+    lowest = places == places[nearest[:, : 1 + neighbours]].min(axis=1)
     return np.asarray(order[lowest[order]])
