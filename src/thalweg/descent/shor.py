@@ -13,7 +13,6 @@ from thalweg.native.primitives import sqrt, squared
 from thalweg.native.structs import Matrix, Vector, struct
 from thalweg.native.vectors import add, assign, dot, fill, length, scatter
 from thalweg.problem.points import (
-    NO_PIN,
     Point,
     Problem,
     by_differences,
@@ -65,13 +64,12 @@ def reset_space(problem: Problem, shor: Shor, here: Point, unit: Vector, stride:
 
 @compiled
 def adopt_space(problem: Problem, shor: Shor, here: Point, space: Matrix, change: float) -> None:
-    """Begin with dilations that were learnt nearby, and strides that change f by about so much."""
+    """Begin a pinned descent with dilations learnt nearby, and strides that change f by so much."""
     for j in range(len(space)):
         assign(shor.space[j], 1.0, space[j])
-    if problem.pinned != NO_PIN:
-        assign(shor.along_axes, 1.0, space[problem.pinned])
-        _contract(shor, 0.0)
-        fill(shor.space[problem.pinned], 0.0)
+    assign(shor.along_axes, 1.0, space[problem.pinned])
+    _contract(shor, 0.0)
+    fill(shor.space[problem.pinned], 0.0)
     _along_axes(shor, here.g)
     _begin(shor, here, change / length(shor.along_axes))
 

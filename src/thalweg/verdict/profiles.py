@@ -113,9 +113,7 @@ def follow(
     t = NEARBY / 10 if v.among_kinks else t  # where each digit of a height costs many calls
     horizon = max(horizon, min(_RESOLUTIONS * resolved, WIDE))
     first, lowest, fell_at = True, 0.0, 0.0
-    if (
-        horizon == NEARBY and hessian.shift < _SINGULAR and not v.among_kinks
-    ):  # a symmetry shows in one stride
+    if horizon == NEARBY and hessian.shift < _SINGULAR:  # a symmetry shows in one stride
         height = _height(problem, v, hessian, NEARBY, True)
         if -v.blur <= height <= v.blur + blur_at(problem, v, probe):
             v.outer_at = NEARBY

@@ -151,7 +151,7 @@ def _search_step(run: Run) -> tuple[Ending, bool, bool]:
     if outcome == Search.BOTTOMLESS:
         ending = Ending.POLE if _fell_onto_a_bound(run) else Ending.RAN_AWAY
     due = run.automatic and run.nit >= _FIRST_KINKS and run.nit & (run.nit - 1) == 0
-    if _is_among_kinks(run, due and outcome == Search.FOUND):
+    if _goes_by_shor(run, due and outcome == Search.FOUND):
         run.verifier.crawling = False
         return ending, outcome == Search.FAILED, False
     paused = run.goal == Goal.MINIMUM and run.alarm == 0 and has_paused(run, run.descent)
@@ -161,7 +161,7 @@ def _search_step(run: Run) -> tuple[Ending, bool, bool]:
 
 
 @compiled
-def _is_among_kinks(run: Run, look: bool) -> bool:
+def _goes_by_shor(run: Run, look: bool) -> bool:
     """Whether the descent is Shor's, as it becomes once a step by differences is among kinks."""
     problem, descent, reach = run.problem, run.descent, run.verifier.soft
     if descent.curvature.direction == Direction.SHOR:
